@@ -1,0 +1,317 @@
+//! The part of NVML's C interface that the daemon uses. Each name, offset, constant and signature is declared together
+//! with its C spelling, and the test at the bottom has the C compiler compare them with NVIDIA's nvml.h.
+#![allow(unsafe_code)]
+
+use libloading::Library;
+use std::ffi::{c_ulong, c_void};
+
+pub type Return = u32;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Handle(*mut c_void);
+
+impl Default for Handle {
+    fn default() -> Self {
+        Self(std::ptr::null_mut())
+    }
+}
+
+/// Names that tell the header test which of the two opaque C types is meant.
+pub type Device = Handle;
+pub type EventSet = Handle;
+
+macro_rules! constants {
+    ($($name:ident: $type:ty = $value:expr, $c_name:literal;)*) => {
+        $(pub const $name: $type = $value;)*
+        #[cfg(test)]
+        fn constant_claims() -> Vec<String> {
+            vec![$(format!("{} == {}ULL", $c_name, $name)),*]
+        }
+    };
+}
+
+constants! {
+    SUCCESS: Return = 0, "NVML_SUCCESS";
+    UNINITIALIZED: Return = 1, "NVML_ERROR_UNINITIALIZED";
+    INVALID_ARGUMENT: Return = 2, "NVML_ERROR_INVALID_ARGUMENT";
+    NOT_SUPPORTED: Return = 3, "NVML_ERROR_NOT_SUPPORTED";
+    NO_PERMISSION: Return = 4, "NVML_ERROR_NO_PERMISSION";
+    NOT_FOUND: Return = 6, "NVML_ERROR_NOT_FOUND";
+    INSUFFICIENT_SIZE: Return = 7, "NVML_ERROR_INSUFFICIENT_SIZE";
+    INSUFFICIENT_POWER: Return = 8, "NVML_ERROR_INSUFFICIENT_POWER";
+    DRIVER_NOT_LOADED: Return = 9, "NVML_ERROR_DRIVER_NOT_LOADED";
+    TIMEOUT: Return = 10, "NVML_ERROR_TIMEOUT";
+    IRQ_ISSUE: Return = 11, "NVML_ERROR_IRQ_ISSUE";
+    FUNCTION_NOT_FOUND: Return = 13, "NVML_ERROR_FUNCTION_NOT_FOUND";
+    GPU_IS_LOST: Return = 15, "NVML_ERROR_GPU_IS_LOST";
+    RESET_REQUIRED: Return = 16, "NVML_ERROR_RESET_REQUIRED";
+    OPERATING_SYSTEM: Return = 17, "NVML_ERROR_OPERATING_SYSTEM";
+    LIB_RM_VERSION_MISMATCH: Return = 18, "NVML_ERROR_LIB_RM_VERSION_MISMATCH";
+    NO_DATA: Return = 21, "NVML_ERROR_NO_DATA";
+    ARGUMENT_VERSION_MISMATCH: Return = 25, "NVML_ERROR_ARGUMENT_VERSION_MISMATCH";
+    DEPRECATED: Return = 26, "NVML_ERROR_DEPRECATED";
+    NOT_READY: Return = 27, "NVML_ERROR_NOT_READY";
+    GPU_NOT_FOUND: Return = 28, "NVML_ERROR_GPU_NOT_FOUND";
+    UNKNOWN: Return = 999, "NVML_ERROR_UNKNOWN";
+
+    MEMORY_V2: u32 = size_of::<MemoryV2>() as u32 | 2 << 24, "nvmlMemory_v2";
+    TEMPERATURE_V1: u32 = size_of::<Temperature>() as u32 | 1 << 24, "nvmlTemperature_v1";
+    TEXT_SIZE: usize = 96, "NVML_DEVICE_UUID_V2_BUFFER_SIZE";
+    SENSOR_GPU: u32 = 0, "NVML_TEMPERATURE_GPU";
+    CLOCK_SM: u32 = 1, "NVML_CLOCK_SM";
+    CLOCK_MEMORY: u32 = 2, "NVML_CLOCK_MEM";
+    PCIE_TX: u32 = 0, "NVML_PCIE_UTIL_TX_BYTES";
+    PCIE_RX: u32 = 1, "NVML_PCIE_UTIL_RX_BYTES";
+    ECC_CORRECTED: u32 = 0, "NVML_MEMORY_ERROR_TYPE_CORRECTED";
+    ECC_UNCORRECTED: u32 = 1, "NVML_MEMORY_ERROR_TYPE_UNCORRECTED";
+    ECC_VOLATILE: u32 = 0, "NVML_VOLATILE_ECC";
+    SCOPE_NODE: u32 = 0, "NVML_AFFINITY_SCOPE_NODE";
+    EVENT_XID: u64 = 8, "nvmlEventTypeXidCriticalError";
+    FIELD_NVLINK_TX_KIB: u32 = 138, "NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX";
+    FIELD_NVLINK_RX_KIB: u32 = 139, "NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX";
+    FIELD_NVLINK_TX_BYTES: u32 = 202, "NVML_FI_DEV_NVLINK_COUNT_XMIT_BYTES";
+    FIELD_NVLINK_RX_BYTES: u32 = 204, "NVML_FI_DEV_NVLINK_COUNT_RCV_BYTES";
+    VALUE_F64: u32 = 0, "NVML_VALUE_TYPE_DOUBLE";
+    VALUE_U32: u32 = 1, "NVML_VALUE_TYPE_UNSIGNED_INT";
+    VALUE_ULONG: u32 = 2, "NVML_VALUE_TYPE_UNSIGNED_LONG";
+    VALUE_U64: u32 = 3, "NVML_VALUE_TYPE_UNSIGNED_LONG_LONG";
+    VALUE_I64: u32 = 4, "NVML_VALUE_TYPE_SIGNED_LONG_LONG";
+    VALUE_I32: u32 = 5, "NVML_VALUE_TYPE_SIGNED_INT";
+    VALUE_U16: u32 = 6, "NVML_VALUE_TYPE_UNSIGNED_SHORT";
+}
+
+/// As a field's scope: the sum over all links.
+pub const ALL_LINKS: u32 = u32::MAX;
+/// As an instance id: outside MIG.
+pub const NO_INSTANCE: u32 = u32::MAX;
+
+macro_rules! structs {
+    ($($name:ident = $c_name:literal { $($field:ident: $type:ty = $c_field:literal,)* })*) => {
+        $(
+            #[derive(Clone, Copy, Default)]
+            #[repr(C)]
+            pub struct $name { $(pub $field: $type,)* }
+        )*
+        #[cfg(test)]
+        fn struct_claims() -> Vec<String> {
+            use crate::support::c_checks::field;
+            vec![$(
+                format!("sizeof({}) == {}", $c_name, size_of::<$name>()),
+                $(field($c_name, $c_field, std::mem::offset_of!($name, $field), size_of::<$type>()),)*
+            )*]
+        }
+        #[cfg(test)]
+        const C_STRUCTS: &[(&str, &str)] = &[$((stringify!($name), $c_name)),*];
+    };
+}
+
+structs! {
+    Utilization = "nvmlUtilization_t" {
+        gpu: u32 = "gpu",
+        memory: u32 = "memory",
+    }
+    MemoryV1 = "nvmlMemory_t" {
+        total: u64 = "total",
+        free: u64 = "free",
+        used: u64 = "used",
+    }
+    MemoryV2 = "nvmlMemory_v2_t" {
+        version: u32 = "version",
+        total: u64 = "total",
+        reserved: u64 = "reserved",
+        free: u64 = "free",
+        used: u64 = "used",
+    }
+    Temperature = "nvmlTemperature_t" {
+        version: u32 = "version",
+        sensor: u32 = "sensorType",
+        celsius: i32 = "temperature",
+    }
+    PciInfo = "nvmlPciInfo_t" {
+        short_bus_id: [u8; 16] = "busIdLegacy",
+        domain: u32 = "domain",
+        bus: u32 = "bus",
+        device: u32 = "device",
+        device_id: u32 = "pciDeviceId",
+        subsystem_id: u32 = "pciSubSystemId",
+        bus_id: [u8; 32] = "busId",
+    }
+    ProcessV1 = "nvmlProcessInfo_v1_t" {
+        pid: u32 = "pid",
+        memory: u64 = "usedGpuMemory",
+    }
+    ProcessV2 = "nvmlProcessInfo_v2_t" {
+        pid: u32 = "pid",
+        memory: u64 = "usedGpuMemory",
+        gpu_instance: u32 = "gpuInstanceId",
+        compute_instance: u32 = "computeInstanceId",
+    }
+    ProcessDetail = "nvmlProcessDetail_v1_t" {
+        pid: u32 = "pid",
+        memory: u64 = "usedGpuMemory",
+        gpu_instance: u32 = "gpuInstanceId",
+        compute_instance: u32 = "computeInstanceId",
+        protected_memory: u64 = "usedGpuCcProtectedMemory",
+    }
+    ProcessSample = "nvmlProcessUtilizationSample_t" {
+        pid: u32 = "pid",
+        wall_us: u64 = "timeStamp",
+        sm: u32 = "smUtil",
+        memory: u32 = "memUtil",
+        encoder: u32 = "encUtil",
+        decoder: u32 = "decUtil",
+    }
+    FieldValue = "nvmlFieldValue_t" {
+        id: u32 = "fieldId",
+        scope: u32 = "scopeId",
+        wall_us: i64 = "timestamp",
+        latency_us: i64 = "latencyUsec",
+        value_type: u32 = "valueType",
+        result: Return = "nvmlReturn",
+        bits: u64 = "value",
+    }
+    Event = "nvmlEventData_t" {
+        device: Device = "device",
+        kind: u64 = "eventType",
+        data: u64 = "eventData",
+        gpu_instance: u32 = "gpuInstanceId",
+        compute_instance: u32 = "computeInstanceId",
+    }
+}
+
+/// A function that this driver may or may not have.
+#[derive(Clone, Copy)]
+pub struct Symbol<Function> {
+    pub name: &'static str,
+    pub function: Option<Function>,
+}
+
+macro_rules! functions {
+    ($($field:ident = $name:ident($($argument:ty),*);)*) => {
+        /// Valid only while the library that it was resolved from stays loaded.
+        pub struct Functions {
+            $(pub $field: Symbol<unsafe extern "C" fn($($argument),*) -> Return>,)*
+        }
+
+        impl Functions {
+            pub fn resolve(library: &Library) -> Self {
+                Self {
+                    $($field: Symbol {
+                        name: stringify!($name),
+                        // SAFETY: the field's type is the function's signature in nvml.h.
+                        function: unsafe { library.get(stringify!($name)) }.ok().map(|symbol| *symbol),
+                    },)*
+                }
+            }
+        }
+
+        #[cfg(test)]
+        const SIGNATURES: &[(&str, &[&str])] = &[$((stringify!($name), &[$(stringify!($argument)),*])),*];
+    };
+}
+
+functions! {
+    init = nvmlInit_v2();
+    shutdown = nvmlShutdown();
+    driver_version = nvmlSystemGetDriverVersion(*mut u8, u32);
+    library_version = nvmlSystemGetNVMLVersion(*mut u8, u32);
+    count = nvmlDeviceGetCount_v2(*mut u32);
+    handle = nvmlDeviceGetHandleByIndex_v2(u32, *mut Device);
+
+    uuid = nvmlDeviceGetUUID(Device, *mut u8, u32);
+    name = nvmlDeviceGetName(Device, *mut u8, u32);
+    pci_info = nvmlDeviceGetPciInfo_v3(Device, *mut PciInfo);
+    minor = nvmlDeviceGetMinorNumber(Device, *mut u32);
+    memory_affinity = nvmlDeviceGetMemoryAffinity(Device, u32, *mut c_ulong, u32);
+
+    utilization = nvmlDeviceGetUtilizationRates(Device, *mut Utilization);
+    memory_v2 = nvmlDeviceGetMemoryInfo_v2(Device, *mut MemoryV2);
+    memory_v1 = nvmlDeviceGetMemoryInfo(Device, *mut MemoryV1);
+    temperature_v1 = nvmlDeviceGetTemperatureV(Device, *mut Temperature);
+    temperature = nvmlDeviceGetTemperature(Device, u32, *mut u32);
+    power = nvmlDeviceGetPowerUsage(Device, *mut u32);
+    power_limit = nvmlDeviceGetEnforcedPowerLimit(Device, *mut u32);
+    energy = nvmlDeviceGetTotalEnergyConsumption(Device, *mut u64);
+    clock = nvmlDeviceGetClockInfo(Device, u32, *mut u32);
+    event_reasons = nvmlDeviceGetCurrentClocksEventReasons(Device, *mut u64);
+    throttle_reasons = nvmlDeviceGetCurrentClocksThrottleReasons(Device, *mut u64);
+    pcie = nvmlDeviceGetPcieThroughput(Device, u32, *mut u32);
+    encoder = nvmlDeviceGetEncoderUtilization(Device, *mut u32, *mut u32);
+    decoder = nvmlDeviceGetDecoderUtilization(Device, *mut u32, *mut u32);
+    fields = nvmlDeviceGetFieldValues(Device, i32, *mut FieldValue);
+    ecc = nvmlDeviceGetTotalEccErrors(Device, u32, u32, *mut u64);
+    fan = nvmlDeviceGetFanSpeed(Device, *mut u32);
+    compute_mode = nvmlDeviceGetComputeMode(Device, *mut u32);
+
+    compute_v1 = nvmlDeviceGetComputeRunningProcesses(Device, *mut u32, *mut ProcessV1);
+    compute_v2 = nvmlDeviceGetComputeRunningProcesses_v2(Device, *mut u32, *mut ProcessV2);
+    compute_v3 = nvmlDeviceGetComputeRunningProcesses_v3(Device, *mut u32, *mut ProcessV2);
+    graphics_v1 = nvmlDeviceGetGraphicsRunningProcesses(Device, *mut u32, *mut ProcessV1);
+    graphics_v2 = nvmlDeviceGetGraphicsRunningProcesses_v2(Device, *mut u32, *mut ProcessV2);
+    graphics_v3 = nvmlDeviceGetGraphicsRunningProcesses_v3(Device, *mut u32, *mut ProcessV2);
+    mps_v1 = nvmlDeviceGetMPSComputeRunningProcesses(Device, *mut u32, *mut ProcessV1);
+    mps_v2 = nvmlDeviceGetMPSComputeRunningProcesses_v2(Device, *mut u32, *mut ProcessV2);
+    mps_v3 = nvmlDeviceGetMPSComputeRunningProcesses_v3(Device, *mut u32, *mut ProcessV2);
+    process_samples = nvmlDeviceGetProcessUtilization(Device, *mut ProcessSample, *mut u32, u64);
+
+    mig_mode = nvmlDeviceGetMigMode(Device, *mut u32, *mut u32);
+    mig_slots = nvmlDeviceGetMaxMigDeviceCount(Device, *mut u32);
+    mig_handle = nvmlDeviceGetMigDeviceHandleByIndex(Device, u32, *mut Device);
+    gpu_instance = nvmlDeviceGetGpuInstanceId(Device, *mut u32);
+
+    create_events = nvmlEventSetCreate(*mut EventSet);
+    register_events = nvmlDeviceRegisterEvents(Device, u64, EventSet);
+    wait_for_event = nvmlEventSetWait_v2(EventSet, *mut Event, u32);
+    free_events = nvmlEventSetFree(EventSet);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::support::{c_checks, fixtures};
+
+    fn c_type(rust: &str) -> String {
+        if let Some(pointee) = rust.strip_prefix("*mut ") {
+            return format!("{} *", c_type(pointee));
+        }
+        let scalars = [
+            ("u8", "char"),
+            ("u32", "unsigned int"),
+            ("i32", "int"),
+            ("u64", "unsigned long long"),
+            ("c_ulong", "unsigned long"),
+            ("Device", "nvmlDevice_t"),
+            ("EventSet", "nvmlEventSet_t"),
+        ];
+        scalars.iter().chain(C_STRUCTS).find(|(name, _)| *name == rust).expect(rust).1.into()
+    }
+
+    #[test]
+    fn declarations_agree_with_nvml_h() {
+        let signatures = SIGNATURES.iter().map(|(name, arguments)| {
+            let arguments: Vec<String> = arguments.iter().map(|argument| c_type(argument)).collect();
+            format!(
+                "__builtin_types_compatible_p(__typeof__({name}), nvmlReturn_t({}))",
+                match arguments.len() {
+                    0 => "void".into(),
+                    _ => arguments.join(", "),
+                }
+            )
+        });
+        let claims = [constant_claims(), struct_claims(), signatures.collect()].concat();
+        let header = fixtures::built("nvml.h");
+        c_checks::assert_all(&format!("#define NVML_NO_UNVERSIONED_FUNC_DEFS\n#include {header:?}"), &claims);
+    }
+
+    #[test]
+    fn names_are_exported_by_nvidias_library() {
+        let Some(library) = fixtures::nvidia_library() else { return };
+        let listing = std::process::Command::new("nm").args(["-Dj", "--defined-only"]).arg(library).output().unwrap();
+        let exported = String::from_utf8(listing.stdout).unwrap();
+        let names = SIGNATURES.iter().map(|(name, _)| *name);
+        let missing: Vec<&str> = names.filter(|name| !exported.lines().any(|line| line == *name)).collect();
+        // That one came with driver 565, and this library is 535.
+        assert_eq!(missing, ["nvmlDeviceGetTemperatureV"]);
+    }
+}

@@ -1,0 +1,96 @@
+//! Splits arguments into flags and values the way Go's `flag` package does.
+
+use super::flags::{self, Flag};
+use lexopt::{Arg, Parser};
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+/// The last value given for each flag.
+pub struct Given(BTreeMap<&'static str, OsString>);
+
+impl Given {
+    pub fn read(arguments: impl IntoIterator<Item = OsString>) -> Result<Self, String> {
+        let mut parser = Parser::from_args(arguments);
+        parser.set_short_equals(false);
+        let mut given = BTreeMap::new();
+        let mut bare_switch = None;
+        while let Some(argument) = parser.next().map_err(|error| error.to_string())? {
+            let (name, attached) = match argument {
+                Arg::Long(name) => (name.to_owned(), parser.optional_value()),
+                Arg::Short(initial) => split_single_dash(initial, &parser.optional_value().unwrap_or_default()),
+                Arg::Value(word) => return Err(stray_word(&word, bare_switch)),
+            };
+            let Flag { name, value: value_name, .. } = find(&name)?;
+            bare_switch = (value_name.is_none() && attached.is_none()).then_some(*name);
+            let value = match (value_name, attached) {
+                (None, None) => "true".into(),
+                (None, Some(value)) if boolean(&value).is_none() => {
+                    return Err(format!("--{name} takes true or false, not {value:?}"));
+                }
+                (_, Some(value)) => value,
+                (Some(what), None) => parser.value().map_err(|_| format!("--{name} needs a value: --{name}={what}"))?,
+            };
+            given.insert(*name, value);
+        }
+        Ok(Self(given))
+    }
+
+    pub fn is_on(&self, name: &str) -> bool {
+        self.0.get(name).and_then(|value| boolean(value)) == Some(true)
+    }
+
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.0.get(name).map(|value| value.to_string_lossy().into_owned())
+    }
+
+    /// An empty path counts as none, as it does in Go.
+    pub fn path(&self, name: &str) -> Option<PathBuf> {
+        self.0.get(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    }
+
+    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>, String> {
+        let Some(text) = self.text(name) else { return Ok(None) };
+        let chosen = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(&text));
+        chosen.map(|&(_, value)| Some(value)).ok_or_else(|| {
+            let words: Vec<&str> = choices.iter().map(|&(word, _)| word).collect();
+            format!("--{name} cannot be {text:?}; use one of {}", words.join(", "))
+        })
+    }
+}
+
+/// lexopt reads `-mode=mock` as `-m` followed by `ode=mock`.
+fn split_single_dash(initial: char, rest: &OsStr) -> (String, Option<OsString>) {
+    let mut parts = rest.as_bytes().splitn(2, |&byte| byte == b'=');
+    let name = format!("{initial}{}", String::from_utf8_lossy(parts.next().unwrap_or_default()));
+    (name, parts.next().map(|value| OsStr::from_bytes(value).into()))
+}
+
+fn find(name: &str) -> Result<&'static Flag, String> {
+    let name = if name == "h" { "help" } else { name };
+    flags::all().find(|flag| flag.name == name).ok_or_else(|| {
+        let guess = name.to_lowercase().replace('_', "-");
+        match flags::all().find(|flag| guess.len() > 2 && (flag.name.contains(&guess) || guess.contains(flag.name))) {
+            Some(flag) => format!("unknown flag --{name}; did you mean --{}?", flag.name),
+            None => format!("unknown flag --{name}"),
+        }
+    })
+}
+
+fn boolean(value: &OsStr) -> Option<bool> {
+    match value.to_str()? {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
+}
+
+fn stray_word(word: &OsStr, after_switch: Option<&str>) -> String {
+    match after_switch {
+        Some(name) if boolean(word).is_some() => {
+            format!("a switch takes its value after \"=\"; write --{name}={}", word.display())
+        }
+        _ => format!("unexpected argument {word:?}; every argument is a flag that starts with a dash"),
+    }
+}

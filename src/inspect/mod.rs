@@ -1,0 +1,34 @@
+//! The tools that look at a bridge from outside. None takes a lock or writes to a map.
+
+mod check;
+mod grid;
+mod health;
+mod json;
+mod live;
+mod plain;
+mod table;
+mod terminal;
+mod units;
+mod view;
+mod watch;
+
+pub use check::check;
+pub use health::health;
+pub use watch::watch;
+
+use crate::cli::Format;
+use crate::support::{output, problem::Problem};
+use std::path::Path;
+use view::View;
+
+pub fn dump(directory: &Path, format: Format) -> Result<(), Problem> {
+    let view = View::read(directory)?;
+    output::print(&match format {
+        Format::Plain => {
+            view.caveats().iter().for_each(|caveat| log::error!("{caveat}"));
+            plain::render(&view.records)
+        }
+        Format::Table => table::render(&view),
+        Format::Json => json::render(&view)?,
+    })
+}

@@ -1,0 +1,81 @@
+//! Numbers as people read them.
+
+use crate::records::schema::*;
+use crate::support::clock::{MILLISECOND, SECOND};
+
+pub const ABSENT: &str = "-";
+
+pub fn or_absent<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
+    value.map_or(ABSENT.into(), show)
+}
+
+pub fn with_unit(value: Option<u64>, unit: &str) -> String {
+    or_absent(value, |value| format!("{value}{unit}"))
+}
+
+pub fn watts(milliwatts: Option<u64>) -> String {
+    with_unit(milliwatts.map(|milliwatts| (milliwatts + 500) / 1000), " W")
+}
+
+pub fn bytes(count: u64) -> String {
+    const UNITS: [&str; 5] = ["B", "KiB", "MiB", "GiB", "TiB"];
+    let power = (count.checked_ilog(1024).unwrap_or(0) as usize).min(UNITS.len() - 1);
+    let scaled = count as f64 / 1024f64.powi(power as i32);
+    format!("{scaled:.*} {}", usize::from(power > 0 && scaled < 99.95), UNITS[power])
+}
+
+pub fn rate(kib_per_second: u64) -> String {
+    bytes(kib_per_second.saturating_mul(1024)) + "/s"
+}
+
+pub fn duration(nanoseconds: u64) -> String {
+    match nanoseconds / SECOND {
+        0 if nanoseconds < MILLISECOND => format!("{} us", nanoseconds / 1000),
+        0 => format!("{} ms", nanoseconds / MILLISECOND),
+        1..60 => format!("{:.1} s", nanoseconds as f64 / SECOND as f64),
+        seconds @ 60..7200 => format!("{} min", seconds / 60),
+        seconds @ 7200..172_800 => format!("{} h", seconds / 3600),
+        seconds => format!("{} days", seconds / 86_400),
+    }
+}
+
+/// The names of the set bits, or their numbers where `names` has none.
+pub fn bits(mask: u64, names: &[&str]) -> String {
+    let name = |bit: usize| names.get(bit).map_or_else(|| bit.to_string(), |&name| name.into());
+    (0..64).filter(|bit| mask >> bit & 1 == 1).map(name).collect::<Vec<_>>().join(",")
+}
+
+pub fn throttle_reasons(mask: u64) -> String {
+    const NAMES: [&str; 9] = [
+        "idle",
+        "app-clocks",
+        "power-cap",
+        "hw-slowdown",
+        "sync-boost",
+        "sw-thermal",
+        "hw-thermal",
+        "power-brake",
+        "display",
+    ];
+    if mask == 0 { "none".into() } else { bits(mask, &NAMES) }
+}
+
+pub fn health(health: u32) -> &'static str {
+    match health {
+        HEALTH_OK => "ok",
+        HEALTH_FAULTED => "FAULTED",
+        HEALTH_LOST => "LOST",
+        HEALTH_RESET_REQUIRED => "RESET",
+        _ => "unknown",
+    }
+}
+
+#[test]
+fn scales() {
+    assert_eq!(
+        [0, 1023, 1536, 384 << 20, u64::MAX].map(bytes),
+        ["0 B", "1023 B", "1.5 KiB", "384 MiB", "16777216 TiB"]
+    );
+    assert_eq!([999_999, 43_000_000, 1_500_000_000, 7200 * SECOND].map(duration), ["999 us", "43 ms", "1.5 s", "2 h"]);
+    assert_eq!([0, 0x44, 0x201].map(throttle_reasons), ["none", "power-cap,hw-thermal", "idle,9"]);
+}

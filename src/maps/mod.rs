@@ -1,0 +1,13 @@
+//! The BPF maps as kernel objects: their shapes, their pins, and who may write them.
+
+mod bpf;
+pub mod contents;
+pub mod directory;
+mod pins;
+pub mod privilege;
+mod set;
+pub mod spec;
+
+pub use bpf::{Access, Btf, Map, RawMap};
+pub use pins::{Pins, create_map, open_pinned};
+pub use set::MapSet;

@@ -1,0 +1,166 @@
+//! Keeps the eight names in the pin directory pointing at maps that the daemon writes.
+
+use super::directory::{self, Claim, Idle, Inode, Refusal};
+use super::spec::{self, Spec};
+use super::{Access, Btf, MapSet, RawMap, privilege};
+use crate::support::problem::Problem;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+/// None if nothing is pinned under the map's name.
+fn open_pin(directory: &Path, spec: &Spec, access: Access) -> Result<Option<RawMap>, Problem> {
+    let pin = directory.join(spec.name);
+    let incompatible = |found: &str| {
+        let pin = pin.display();
+        Problem::new(
+            format!("{pin} is incompatible: expected a map ({}), found {found}", spec.shape),
+            format!("stop whatever made it and remove it (rm {pin}), or use another --pin-dir"),
+        )
+    };
+    match RawMap::open(&pin, access) {
+        Ok(map) if map.shape() == spec.shape => Ok(Some(map)),
+        Ok(map) => Err(incompatible(&format!("one ({})", map.shape()))),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData || pin.is_dir() => Err(incompatible("no map")),
+        Err(error) => Err(privilege::explain(&format!("open {}", pin.display()), &error)),
+    }
+}
+
+/// Whichever of the maps are pinned there, read-only.
+pub fn open_pinned(directory: &Path) -> Result<MapSet, Problem> {
+    let mut maps = MapSet::default();
+    for spec in spec::ALL {
+        if let Some(map) = open_pin(directory, spec, Access::ReadOnly)? {
+            maps.insert(spec, map);
+        }
+    }
+    Ok(maps)
+}
+
+pub fn create_map(spec: &Spec, btf: &mut Option<Btf>) -> Result<RawMap, Problem> {
+    let create = |btf: &mut Option<Btf>| {
+        let loaded = btf.take().map_or_else(Btf::load, Ok)?;
+        RawMap::create(spec, btf.insert(loaded))
+    };
+    privilege::raise_memlock_limit();
+    create(btf).map_err(|error| privilege::explain(&format!("create the BPF map {}", spec.name), &error))
+}
+
+pub struct Pins {
+    directory: PathBuf,
+    claim: Option<Claim>,
+    maps: MapSet,
+    pins: [Pin; spec::ALL.len()],
+    /// Once set, nothing is pinned again, even by a poll thread that comes back from the driver.
+    closed: bool,
+}
+
+struct Pin {
+    spec: &'static Spec,
+    path: PathBuf,
+    /// While the path has this inode, it is known to be ours.
+    inode: Option<Inode>,
+}
+
+impl Pins {
+    /// Touches nothing yet. `inherited` maps are pinned in preference to new ones.
+    pub fn new(directory: &Path, inherited: MapSet) -> Self {
+        let pins = spec::ALL.map(|spec| Pin { spec, path: directory.join(spec.name), inode: None });
+        Self { directory: directory.to_owned(), claim: None, maps: inherited, pins, closed: false }
+    }
+
+    pub fn maps(&self) -> &MapSet {
+        &self.maps
+    }
+
+    pub fn claim(&mut self) -> Result<(), Refusal> {
+        if !self.closed && !self.claim.as_ref().is_some_and(|claim| claim.still_holds(&self.directory)) {
+            self.claim = Some(Claim::take(&self.directory)?);
+        }
+        Ok(())
+    }
+
+    pub fn mark_idle(&mut self, idle: Option<Idle>) {
+        self.claim.iter_mut().for_each(|claim| claim.mark_idle(idle));
+    }
+
+    /// Adopts or creates every map and pins it. On failure the directory is left as it was found.
+    pub fn establish(&mut self) -> Result<(), Problem> {
+        self.claim()?;
+        let (mut missing, mut btf) = (Vec::new(), None);
+        for spec in spec::ALL {
+            match open_pin(&self.directory, spec, Access::ReadWrite)? {
+                Some(map) => self.maps.insert(spec, map),
+                None => missing.push(spec),
+            }
+        }
+        for spec in &missing {
+            if self.maps.newest(spec).is_none() {
+                self.maps.insert(spec, create_map(spec, &mut btf)?);
+            }
+        }
+        self.repair().1.map_or(Ok(()), Err).inspect_err(|_| self.remove(&missing))
+    }
+
+    /// Puts back pins that were deleted, and takes on maps that were pinned in their place. Returns how many pins had
+    /// changed, and the problem with one that could not be mended.
+    pub fn repair(&mut self) -> (usize, Option<Problem>) {
+        if let Err(refusal) = self.claim() {
+            return (0, Some(refusal.into()));
+        }
+        let (mut mended, mut problem) = (0, None);
+        for pin in self.pins.iter_mut().filter(|_| !self.closed) {
+            if pin.inode.is_none() || pin.inode != directory::inode(&pin.path) {
+                match pin.mend(&self.directory, &mut self.maps) {
+                    Ok(()) => mended += 1,
+                    Err(found) => problem = Some(found),
+                }
+            }
+        }
+        (mended, problem)
+    }
+
+    /// Gives up the directory for good.
+    pub fn close(&mut self, keep_pins: bool) {
+        let is_ours = self.claim.as_ref().is_some_and(|claim| claim.still_holds(&self.directory));
+        if is_ours && !keep_pins {
+            self.remove(&spec::ALL);
+        }
+        (self.claim, self.closed) = (None, true);
+    }
+
+    /// For a start that failed.
+    pub fn abandon(&mut self) {
+        self.claim.iter().for_each(Claim::undo_creation);
+        self.close(true);
+    }
+
+    fn remove(&self, specs: &[&Spec]) {
+        for spec in specs {
+            let pinned = open_pin(&self.directory, spec, Access::ReadOnly).ok().flatten();
+            if pinned.is_some_and(|pinned| self.maps.named(spec).any(|ours| ours.id() == pinned.id())) {
+                let pin = self.directory.join(spec.name);
+                if let Err(error) = fs::remove_file(&pin) {
+                    log::warn!("cannot remove {}: {error}; remove it by hand", pin.display());
+                }
+            }
+        }
+    }
+}
+
+impl Pin {
+    fn mend(&mut self, directory: &Path, maps: &mut MapSet) -> Result<(), Problem> {
+        // A consumer can win the race to pin, so whatever is there afterwards counts.
+        if let Some(Err(error)) = maps.newest(self.spec).map(|map| map.pin(&self.path))
+            && error.kind() != io::ErrorKind::AlreadyExists
+        {
+            return Err(privilege::explain(&format!("pin {}", self.path.display()), &error));
+        }
+        let inode = directory::inode(&self.path);
+        if let Some(map) = open_pin(directory, self.spec, Access::ReadWrite)? {
+            maps.insert(self.spec, map);
+            self.inode = inode;
+        }
+        Ok(())
+    }
+}

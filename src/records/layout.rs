@@ -1,0 +1,80 @@
+//! What it takes for a Rust type to be copied to and from the kernel, and to be printed field by field.
+#![allow(unsafe_code)]
+
+use crate::support::text::Text;
+
+/// # Safety
+/// The type must have no implicit padding, and every bit pattern must be a valid value.
+pub unsafe trait Plain: Copy + Default + PartialEq {
+    /// None for reserved space.
+    fn value(&self) -> Option<Value<'_>> {
+        None
+    }
+}
+
+pub enum Value<'a> {
+    Number(i128),
+    Text(&'a [u8]),
+}
+
+pub trait Record: Plain {
+    /// In C order and by C name, without padding and reserved space.
+    fn fields(&self) -> Vec<(&'static str, Value<'_>)>;
+    #[cfg(test)]
+    fn layout_claims() -> Vec<String>;
+}
+
+macro_rules! plain_integers {
+    ($($type:ty),*) => {$(
+        // SAFETY: an integer.
+        unsafe impl Plain for $type {
+            fn value(&self) -> Option<Value<'_>> {
+                Some(Value::Number((*self).into()))
+            }
+        }
+    )*};
+}
+
+plain_integers!(u8, u16, u32, u64, i32, i64);
+
+// SAFETY: an array of integers.
+unsafe impl<const N: usize> Plain for [u64; N] where Self: Default {}
+
+// SAFETY: a transparent array of bytes, whose methods do not rely on finding a NUL.
+unsafe impl<const N: usize> Plain for Text<N> {
+    fn value(&self) -> Option<Value<'_>> {
+        Some(Value::Text(self.bytes()))
+    }
+}
+
+/// Declares the Rust twin of a C struct. Padding is spelled out, in fields that start with an underscore.
+macro_rules! record {
+    ($name:ident = $c_name:literal { $($field:ident: $type:ty,)* }) => {
+        #[derive(Clone, Copy, Debug, Default, PartialEq)]
+        #[repr(C)]
+        pub struct $name { $(pub $field: $type,)* }
+
+        const _: () = assert!(size_of::<$name>() == 0 $(+ size_of::<$type>())*, "implicit padding");
+
+        #[allow(unsafe_code)]
+        // SAFETY: the assertion above rules out padding, and `fields` compiles only if every field is Plain.
+        unsafe impl Plain for $name {}
+
+        impl Record for $name {
+            fn fields(&self) -> Vec<(&'static str, Value<'_>)> {
+                let all = [$((stringify!($field), Plain::value(&self.$field))),*];
+                all.into_iter().filter(|(name, _)| !name.starts_with('_')).filter_map(|(name, value)| Some((name, value?))).collect()
+            }
+
+            #[cfg(test)]
+            fn layout_claims() -> Vec<String> {
+                let fields = [$((stringify!($field), std::mem::offset_of!($name, $field), size_of::<$type>())),*];
+                let in_c = fields.into_iter().filter(|field| field.0 != "_tail");
+                let claims = in_c.map(|(name, offset, size)| crate::support::c_checks::field($c_name, name, offset, size));
+                claims.chain([format!("sizeof({}) == {}", $c_name, size_of::<$name>())]).collect()
+            }
+        }
+    };
+}
+
+pub(super) use record;

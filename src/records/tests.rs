@@ -1,0 +1,154 @@
+//! Properties of the step from snapshot to records, against a model written the slow and obvious way.
+
+use super::*;
+use crate::source::{Condition, Load, Metric, Owner, Process};
+use crate::support::{sorted, text::Text};
+use fastrand::Rng;
+use std::collections::{BTreeMap, BTreeSet};
+
+const OFFSET: i64 = 1_700_000_000_000_000_000;
+
+fn circumstances(offset: i64) -> Circumstances {
+    let (origin, state, offset) = (Origin::Nvml, STATE_PUBLISHING, Offset(offset));
+    Circumstances { origin, state, helper_pid: 7, offset, interval_ns: 1, tick_ns: 1, overruns: 0 }
+}
+
+fn sometimes<T>(random: &mut Rng, value: impl FnOnce(&mut Rng) -> T) -> Option<T> {
+    (random.u8(..5) != 0).then(|| value(random))
+}
+
+fn random_snapshot(random: &mut Rng, pids: u32, cgroups: u64) -> Snapshot {
+    let mut snapshot = Snapshot { device_count: random.u32(1..=20), read_at_ns: Some(5000), ..Snapshot::default() };
+    let devices = snapshot.device_count.min(16) as u8;
+    for device in &mut snapshot.devices[..devices.into()] {
+        device.condition = sometimes(random, |_| Condition::Readable).unwrap_or(Condition::Lost);
+        device.read_at_ns = random.u64(1..5000);
+        device.metrics[Metric::SmUtil] = sometimes(random, |random| random.u64(..=100));
+        device.identity.numa_node = sometimes(random, |random| random.u16(..70));
+    }
+    for pid in 1..=pids {
+        let on: BTreeSet<u8> = (0..random.usize(..4)).map(|_| random.u8(..devices)).collect();
+        snapshot.processes.extend(on.iter().map(|&device| Process {
+            pid,
+            device,
+            kinds: random.u8(1..8),
+            mig_instance: sometimes(random, |random| random.u8(..14)),
+            memory: sometimes(random, |random| random.u64(..50) << 30),
+            load: sometimes(random, |random| Load { sm: random.u8(..=100), ..Load::default() }),
+            sampled_at_ns: sometimes(random, |random| random.u64(100..5000)),
+        }));
+        let cgroup_id = sometimes(random, |random| random.u64(1..=cgroups));
+        snapshot.owners.push((pid, Owner { started_at_ns: Some(random.u64(1..3)), cgroup_id }));
+    }
+    snapshot
+}
+
+fn memory_by_pid(snapshot: &Snapshot) -> BTreeMap<u32, u64> {
+    let mut totals = BTreeMap::new();
+    snapshot
+        .processes
+        .iter()
+        .for_each(|process| *totals.entry(process.pid).or_default() += process.memory.unwrap_or(0));
+    totals
+}
+
+#[test]
+fn totals_agree_with_their_parts() {
+    let mut random = Rng::with_seed(5);
+    for _ in 0..300 {
+        let snapshot = random_snapshot(&mut random, 30, 4);
+        let records = Builder::default().build(&snapshot, &circumstances(OFFSET)).clone();
+        assert_eq!(records.meta.n_devices + records.status.dropped_devices, snapshot.device_count);
+        for (device, slot) in snapshot.devices.iter().zip(records.devices) {
+            let readable = device.condition == Condition::Readable;
+            assert_eq!(slot.timestamp_ns, if readable { device.read_at_ns + OFFSET as u64 } else { 0 });
+            assert_eq!(u64::from(slot.sm_util_pct), device.metrics[Metric::SmUtil].filter(|_| readable).unwrap_or(0));
+        }
+        let keys = snapshot.processes.iter().map(|process| u64::from(process.pid) << 32 | u64::from(process.device));
+        assert!(keys.eq(records.per_pid_per_device.iter().map(|entry| entry.0)));
+        assert!(
+            memory_by_pid(&snapshot)
+                .into_iter()
+                .eq(records.per_pid.iter().map(|(pid, t)| (*pid, t.used_gpu_memory_total)))
+        );
+        let mut cgroups: BTreeMap<u64, (u64, u32, u32)> = BTreeMap::new();
+        for ((pid, totals), (_, info)) in records.per_pid.iter().zip(&records.pid_info) {
+            let parts = records.per_pid_per_device.iter().filter(|entry| entry.0 >> 32 == u64::from(*pid));
+            let parts: Vec<PidMetrics> = parts.map(|entry| entry.1).collect();
+            assert_eq!(Some(totals.timestamp_ns), parts.iter().map(|part| part.timestamp_ns).max());
+            assert_eq!(Some(totals.sm_util_pct_max), parts.iter().map(|part| part.sm_util_pct).max());
+            assert_eq!(usize::from(totals.device_count), parts.len());
+            assert_eq!(totals.gpu_device_primary, if parts.len() == 1 { parts[0].gpu_device } else { 0xFF });
+            assert_eq!(info.device_mask, parts.iter().map(|part| 1 << part.gpu_device).sum::<u32>());
+            if let Some(id) = sorted::find(&snapshot.owners, *pid).unwrap().cgroup_id {
+                let sum = cgroups.entry(id).or_default();
+                *sum = (sum.0 + totals.used_gpu_memory_total, sum.1 | info.device_mask, sum.2 + 1);
+            }
+        }
+        let built =
+            records.per_cgroup.iter().map(|(id, c)| (*id, (c.used_gpu_memory_total, c.device_mask, c.process_count)));
+        assert!(built.eq(cgroups));
+    }
+}
+
+#[test]
+fn an_overfull_snapshot_keeps_the_largest_holders() {
+    let mut random = Rng::with_seed(6);
+    for _ in 0..5 {
+        let snapshot = random_snapshot(&mut random, 9000, u64::MAX);
+        let records = Builder::default().build(&snapshot, &circumstances(OFFSET)).clone();
+        assert!((MOST_ENTRIES - 2..=MOST_ENTRIES).contains(&records.per_pid_per_device.len()));
+        assert_eq!(records.per_cgroup.len(), MOST_ENTRIES);
+        assert!(records.per_cgroup.is_sorted_by_key(|entry| entry.0));
+        let (kept, left): (Vec<_>, Vec<_>) =
+            memory_by_pid(&snapshot).into_iter().partition(|(pid, _)| sorted::find(&records.per_pid, *pid).is_some());
+        assert_eq!(records.status.dropped_pids as usize, left.len());
+        assert!(kept.iter().map(|entry| entry.1).min() >= left.iter().map(|entry| entry.1).max());
+    }
+}
+
+#[test]
+fn a_peak_lasts_as_long_as_its_process() {
+    let (mut random, mut builder) = (Rng::with_seed(7), Builder::default());
+    let mut model: BTreeMap<u32, (Option<u64>, u64)> = BTreeMap::new();
+    for _ in 0..500 {
+        let snapshot = random_snapshot(&mut random, 10, 2);
+        let next = memory_by_pid(&snapshot).into_iter().map(|(pid, memory)| {
+            let start = sorted::find(&snapshot.owners, pid).unwrap().started_at_ns;
+            (pid, (start, model.get(&pid).filter(|known| known.0 == start).map_or(memory, |known| known.1.max(memory))))
+        });
+        model = next.collect();
+        let peaks =
+            builder.build(&snapshot, &circumstances(OFFSET)).pid_info.iter().map(|(_, info)| info.peak_gpu_memory);
+        assert!(peaks.eq(model.values().map(|known| known.1)));
+    }
+}
+
+#[test]
+fn a_clock_step_moves_every_timestamp_with_the_offset() {
+    let mut random = Rng::with_seed(8);
+    for _ in 0..100 {
+        let (snapshot, step) = (random_snapshot(&mut random, 10, 2), random.i64(-OFFSET / 2..OFFSET));
+        let mut builder = Builder::default();
+        let before = builder.build(&snapshot, &circumstances(OFFSET)).clone();
+        let after = builder.build(&snapshot, &circumstances(OFFSET + step));
+        for (old, new) in before.per_pid.iter().zip(&after.per_pid) {
+            let moved = if old.1.timestamp_ns == 0 { 0 } else { old.1.timestamp_ns.wrapping_add_signed(step) };
+            assert_eq!(new.1.timestamp_ns, moved);
+        }
+    }
+}
+
+#[test]
+fn xid_history_follows_a_gpu_to_another_index() {
+    let (mut snapshot, mut builder) = (Snapshot::default(), Builder::default());
+    for (device, uuid) in snapshot.devices.iter_mut().zip([b"GPU-a", b"GPU-b"]) {
+        (device.condition, device.identity.uuid) = (Condition::Readable, Text::new(uuid));
+    }
+    snapshot.devices[1].new_xids.count = 3;
+    builder.build(&snapshot, &circumstances(OFFSET));
+    snapshot.devices[1].new_xids.count = 0;
+    snapshot.devices.swap(0, 1);
+    let info = builder.build(&snapshot, &circumstances(OFFSET)).device_info;
+    assert_eq!([(3, HEALTH_FAULTED), (0, HEALTH_OK)], [0, 1].map(|index| (info[index].xid_count, info[index].health)));
+}

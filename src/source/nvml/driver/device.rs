@@ -1,0 +1,171 @@
+//! One GPU's getters. The limits are far above any real GPU: they catch garbage and "not available" sentinels.
+
+use super::{Answer, Error, Result, Session, ffi};
+use crate::support::text::Text;
+use std::ffi::c_ulong;
+use std::rc::Rc;
+
+pub(super) const MOST_BYTES: u64 = 1 << 50;
+const MOST_CELSIUS: u64 = 250;
+const MOST_MILLIWATTS: u64 = 100_000_000;
+const MOST_COUNTED: u64 = 1 << 62;
+
+#[derive(Clone)]
+pub struct Device {
+    pub(super) session: Rc<Session>,
+    pub(super) handle: ffi::Device,
+}
+
+#[derive(Clone, Copy)]
+pub struct Memory {
+    pub total: u64,
+    pub used: u64,
+    /// The older call cannot tell, and counts it as used.
+    pub reserved: Option<u64>,
+}
+
+/// A getter whose last argument receives one number.
+macro_rules! getter {
+    ($name:ident($($parameter:ident),*): $type:ty, $limit:expr) => {
+        pub fn $name(&self $(, $parameter: u32)*) -> Result<u64> {
+            let mut value = <$type>::MAX;
+            call!(self.session, $name(self.handle, $($parameter,)* &mut value))?.at_most(value, $limit)
+        }
+    };
+}
+
+/// A getter that receives two numbers, of which only the first matters here.
+macro_rules! pair_getter {
+    ($name:ident, $limit:expr) => {
+        pub fn $name(&self) -> Result<u64> {
+            let (mut value, mut unused) = (u32::MAX, 0);
+            call!(self.session, $name(self.handle, &mut value, &mut unused))?.at_most(value, $limit)
+        }
+    };
+}
+
+impl Device {
+    pub(super) fn new(session: &Rc<Session>, handle: ffi::Device) -> Option<Self> {
+        (handle != ffi::Device::default()).then(|| Self { session: session.clone(), handle })
+    }
+
+    getter!(minor(): u32, 1 << 20);
+    getter!(temperature(sensor): u32, MOST_CELSIUS);
+    getter!(power(): u32, MOST_MILLIWATTS);
+    getter!(power_limit(): u32, MOST_MILLIWATTS);
+    getter!(energy(): u64, MOST_COUNTED);
+    getter!(clock(domain): u32, 100_000);
+    getter!(event_reasons(): u64, u32::MAX.into());
+    getter!(throttle_reasons(): u64, u32::MAX.into());
+    getter!(pcie(direction): u32, 1 << 31);
+    getter!(ecc(severity, lifetime): u64, MOST_COUNTED);
+    // A target speed, which can exceed 100%.
+    getter!(fan(): u32, 1000);
+    getter!(compute_mode(): u32, 3);
+    getter!(mig_slots(): u32, 64);
+    getter!(gpu_instance(): u32, 255);
+    pair_getter!(encoder, 100);
+    pair_getter!(decoder, 100);
+    pair_getter!(mig_mode, 1);
+
+    pub fn uuid(&self) -> Result<Text<96>> {
+        let mut buffer = [0; ffi::TEXT_SIZE];
+        call!(self.session, uuid(self.handle, buffer.as_mut_ptr(), buffer.len() as u32))?.text(&buffer)
+    }
+
+    pub fn name(&self) -> Result<Text<96>> {
+        let mut buffer = [0; ffi::TEXT_SIZE];
+        call!(self.session, name(self.handle, buffer.as_mut_ptr(), buffer.len() as u32))?.text(&buffer)
+    }
+
+    /// Spelled as sysfs and lspci do. NVML pads the domain to eight digits and uses capitals.
+    pub fn pci_address(&self) -> Result<Text<32>> {
+        let mut info = ffi::PciInfo::default();
+        let answer = call!(self.session, pci_info(self.handle, &mut info))?;
+        let bus_id = Text::<32>::new(&info.bus_id).to_string();
+        let parts: Option<Vec<u32>> = bus_id.split([':', '.']).map(|part| u32::from_str_radix(part, 16).ok()).collect();
+        answer.accept(match parts.as_deref() {
+            Some([domain, bus, slot, function]) => {
+                Some(Text::new(format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}").as_bytes()))
+            }
+            _ => None,
+        })
+    }
+
+    /// The NUMA node near this GPU, if NVML names exactly one.
+    pub fn numa_node(&self) -> Result<Option<u16>> {
+        let mut nodes: [c_ulong; 16] = [0; _];
+        call!(self.session, memory_affinity(self.handle, nodes.len() as u32, nodes.as_mut_ptr(), ffi::SCOPE_NODE))?;
+        let bits = nodes.iter().flat_map(|word| (0..c_ulong::BITS).map(move |bit| word >> bit & 1 == 1));
+        let mut near = (0..).zip(bits).filter_map(|(node, set)| set.then_some(node));
+        Ok(near.next().filter(|_| near.next().is_none()))
+    }
+
+    /// Percent of time busy: the SMs, then memory.
+    pub fn utilization(&self) -> Result<[u64; 2]> {
+        let mut rates = ffi::Utilization { gpu: u32::MAX, memory: u32::MAX };
+        let answer = call!(self.session, utilization(self.handle, &mut rates))?;
+        answer.at_most(rates.gpu.max(rates.memory), 100).map(|_| [rates.gpu.into(), rates.memory.into()])
+    }
+
+    pub fn memory_v2(&self) -> Result<Memory> {
+        let mut info = ffi::MemoryV2 { version: ffi::MEMORY_V2, ..Default::default() };
+        let answer = call!(self.session, memory_v2(self.handle, &mut info))?;
+        answer.accept(memory(info.total, info.free, Some(info.reserved)))
+    }
+
+    pub fn memory_v1(&self) -> Result<Memory> {
+        let mut info = ffi::MemoryV1::default();
+        call!(self.session, memory_v1(self.handle, &mut info))?.accept(memory(info.total, info.free, None))
+    }
+
+    pub fn temperature_v1(&self) -> Result<u64> {
+        let mut info = ffi::Temperature { version: ffi::TEMPERATURE_V1, sensor: ffi::SENSOR_GPU, celsius: -1 };
+        let answer = call!(self.session, temperature_v1(self.handle, &mut info))?;
+        answer.at_most(info.celsius.cast_unsigned(), MOST_CELSIUS)
+    }
+
+    /// Two running totals, each summed over all NVLinks.
+    pub fn link_totals(&self, ids: [u32; 2]) -> Result<[u64; 2]> {
+        let unanswered =
+            ffi::FieldValue { scope: ffi::ALL_LINKS, bits: u64::MAX, value_type: u32::MAX, ..Default::default() };
+        let mut fields = ids.map(|id| ffi::FieldValue { id, ..unanswered });
+        let Answer(call) = call!(self.session, fields(self.handle, fields.len() as i32, fields.as_mut_ptr()))?;
+        let [sent, received] = fields.map(|field| match field.result {
+            ffi::SUCCESS => decode(&field).filter(|&total| total <= MOST_COUNTED).ok_or(Error::nonsense(call)),
+            // Old GPUs say this of fields that they do not have.
+            ffi::INVALID_ARGUMENT => Err(Error { call, code: ffi::NOT_SUPPORTED }),
+            code => Err(Error { call, code }),
+        });
+        Ok([sent?, received?])
+    }
+
+    /// None for an empty slot, which need not be the last.
+    pub fn mig_device(&self, slot: u32) -> Result<Option<Self>> {
+        let mut handle = ffi::Device::default();
+        match call!(self.session, mig_handle(self.handle, slot, &mut handle)) {
+            Err(Error { code: ffi::NOT_FOUND, .. }) => Ok(None),
+            answer => answer?.accept(Self::new(&self.session, handle)).map(Some),
+        }
+    }
+}
+
+/// nvml.h and real GPUs disagree on whether `used` includes `reserved`. This subtraction is right either way.
+fn memory(total: u64, free: u64, reserved: Option<u64>) -> Option<Memory> {
+    let possible = (1..=MOST_BYTES).contains(&total) && free <= total && reserved.unwrap_or(0) <= total;
+    possible.then(|| Memory { total, used: (total - free).saturating_sub(reserved.unwrap_or(0)), reserved })
+}
+
+/// The value is a C union, so a narrow type sits in its first bytes.
+fn decode(field: &ffi::FieldValue) -> Option<u64> {
+    let bytes = field.bits.to_ne_bytes();
+    match field.value_type {
+        ffi::VALUE_U64 | ffi::VALUE_ULONG => Some(field.bits),
+        ffi::VALUE_I64 => field.bits.cast_signed().try_into().ok(),
+        ffi::VALUE_U32 => Some(u32::from_ne_bytes(*bytes.first_chunk()?).into()),
+        ffi::VALUE_I32 => i32::from_ne_bytes(*bytes.first_chunk()?).try_into().ok(),
+        ffi::VALUE_U16 => Some(u16::from_ne_bytes(*bytes.first_chunk()?).into()),
+        ffi::VALUE_F64 => Some(f64::from_bits(field.bits)).filter(|value| *value >= 0.0).map(|value| value as u64),
+        _ => None,
+    }
+}

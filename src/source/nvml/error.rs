@@ -1,0 +1,86 @@
+//! NVML's failures, sorted by what the caller does next.
+
+use crate::ffi;
+use crate::support::problem::Problem;
+use std::fmt;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Error {
+    pub call: &'static str,
+    /// SUCCESS here means that the call claimed success and gave an impossible answer.
+    pub code: ffi::Return,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    /// This GPU or driver does not offer it. Try an older call, then ask rarely.
+    Absent,
+    Retry,
+    DeviceLost,
+    NewSession,
+}
+
+impl Error {
+    pub fn nonsense(call: &'static str) -> Self {
+        Self { call, code: ffi::SUCCESS }
+    }
+
+    pub fn next(self) -> Next {
+        use ffi::*;
+        match self.code {
+            NOT_SUPPORTED | NO_PERMISSION | FUNCTION_NOT_FOUND | ARGUMENT_VERSION_MISMATCH | DEPRECATED => Next::Absent,
+            // OPERATING_SYSTEM is a device cgroup's refusal, which a new session would only meet again.
+            GPU_IS_LOST | RESET_REQUIRED | INSUFFICIENT_POWER | IRQ_ISSUE | OPERATING_SYSTEM => Next::DeviceLost,
+            UNINITIALIZED | DRIVER_NOT_LOADED | LIB_RM_VERSION_MISMATCH | NOT_READY | GPU_NOT_FOUND => Next::NewSession,
+            _ => Next::Retry,
+        }
+    }
+
+    pub fn is_absent(self) -> bool {
+        self.next() == Next::Absent
+    }
+
+    /// `subject` says what could not be done.
+    pub fn problem(self, subject: &str) -> Problem {
+        let remedy = match self.code {
+            ffi::DRIVER_NOT_LOADED => "load the NVIDIA kernel module (modprobe nvidia) and see that nvidia-smi works",
+            ffi::LIB_RM_VERSION_MISMATCH => "reboot, or reload the NVIDIA kernel module, to finish the driver upgrade",
+            ffi::NO_PERMISSION | ffi::OPERATING_SYSTEM => "give this process access to /dev/nvidia*",
+            ffi::FUNCTION_NOT_FOUND => "use the libnvidia-ml.so.1 of an NVIDIA driver",
+            ffi::RESET_REQUIRED => "send SIGUSR1, run nvidia-smi --gpu-reset, then send SIGUSR2",
+            _ => "look at nvidia-smi and at NVRM lines in dmesg",
+        };
+        Problem::new(format!("{subject}: {self}"), remedy)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let meaning = match self.code {
+            ffi::SUCCESS => return write!(out, "{}: impossible answer", self.call),
+            ffi::UNINITIALIZED => "not initialized",
+            ffi::INVALID_ARGUMENT => "invalid argument",
+            ffi::NOT_SUPPORTED => "not supported",
+            ffi::NO_PERMISSION => "no permission",
+            ffi::NOT_FOUND => "not found",
+            ffi::INSUFFICIENT_SIZE => "buffer too small",
+            ffi::INSUFFICIENT_POWER => "insufficient external power",
+            ffi::DRIVER_NOT_LOADED => "driver not loaded",
+            ffi::TIMEOUT => "timed out",
+            ffi::IRQ_ISSUE => "interrupt problem",
+            ffi::FUNCTION_NOT_FOUND => "function not found",
+            ffi::GPU_IS_LOST => "GPU is lost",
+            ffi::RESET_REQUIRED => "GPU needs a reset",
+            ffi::OPERATING_SYSTEM => "blocked by the operating system",
+            ffi::LIB_RM_VERSION_MISMATCH => "driver/library version mismatch",
+            ffi::NO_DATA => "no data",
+            ffi::NOT_READY => "not ready",
+            ffi::GPU_NOT_FOUND => "no GPU found",
+            ffi::UNKNOWN => "unknown error",
+            _ => "failed",
+        };
+        write!(out, "{}: {meaning} (NVML code {})", self.call, self.code)
+    }
+}

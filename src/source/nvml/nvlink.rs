@@ -1,0 +1,49 @@
+//! NVLink rates, from the driver's running totals.
+
+use super::driver::Device;
+use super::error::Result;
+use super::fallback::Fallback;
+use crate::ffi;
+use crate::support::clock::{self, SECOND};
+
+/// 100 TiB/s. Anything faster is a counter that jumped.
+const MOST_KIB_PER_SECOND: u64 = 100 << 30;
+
+#[derive(Default)]
+pub struct Nvlink {
+    fields: Fallback,
+    baseline: Option<Totals>,
+}
+
+#[derive(Clone, Copy)]
+struct Totals {
+    counts: [u64; 2],
+    counts_per_kib: u64,
+    at_ns: u64,
+}
+
+impl Nvlink {
+    /// KiB/s sent and received. There is none until two totals can be compared.
+    pub fn rates(&mut self, device: &Device) -> Result<[Option<u64>; 2]> {
+        let read = |ids, counts_per_kib| {
+            device.link_totals(ids).map(|counts| Totals { counts, counts_per_kib, at_ns: clock::boot_ns() })
+        };
+        let now = self.fields.call(
+            || read([ffi::FIELD_NVLINK_TX_KIB, ffi::FIELD_NVLINK_RX_KIB], 1),
+            || read([ffi::FIELD_NVLINK_TX_BYTES, ffi::FIELD_NVLINK_RX_BYTES], 1024),
+        )?;
+        let before = self.baseline.replace(now).filter(|before| before.counts_per_kib == now.counts_per_kib);
+        Ok([0, 1].map(|direction| {
+            let before = before?;
+            let counted = u128::from(now.counts[direction].checked_sub(before.counts[direction])?);
+            let divisor = u128::from(now.at_ns - before.at_ns) * u128::from(now.counts_per_kib);
+            let rate = (counted * u128::from(SECOND)).checked_div(divisor)?;
+            u64::try_from(rate).ok().filter(|&rate| rate <= MOST_KIB_PER_SECOND)
+        }))
+    }
+
+    /// After a gap, a rate over the whole of it would say little about now.
+    pub fn restart(&mut self) {
+        self.baseline = None;
+    }
+}

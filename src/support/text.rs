@@ -1,0 +1,72 @@
+//! Text that comes from the driver or from other processes.
+
+use std::fmt::{self, Write};
+
+/// A C `char[N]` that always ends in NUL. Its bytes need not be UTF-8.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Text<const N: usize>([u8; N]);
+
+impl<const N: usize> Text<N> {
+    /// Takes the bytes up to the first NUL, or as many as fit.
+    pub fn new(bytes: &[u8]) -> Self {
+        let mut text = Self::default();
+        text.0.iter_mut().take(N - 1).zip(until_nul(bytes)).for_each(|(to, from)| *to = *from);
+        text
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        until_nul(&self.0)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bytes().is_empty()
+    }
+}
+
+impl<const N: usize> Default for Text<N> {
+    fn default() -> Self {
+        Self([0; N])
+    }
+}
+
+impl<const N: usize> fmt::Display for Text<N> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&printable(self.bytes()))
+    }
+}
+
+fn until_nul(bytes: &[u8]) -> &[u8] {
+    bytes.split(|&byte| byte == 0).next().unwrap_or_default()
+}
+
+/// Spells out invalid bytes and every character that could end a line, drive a terminal or reorder text.
+pub fn printable(bytes: &[u8]) -> String {
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            let _ = match u32::from(character) {
+                code @ (0..0x20 | 0x7f) => write!(text, "\\x{code:02x}"),
+                0x80..0xa0 | 0x61c | 0x200b..=0x200f | 0x2028..=0x202e | 0x2060..=0x206f | 0xfeff => {
+                    write!(text, "{}", character.escape_unicode())
+                }
+                _ => text.write_char(character),
+            };
+        }
+        text.extend(chunk.invalid().iter().map(|byte| format!("\\x{byte:02x}")));
+    }
+    text
+}
+
+/// "1 GPU", "2 GPUs".
+pub fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+#[test]
+fn hostile_text_is_spelled_out_and_honest_text_is_kept() {
+    assert_eq!(printable(b"a\x1b[2J\n\xff"), r"a\x1b[2J\x0a\xff");
+    assert_eq!(printable("\u{9b}\u{202e}é学".as_bytes()), r"\u{9b}\u{202e}é学");
+    assert_eq!(Text::<4>::new(b"abcdef").bytes(), b"abc");
+    assert_eq!(Text::<4>::new(b"a\0cd"), Text::new(b"a"));
+}
