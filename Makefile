@@ -1,0 +1,85 @@
+# Each goal installs what it needs (packaging/deps.sh). Those that use BPF run under sudo unless you are root.
+
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+BUILT := $(TARGET)/programs
+ARCH := $(shell uname -m)
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo -E env "PATH=$(PATH):/usr/sbin:/sbin")
+# Cargo builds as you, and runs only the finished tests as root.
+RUNNER := --config 'target."cfg(all())".runner = ["sudo", "-E", "env", "PATH=$(PATH):/usr/sbin:/sbin"]'
+CARGO_AS_ROOT := cargo $(if $(SUDO),$(RUNNER))
+CLANG ?= clang
+C_FLAGS := -O2 -g -Wall -Werror
+BPF_FLAGS := -target bpf $(C_FLAGS) -Ibpf -idirafter /usr/include/$(ARCH)-linux-gnu
+
+.PHONY: gpu-ebpf-bridge deps examples fixtures demo test bench soak lint clean
+.DELETE_ON_ERROR:
+
+gpu-ebpf-bridge: deps
+	cargo build --release --locked
+	install $(TARGET)/release/gpu-ebpf-bridge $@
+
+deps:
+	@packaging/deps.sh build
+
+demo: gpu-ebpf-bridge
+	@packaging/deps.sh examples
+	@$(MAKE) -s examples $(BUILT)/consumer $(BUILT)/gadget.bpf.o
+	@$(SUDO) bpf/examples/demo.sh ./gpu-ebpf-bridge $(BUILT)
+
+test:
+	@packaging/deps.sh build examples test
+	@$(MAKE) -s fixtures
+	$(CARGO_AS_ROOT) test --locked --no-fail-fast
+
+# PEER=path measures another binary in the same run.
+bench soak:
+	@packaging/deps.sh build examples test
+	@$(MAKE) -s fixtures
+	PEER=$(if $(PEER),$(abspath $(PEER))) $(CARGO_AS_ROOT) bench --locked --bench $@
+
+lint:
+	@packaging/deps.sh build lint
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	git grep -lE '^#!/bin/(ba)?sh|^# shellcheck shell=' | xargs shellcheck --external-sources
+
+clean:
+	rm -rf $(TARGET) dist gpu-ebpf-bridge
+
+# ---- C programs ----
+
+vpath %.c bpf/examples tests/programs
+HEADERS := $(wildcard bpf/*.h bpf/examples/*.h tests/programs/*.h)
+objects_from = $(patsubst $(1)/%.c,$(BUILT)/%.o,$(wildcard $(1)/*.bpf.c))
+
+examples: $(BUILT)/run $(call objects_from,bpf/examples)
+
+fixtures: examples $(call objects_from,tests/programs) $(addprefix $(BUILT)/,consumer workload shim.so \
+	simulator.so simulator-nodelete.so nvidia-535)
+
+$(BUILT):
+	mkdir -p $@
+
+$(BUILT)/%.bpf.o: %.bpf.c $(HEADERS) | $(BUILT)
+	$(CLANG) $(BPF_FLAGS) -c $< -o $@
+
+$(BUILT)/run $(BUILT)/consumer: $(BUILT)/%: %.c $(HEADERS) | $(BUILT)
+	$(CC) $(C_FLAGS) $< -lbpf -o $@
+
+$(BUILT)/workload: workload.c | $(BUILT)
+	$(CC) $(C_FLAGS) $< -o $@
+
+$(BUILT)/shim.so: shim.c | $(BUILT)
+	$(CC) $(C_FLAGS) -shared -fPIC $< -ldl -o $@
+
+$(BUILT)/nvml.h: | $(BUILT)
+	tests/tools/fetch-nvml-header.sh $@
+
+# The second cannot be unloaded, which may also be true of NVIDIA's.
+$(BUILT)/simulator.so $(BUILT)/simulator-nodelete.so: $(wildcard ffi/simulator/*) $(BUILT)/nvml.h
+	$(CC) $(C_FLAGS) -shared -fPIC -fvisibility=hidden -isystem $(BUILT) $(filter %.c,$^) -ldl -o $@ \
+		-Wl,-soname,libnvidia-ml.so.1 $(if $(findstring nodelete,$(@F)),-z nodelete)
+
+# Only Debian has it. Elsewhere the tests that need it say that they cannot run.
+$(BUILT)/nvidia-535: | $(BUILT)
+	-tests/tools/debian-fetch.sh bookworm non-free libnvidia-ml1 $@

@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0
+/* A GPU's getters. */
+#include "entry.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define LINKS 4
+
+/* Sets *out if the condition holds. The rest are the function's parameters after the device. */
+#define GETTER(name, condition, value, ...)                       \
+	nvmlReturn_t name(nvmlDevice_t device, __VA_ARGS__)       \
+	{                                                         \
+		ENTER(out);                                       \
+		if (!(condition))                                 \
+			return NVML_ERROR_NOT_SUPPORTED;          \
+		*out = (value);                                   \
+		return NVML_SUCCESS;                              \
+	}
+
+GETTER(nvmlDeviceGetMinorNumber, 1, GPU->minor, unsigned *out)
+GETTER(nvmlDeviceGetUtilizationRates, !GPU->mig, ((nvmlUtilization_t){ .gpu = GPU->sm, .memory = GPU->mem }),
+       nvmlUtilization_t *out)
+GETTER(nvmlDeviceGetTemperature, sensor == NVML_TEMPERATURE_GPU, GPU->temp, nvmlTemperatureSensors_t sensor,
+       unsigned *out)
+GETTER(nvmlDeviceGetPowerUsage, 1, GPU->power, unsigned *out)
+GETTER(nvmlDeviceGetEnforcedPowerLimit, 1, GPU->power_limit, unsigned *out)
+GETTER(nvmlDeviceGetTotalEnergyConsumption, 1, GPU->energy, unsigned long long *out)
+GETTER(nvmlDeviceGetClockInfo, type == NVML_CLOCK_SM || type == NVML_CLOCK_MEM,
+       type == NVML_CLOCK_SM ? GPU->sm_clock : GPU->mem_clock, nvmlClockType_t type, unsigned *out)
+GETTER(nvmlDeviceGetCurrentClocksEventReasons, 1, GPU->throttle, unsigned long long *out)
+GETTER(nvmlDeviceGetCurrentClocksThrottleReasons, 1, GPU->throttle, unsigned long long *out)
+GETTER(nvmlDeviceGetPcieThroughput, 1,
+       (sleep_ms(scenario.driver.pcie_ms), direction == NVML_PCIE_UTIL_TX_BYTES ? GPU->pcie_tx : GPU->pcie_rx),
+       nvmlPcieUtilCounter_t direction, unsigned *out)
+GETTER(nvmlDeviceGetEncoderUtilization, !GPU->mig, (*period_us = 167000, GPU->enc), unsigned *out, unsigned *period_us)
+GETTER(nvmlDeviceGetDecoderUtilization, !GPU->mig, (*period_us = 167000, GPU->dec), unsigned *out, unsigned *period_us)
+GETTER(nvmlDeviceGetTotalEccErrors, lifetime == NVML_VOLATILE_ECC,
+       type == NVML_MEMORY_ERROR_TYPE_CORRECTED ? GPU->ecc_corrected : GPU->ecc_uncorrected, nvmlMemoryErrorType_t type,
+       nvmlEccCounterType_t lifetime, unsigned long long *out)
+GETTER(nvmlDeviceGetFanSpeed, 1, GPU->fan, unsigned *out)
+GETTER(nvmlDeviceGetComputeMode, 1, GPU->compute_mode, nvmlComputeMode_t *out)
+GETTER(nvmlDeviceGetMigMode, 1, *pending = !!GPU->mig, unsigned *out, unsigned *pending)
+GETTER(nvmlDeviceGetMaxMigDeviceCount, 1, 7, unsigned *out)
+GETTER(nvmlDeviceGetGpuInstanceId, IS_MIG(device), INSTANCE(device), unsigned *out)
+
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned length)
+{
+	ENTER_AS(INDEX(device), device, name, length);
+	snprintf(name, length, "%s", GPU->name);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length)
+{
+	ENTER_AS(INDEX(device), device, uuid, length);
+	snprintf(uuid, length, "%s", GPU->uuid);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci)
+{
+	ENTER(pci);
+	*pci = (nvmlPciInfo_t){ .domain = 0xF, .bus = 0xA0 + INDEX(device) };
+	snprintf(pci->busId, sizeof(pci->busId), NVML_DEVICE_PCI_BUS_ID_FMT, pci->domain, pci->bus, pci->device);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryAffinity(nvmlDevice_t device, unsigned words, unsigned long *nodes,
+					 nvmlAffinityScope_t scope)
+{
+	ENTER_AS(INDEX(device), device, nodes, words * sizeof(*nodes));
+	if (scope != NVML_AFFINITY_SCOPE_NODE || GPU->numa / 64 >= words)
+		return NVML_ERROR_NOT_SUPPORTED;
+	memset(nodes, 0, words * sizeof(*nodes));
+	nodes[GPU->numa / 64] = 1UL << GPU->numa % 64;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetTemperatureV(nvmlDevice_t device, nvmlTemperature_t *out)
+{
+	ENTER(out);
+	if (out->version != nvmlTemperature_v1 || out->sensorType != NVML_TEMPERATURE_GPU)
+		return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+	out->temperature = GPU->temp;
+	return NVML_SUCCESS;
+}
+
+/* Each of the two MIG instances has half. */
+static nvmlReturn_t memory_of(nvmlDevice_t device, nvmlMemory_v2_t *out)
+{
+	unsigned parts = IS_MIG(device) ? 2 : 1;
+
+	if (GPU->mig == 2 && !IS_MIG(device))
+		return NVML_ERROR_NO_PERMISSION;
+	out->total = GPU->total / parts;
+	out->reserved = GPU->reserved / parts;
+	out->used = GPU->used / parts;
+	out->free = out->total - out->reserved - out->used;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *out)
+{
+	ENTER(out);
+	return out->version == nvmlMemory_v2 ? memory_of(device, out) : NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *out)
+{
+	nvmlMemory_v2_t memory = {};
+	nvmlReturn_t result;
+
+	ENTER(out);
+	result = memory_of(device, &memory);
+	*out = (nvmlMemory_t){ .total = memory.total, .free = memory.free, .used = memory.used + memory.reserved };
+	return result;
+}
+
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *fields)
+{
+	ENTER_AS(INDEX(device), device, fields, count * sizeof(*fields));
+	uint64_t elapsed_us = now_us(CLOCK_BOOTTIME) - GPU->nvlink_since_ms * 1000;
+	unsigned tx = GPU->nvlink5 ? NVML_FI_DEV_NVLINK_COUNT_XMIT_BYTES : NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX;
+	unsigned rx = GPU->nvlink5 ? NVML_FI_DEV_NVLINK_COUNT_RCV_BYTES : NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX;
+
+	for (nvmlFieldValue_t *field = fields; field < fields + count; field++) {
+		unsigned __int128 rate = (field->fieldId == tx ? GPU->nvlink_tx : GPU->nvlink_rx) * (GPU->nvlink5 ? 1024 : 1);
+
+		field->nvmlReturn = field->fieldId == tx || field->fieldId == rx ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+		field->valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
+		field->value.ullVal = rate * elapsed_us / 1000000 / (field->scopeId == UINT32_MAX ? 1 : LINKS);
+	}
+	return NVML_SUCCESS;
+}

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: MIT OR Apache-2.0 */
+/* What every simulated function does first: count the call, check the handle, and apply faults. */
+#pragma once
+
+#define NVML_NO_UNVERSIONED_FUNC_DEFS
+#pragma GCC visibility push(default)
+#include <nvml.h>
+#pragma GCC visibility pop
+
+#include "scenario.h"
+#include <stddef.h>
+#include <time.h>
+
+#define PROCEED (-1)
+#define GARBAGE 0xEE
+
+/* A handle holds the GPU index, the MIG instance id plus one, and the number of resets. */
+#define HANDLE(index, instance_plus_one) \
+	((nvmlDevice_t)(uintptr_t)((scenario.driver.resets + 1) << 16 | (instance_plus_one) << 8 | (index)))
+#define INDEX(device) ((uintptr_t)(device) & 0xFF)
+#define INSTANCE(device) ((((uintptr_t)(device) >> 8) & 0xFF) - 1)
+#define IS_MIG(device) (INSTANCE(device) != ANY)
+#define GPU (&scenario.gpus[INDEX(device)])
+
+/* Returns PROCEED, or the call's result. "out" is where garbage goes. */
+int enter(struct counter **counter, const char *function, uint64_t index, nvmlDevice_t device, void *out, size_t size);
+
+#define ENTER_AS(index, device, out, size)                                       \
+	static struct counter *counter;                                          \
+	int verdict = enter(&counter, __func__, (index), (device), (out), size); \
+	if (verdict != PROCEED)                                                  \
+		return verdict
+#define ENTER_SYSTEM(out, size) ENTER_AS(ANY, NULL, out, size)
+#define ENTER(out) ENTER_AS(INDEX(device), device, out, sizeof(*(out)))
+
+uint64_t now_us(clockid_t clock);
+void sleep_ms(uint64_t milliseconds);

@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: MIT OR Apache-2.0 */
+/*
+ * What the simulated driver does is set by the text file "scenario" beside the
+ * library. Each line is one of the structs below by name, then field=value
+ * pairs, as in "process gpu=1 pid=100 memory=4096 sm=90". Fields that are left
+ * out keep the defaults in scenario.c.
+ */
+#pragma once
+#include <stdint.h>
+
+#define ANY UINT64_MAX
+#define MAX_GPUS 32
+#define MAX_PROCESSES 1024
+#define MAX_LINES 256
+
+typedef char text[96]; /* written with %XX for odd bytes */
+
+struct driver {
+	uint64_t gpus;
+	uint64_t sample_ms; /* how often utilization is sampled */
+	uint64_t pcie_ms; /* how long a PCIe call blocks */
+	uint64_t v3_bytes; /* the size of a _v3 process record */
+	uint64_t growth; /* a list that was too long for its buffer grows by this much */
+	uint64_t resets; /* handles from before a change are invalid */
+	text version;
+	text build; /* init fails unless the library's build mark is this */
+};
+
+struct process {
+	uint64_t gpu, pid, memory, instance;
+	uint64_t lists; /* 1 compute, 2 graphics, 4 MPS; 0 leaves only its samples */
+	uint64_t sm, mem, enc, dec;
+	uint64_t until_us; /* wall time at which it went idle */
+};
+
+struct gpu {
+	uint64_t index; /* ANY sets all */
+	uint64_t sm, mem, total, used, reserved, temp, power, power_limit, energy;
+	uint64_t sm_clock, mem_clock, throttle, pcie_tx, pcie_rx, enc, dec;
+	uint64_t ecc_corrected, ecc_uncorrected, fan, compute_mode, minor, numa;
+	uint64_t nvlink_tx, nvlink_rx; /* KiB/s over all four links */
+	uint64_t nvlink_since_ms; /* boot time at which the totals were 0 */
+	uint64_t nvlink5; /* only the byte counters work */
+	uint64_t mig; /* 1 on; 2 on, and the parent answers NO_PERMISSION */
+	text name;
+	text uuid;
+};
+
+/* A record added to each utilization reply, right or wrong. */
+struct sample {
+	uint64_t gpu, pid, sm, age_ms, ahead_ms;
+};
+
+/* Applies to every function whose name contains "call". */
+struct fault {
+	uint64_t gpu, code, delay_ms, hang;
+	uint64_t garbage; /* succeeds, and writes nonsense */
+	uint64_t silent; /* succeeds, and writes nothing */
+	text call;
+};
+
+/* Raising the count raises that many more. */
+struct xid {
+	uint64_t gpu, code, count;
+};
+
+struct scenario {
+	struct driver driver;
+	struct gpu gpus[MAX_GPUS];
+	unsigned process_count[MAX_GPUS], sample_count, fault_count, xid_count;
+	struct sample samples[MAX_LINES];
+	struct fault faults[MAX_LINES];
+	struct xid xids[MAX_LINES];
+	struct process processes[MAX_GPUS][MAX_PROCESSES];
+};
+
+/*
+ * If the file "shared" is there too, it is mapped as this struct, and the
+ * scenario is read again when the generation changes. Without it, each call
+ * looks whether the scenario file was replaced.
+ */
+struct shared {
+	uint64_t generation, sessions, calls;
+	struct counter {
+		char function[56];
+		uint64_t calls;
+	} counters[63];
+};
+
+extern struct scenario scenario;
+extern struct shared *shared;
+
+void refresh_scenario(void);

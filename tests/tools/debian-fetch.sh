@@ -1,0 +1,33 @@
+#!/bin/bash
+# usage: debian-fetch.sh SUITE COMPONENT PACKAGE DIRECTORY
+# Unpacks a Debian package without installing it or touching the system's apt state. A meta package is followed to its
+# first dependency. The mirror is the system's own, or DEBIAN_MIRROR. With one argument, --mirror, it prints that.
+set -euo pipefail
+
+# shellcheck disable=SC2016 # apt expands it
+mirror=${DEBIAN_MIRROR:-$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' 2>/dev/null | sed -n 1p)} || true
+if [[ -z $mirror ]]; then
+	echo "$0: no Debian mirror is known; run apt-get update on Debian, or set DEBIAN_MIRROR" >&2
+	exit 3
+fi
+if [[ $1 == --mirror ]]; then
+	echo "$mirror"
+	exit
+fi
+
+suite=$1 component=$2 package=$3 target=$4
+state=$(mktemp -d)
+trap 'rm -rf "$state"' EXIT
+mkdir -p "$state"/{lists,cache/archives}/partial
+echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite $component" >"$state/sources.list"
+private=(-o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=/dev/null -o Dir::State::Status=/dev/null
+	-o Dir::State::Lists="$state/lists" -o Dir::Cache="$state/cache" -o APT::Sandbox::User="$(id -un)"
+	-o APT::Update::Error-Mode=any -o Acquire::Retries=3)
+apt-get -qq "${private[@]}" update
+if apt-cache "${private[@]}" show "$package" | grep 'meta-package' >/dev/null; then
+	package=$(apt-cache "${private[@]}" depends "$package" | awk '/Depends:/ && !found++ { print $2 }')
+fi
+(cd "$state" && apt-get -qq "${private[@]}" download "$package")
+rm -rf "$target"
+mkdir -p "$target"
+dpkg-deb --extract "$state"/*.deb "$target"
