@@ -1,0 +1,91 @@
+//! --watch, in a real terminal and into a pipe.
+
+use crate::support::*;
+use nix::sys::signal::Signal;
+use std::process::Command;
+
+/// A tmux server of the test's own.
+struct Terminal(std::path::PathBuf);
+
+impl Terminal {
+    /// Runs a shell script in 80 columns and 24 rows.
+    fn open(sandbox: &Sandbox, script: &str) -> Self {
+        let terminal = Self(sandbox.path("tmux"));
+        let script = format!("watch='{BRIDGE} --watch --pin-dir={}'; {script}; exec cat", sandbox.pins.display());
+        terminal.tmux(&["-u", "-f/dev/null", "new-session", "-d", "-x80", "-y24", "sh", "-c", &script]);
+        terminal
+    }
+
+    fn tmux(&self, arguments: &[&str]) -> String {
+        run(Command::new("tmux").arg("-S").arg(&self.0).args(arguments).env("LC_ALL", "C.UTF-8").env_remove("NO_COLOR"))
+            .stdout
+    }
+
+    /// With colours.
+    fn screen_with(&self, part: &str) -> String {
+        let mut screen = String::new();
+        eventually(part, || {
+            screen = self.tmux(&["capture-pane", "-pe"]);
+            screen.contains(part)
+        });
+        screen
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        self.tmux(&["kill-server"]);
+    }
+}
+
+#[test]
+fn sixteen_gpus_fit_and_a_restart_is_followed() {
+    let sandbox = Sandbox::new();
+    let driver = sandbox.simulator(&format!("driver gpus=16\ngpu throttle=4\n{}", busy_processes(16, 1000..1064)));
+    let (mut daemon, _) = Daemon::start(&sandbox, &driver.arguments());
+    let terminal = Terminal::open(&sandbox, "$watch");
+    let screen = terminal.screen_with("... and 61 more");
+    assert!(screen.starts_with("16 GPUs, 64 processes") && screen.contains('\x1b'), "{screen}");
+    assert_eq!(
+        screen
+            .lines()
+            .filter(|line| line.contains("H100") && line.contains('█') && line.ends_with("power-cap"))
+            .count(),
+        16,
+        "{screen}"
+    );
+    terminal.screen_with("▄▄▄");
+
+    daemon.stop(Signal::SIGTERM);
+    terminal.screen_with("No data");
+    let _running = Daemon::start(&sandbox, "--mode=mock");
+    terminal.screen_with("MOCK");
+    terminal.tmux(&["resize-window", "-x40", "-y4"]);
+    terminal.screen_with("more lines");
+}
+
+#[test]
+fn the_terminal_is_given_back_and_no_color_is_honoured() {
+    for key in ["q", "C-c"] {
+        let sandbox = Sandbox::new();
+        let _running = Daemon::start(&sandbox, "--mode=mock");
+        let script = "trap : INT; echo earlier; old=$(stty -g); NO_COLOR=1 $watch; code=$?; [ $old = $(stty -g) ] && echo restored $code";
+        let terminal = Terminal::open(&sandbox, script);
+        assert!(!terminal.screen_with("HISTORY").contains('\x1b'));
+        terminal.tmux(&["send-keys", key]);
+        assert_eq!(terminal.screen_with("restored").trim_end(), "earlier\nrestored 0");
+        assert_eq!(terminal.tmux(&["display", "-p", "#{alternate_on} #{cursor_flag} #{wrap_flag}"]), "0 1 1\n");
+    }
+}
+
+#[test]
+fn a_pipe_gets_plain_frames() {
+    let sandbox = Sandbox::new();
+    let _running = Daemon::start(&sandbox, "--mode=mock --poll-interval=1m");
+    let watch = Program::spawn(&mut sandbox.bridge("--watch"));
+    let frames: String = (0..28).map(|_| watch.line() + "\n").collect();
+    assert_eq!(
+        (frames.matches("2 GPUs, 6 processes").count(), frames.matches("100005").count(), frames.contains('\x1b')),
+        (2, 2, false)
+    );
+}

@@ -1,0 +1,145 @@
+//! The real daemon on simulated clocks (tests/programs/shim.c). It runs only when told to and stands still in between,
+//! so tests of timing rules are exact, and an hour takes seconds.
+
+use super::{Daemon, MS, Maps, SECOND, Sandbox, Simulator, boot_ns, built, eventually, words::Words};
+use nix::sys::signal::Signal;
+use std::io::{Read, Write};
+use std::os::{fd::OwnedFd, unix::net::UnixStream};
+use std::process::Command;
+use std::time::Duration;
+
+// The words of `struct control`.
+const NOW: u64 = 0;
+const WALL_OFFSET: u64 = 1;
+const RUN_UNTIL: u64 = 2;
+const REPORT_WRITES: u64 = 3;
+const ALLOCATIONS: u64 = 4;
+const WAKE_UPS: u64 = 5;
+
+pub struct Rig {
+    pub daemon: Daemon,
+    pub maps: Maps,
+    pub driver: Simulator,
+    pub sandbox: Sandbox,
+    control: Words,
+    channel: UnixStream,
+}
+
+impl Rig {
+    /// Returns just after the first snapshot, halfway to the second.
+    pub fn start(scenario: &str) -> Self {
+        Self::start_with(scenario, |_, _, _| {})
+    }
+
+    pub fn start_with_arguments(scenario: &str, arguments: &str) -> Self {
+        Self::start_with(scenario, |command, _, _| _ = command.args(arguments.split(' ')))
+    }
+
+    pub fn start_with(scenario: &str, prepare: impl FnOnce(&mut Command, &Simulator, &Sandbox)) -> Self {
+        let sandbox = Sandbox::new();
+        let driver = sandbox.simulator(scenario);
+        let control = Words::create(&sandbox.path("control"));
+        // Later than any real process starts, so that real start times make sense.
+        let start_ns = (boot_ns() / SECOND + 86_400) * SECOND;
+        control.set(NOW, start_ns);
+        control.set(RUN_UNTIL, start_ns + 50 * MS);
+        control.set(WALL_OFFSET, 1_800_000_000 * SECOND + 13 * MS);
+        let (channel, theirs) = UnixStream::pair().unwrap();
+        channel.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+        let mut command = sandbox.bridge(&driver.arguments());
+        command
+            .env("LD_PRELOAD", built("shim.so"))
+            .env("SHIM_FILE", sandbox.path("control"))
+            .stdin(OwnedFd::from(theirs));
+        prepare(&mut command, &driver, &sandbox);
+        let daemon = Daemon::spawn(&mut command);
+        drop(command);
+        let mut rig = Self { daemon, maps: Maps::open(&sandbox.pins), driver, sandbox, control, channel };
+        assert_eq!(rig.next_event(), b'P');
+        rig.reopen_maps();
+        rig
+    }
+
+    pub fn reopen_maps(&mut self) {
+        self.maps = Maps::open(&self.sandbox.pins);
+    }
+
+    pub fn now(&self) -> u64 {
+        self.control.get(NOW)
+    }
+
+    pub fn wall_offset(&self) -> u64 {
+        self.control.get(WALL_OFFSET)
+    }
+
+    pub fn wall(&self) -> u64 {
+        self.now() + self.wall_offset()
+    }
+
+    pub fn step_wall_clock(&self, by_ns: i64) {
+        self.control.set(WALL_OFFSET, self.wall_offset().checked_add_signed(by_ns).unwrap());
+    }
+
+    pub fn allocations(&self) -> u64 {
+        self.control.get(ALLOCATIONS)
+    }
+
+    pub fn wake_ups(&self) -> u64 {
+        self.control.get(WAKE_UPS)
+    }
+
+    pub fn set(&self, scenario: &str) {
+        self.driver.set(scenario);
+    }
+
+    pub fn run(&self, milliseconds: u64) {
+        self.advance(milliseconds, None);
+    }
+
+    /// Calls `check` after every 100 ms, with the milliseconds that have passed.
+    pub fn each_tick(&self, milliseconds: u64, mut check: impl FnMut(u64)) {
+        for elapsed in (100..=milliseconds).step_by(100) {
+            self.run(100);
+            check(elapsed);
+        }
+    }
+
+    /// Calls `check` after every single write to any map, while the daemon waits.
+    pub fn each_write(&self, milliseconds: u64, mut check: impl FnMut()) {
+        self.advance(milliseconds, Some(&mut check));
+    }
+
+    /// Returns once the daemon has acted on it.
+    pub fn signal(&self, signal: Signal) {
+        let naps =
+            || self.daemon.thread_status("voluntary_ctxt_switches").into_iter().find(|thread| thread.0 == "signals");
+        let is_waiting = || {
+            let threads = std::fs::read_dir(format!("/proc/{}/task", self.daemon.pid())).unwrap().flatten();
+            let mut calls = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("syscall")).ok());
+            calls.any(|call| call.starts_with(&format!("{} ", libc::SYS_rt_sigtimedwait)))
+        };
+        eventually("the signal thread waiting", is_waiting);
+        let before = naps();
+        self.daemon.signal(signal);
+        eventually("the signal being passed on", || naps() != before && is_waiting());
+        self.run(0);
+    }
+
+    fn advance(&self, milliseconds: u64, mut after_write: Option<&mut dyn FnMut()>) {
+        self.control.set(REPORT_WRITES, after_write.is_some().into());
+        self.control.set(RUN_UNTIL, self.control.get(RUN_UNTIL) + milliseconds * MS);
+        loop {
+            (&self.channel).write_all(b".").unwrap();
+            match self.next_event() {
+                b'W' => after_write.as_mut().unwrap()(),
+                _ => return,
+            }
+        }
+    }
+
+    fn next_event(&self) -> u8 {
+        let mut event = [0];
+        (&self.channel).read_exact(&mut event).expect("the daemon ended or hung");
+        event[0]
+    }
+}

@@ -1,0 +1,82 @@
+//! Installs and steers the NVML simulator. ffi/simulator/scenario.h describes scenarios.
+
+use super::{built, words::Words};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+// The words of `struct shared`.
+const GENERATION: u64 = 0;
+const SESSIONS: u64 = 1;
+const CALLS: u64 = 2;
+const COUNTERS: u64 = 3;
+
+pub struct Simulator {
+    pub library: PathBuf,
+    shared: Words,
+}
+
+impl Simulator {
+    pub fn install(directory: &Path, scenario: &str) -> Self {
+        fs::create_dir_all(directory).unwrap();
+        let simulator =
+            Self { library: directory.join("libnvidia-ml.so.1"), shared: Words::create(&directory.join("shared")) };
+        simulator.replace_library("simulator.so", &[]);
+        simulator.set(scenario);
+        simulator
+    }
+
+    /// Arguments that make the bridge use it.
+    pub fn arguments(&self) -> String {
+        format!("--mode=real --nvml-library-path={}", self.library.display())
+    }
+
+    pub fn set(&self, scenario: &str) {
+        self.replace("scenario", scenario.as_bytes());
+        self.shared.set(GENERATION, self.shared.get(GENERATION) + 1);
+    }
+
+    /// Installs a copy of that fixture in which some strings are changed.
+    pub fn replace_library(&self, fixture: &str, changes: &[(String, String)]) {
+        let mut bytes = fs::read(built(fixture)).unwrap();
+        for (old, new) in changes {
+            let places: Vec<usize> = (0..bytes.len()).filter(|&at| bytes[at..].starts_with(old.as_bytes())).collect();
+            assert!(!places.is_empty(), "the simulator has no {old}");
+            places.into_iter().for_each(|at| bytes[at..][..old.len()].copy_from_slice(new.as_bytes()));
+        }
+        self.replace("libnvidia-ml.so.1", &bytes);
+    }
+
+    /// Misspells them in the symbol table, so that dlsym really fails.
+    pub fn remove_symbols(&self, names: &[&str]) {
+        let changes: Vec<_> = names.iter().map(|name| (format!("{name}\0"), format!("X{}\0", &name[1..]))).collect();
+        self.replace_library("simulator.so", &changes);
+    }
+
+    pub fn open_sessions(&self) -> u64 {
+        self.shared.get(SESSIONS)
+    }
+
+    pub fn all_calls(&self) -> u64 {
+        self.shared.get(CALLS)
+    }
+
+    /// Calls of the functions whose names contain this.
+    pub fn calls(&self, part: &str) -> u64 {
+        let counters = (0..63).map(|counter| COUNTERS + counter * 8);
+        let matching = counters.filter(|&word| String::from_utf8_lossy(&self.shared.bytes::<56>(word)).contains(part));
+        matching.map(|word| self.shared.get(word + 7)).sum()
+    }
+
+    fn replace(&self, name: &str, contents: &[u8]) {
+        let draft = self.library.with_file_name("draft");
+        fs::write(&draft, contents).unwrap();
+        fs::rename(draft, self.library.with_file_name(name)).unwrap();
+    }
+}
+
+/// Scenario lines for these PIDs, dealt out over the GPUs in turn. All are busy.
+pub fn busy_processes(gpus: u64, pids: impl IntoIterator<Item = u64>) -> String {
+    let line =
+        |(turn, pid): (u64, u64)| format!("process gpu={} pid={pid} memory={} sm=50 mem=9\n", turn % gpus, pid << 10);
+    (0..).zip(pids).map(line).collect()
+}
