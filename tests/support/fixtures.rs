@@ -24,7 +24,7 @@ pub fn built(name: &str) -> PathBuf {
 pub fn cannot_run(reason: &str) {
     let message = format!("CANNOT RUN {}: {reason}", std::thread::current().name().unwrap_or("a test"));
     assert!(std::env::var_os("CI").is_none(), "{message}");
-    writeln!(std::io::stderr(), "{message}").unwrap();
+    std::io::stderr().write_all((message + "\n").as_bytes()).unwrap();
 }
 
 /// NVIDIA's own library, of driver 535.

@@ -9,10 +9,11 @@ mod program;
 mod rig;
 mod sandbox;
 mod simulator;
+mod terminal;
 mod words;
 
 #[allow(unused_imports)]
-pub use {chaos::*, daemon::*, fixtures::*, maps::*, program::*, rig::*, sandbox::*, simulator::*};
+pub use {chaos::*, daemon::*, fixtures::*, maps::*, program::*, rig::*, sandbox::*, simulator::*, terminal::*};
 
 use std::time::{Duration, Instant};
 

@@ -6,6 +6,13 @@ use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
+pub fn bpf_compiler() -> Command {
+    let mut clang = Command::new("clang");
+    clang.args(["-target", "bpf", "-O2", "-g", "-Wall", "-Werror", concat!("-I", env!("CARGO_MANIFEST_DIR"), "/bpf")]);
+    clang.arg(format!("-idirafter/usr/include/{}-linux-gnu", std::env::consts::ARCH));
+    clang
+}
+
 /// Killed when dropped.
 pub struct Program {
     child: Child,

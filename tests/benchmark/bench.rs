@@ -1,0 +1,189 @@
+//! `make bench`: freshness and cost on the simulator, in real time. docs/performance.md has the method.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use std::process::{Command, ExitCode, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+use support::*;
+
+/// GPUs and process entries.
+const SIZES: [(u64, u64); 5] = [(1, 8), HEADLINE, (16, 128), (16, 1000), (16, 3500)];
+const HEADLINE: (u64, u64) = (8, 64);
+
+struct Figures {
+    age_p99_ms: f64,
+    age_max_ms: f64,
+    cpu_us: f64,
+    nvml_calls_per_gpu: f64,
+    bpf_calls: f64,
+    wake_ups: f64,
+    resident_mib: f64,
+    first_snapshot_ms: f64,
+}
+
+fn measure(binary: &str, gpus: u64, entries: u64, window: Duration) -> Figures {
+    let sandbox = Sandbox::new();
+    // Real processes, so that looking up their cgroups is paid for.
+    let mut idle = Command::new(built("workload"));
+    idle.arg("idle").stdout(Stdio::null());
+    let mut processes: Vec<_> = (0..entries).map(|_| idle.spawn().unwrap()).collect();
+    let pids = processes.iter().map(|process| process.id().into());
+    let driver = sandbox.simulator(&format!("driver gpus={gpus}\n{}", busy_processes(gpus, pids)));
+    sleep(Duration::from_millis(500));
+
+    let started_ns = boot_ns();
+    let mut daemon = Daemon::spawn(Command::new(binary).args(sandbox.bridge(&driver.arguments()).get_args()));
+    let maps = daemon.wait_for_data(&sandbox);
+    let first_snapshot_ms = (boot_ns() - started_ns) as f64 / 1e6;
+    sleep(Duration::from_secs(3));
+    assert_eq!(maps.pids().len() as u64, entries, "{binary} publishes every process");
+
+    // Nothing else runs during this window: a reader would keep the CPUs warm, and flatter the daemon.
+    let snapshots = || driver.calls("UtilizationRates") as f64 / gpus as f64;
+    let cpu_clock = nix::time::clock_getcpuclockid(Pid::from_raw(daemon.pid() as i32)).unwrap();
+    let counters = || {
+        let sleeps = daemon.thread_status("voluntary_ctxt_switches").iter().map(|thread| thread.1).sum::<u64>();
+        [
+            snapshots(),
+            Duration::from(cpu_clock.now().unwrap()).as_secs_f64() * 1e6,
+            driver.all_calls() as f64,
+            sleeps as f64,
+        ]
+    };
+    let before = counters();
+    sleep(window);
+    let after = counters();
+    let per_snapshot = |which: usize| (after[which] - before[which]) / (after[0] - before[0]);
+
+    let ages = sample_ages(&maps, window);
+    let figures = Figures {
+        age_p99_ms: ages[ages.len() * 99 / 100] as f64 / 1e6,
+        age_max_ms: ages[ages.len() - 1] as f64 / 1e6,
+        cpu_us: per_snapshot(1),
+        nvml_calls_per_gpu: per_snapshot(2) / gpus as f64,
+        wake_ups: per_snapshot(3),
+        resident_mib: daemon.resident_kib() as f64 / 1024.0,
+        first_snapshot_ms,
+        bpf_calls: bpf_calls_per_snapshot(&sandbox, &daemon),
+    };
+    processes.iter_mut().for_each(|process| process.kill().and_then(|()| process.wait()).map(drop).unwrap());
+    figures
+}
+
+/// The age of gpu_meta at random moments, sorted.
+fn sample_ages(maps: &Maps, window: Duration) -> Vec<u64> {
+    let (start, mut random, mut ages) = (Instant::now(), fastrand::Rng::with_seed(1), Vec::new());
+    while start.elapsed() < window {
+        let stamp = maps.stamp();
+        ages.push(boot_ns() - stamp);
+        sleep(Duration::from_micros(random.u64(..2000)));
+    }
+    ages.sort();
+    ages
+}
+
+/// Counted between snapshots as seen in the trace itself, since tracing slows the daemon.
+fn bpf_calls_per_snapshot(sandbox: &Sandbox, daemon: &Daemon) -> f64 {
+    let (trace, maps) = (sandbox.path("trace"), Maps::open(&sandbox.pins));
+    let mut strace = Command::new("strace");
+    let mut strace =
+        strace.args(["-qq", "-f", "-e", "bpf", "-p", &daemon.pid().to_string(), "-o"]).arg(&trace).spawn().unwrap();
+    let count_after = |snapshots: usize| {
+        for _ in 0..snapshots {
+            let stamp = maps.stamp();
+            eventually("a snapshot", || maps.stamp() != stamp);
+        }
+        sleep(Duration::from_millis(10));
+        std::fs::read_to_string(&trace).unwrap().matches("bpf(").count()
+    };
+    let (before, after) = (count_after(3), count_after(16));
+    kill(Pid::from_raw(strace.id() as i32), Signal::SIGTERM).unwrap();
+    strace.wait().unwrap();
+    (after - before) as f64 / 16.0
+}
+
+/// The median nanoseconds for a freshness check and a copy of the caller's record, in the kernel.
+fn enrichment_ns(reads_clock: bool) -> f64 {
+    let sandbox = Sandbox::new();
+    let mut kit = Program::consumer(&sandbox, "kit");
+    let driver =
+        sandbox.simulator(&format!("driver gpus=8\n{}", busy_processes(8, (4_000_000..4_000_063).chain([kit.pid()]))));
+    let _running = Daemon::start(&sandbox, &driver.arguments());
+    let runs = (0..2000)
+        .map(|_| kit.ask(&format!("time_enrichment {}", u8::from(reads_clock))))
+        .filter(|reply| reply[1] == reply[2]);
+    let mut times: Vec<f64> = runs.map(|reply| reply[0] as f64 / reply[1] as f64).collect();
+    assert!(times.len() > 1900, "the record was found");
+    times.sort_by(f64::total_cmp);
+    times[times.len() / 2]
+}
+
+fn steady_allocations() -> f64 {
+    let processes: Vec<Program> = (0..HEADLINE.1).map(|_| Program::workload("idle")).collect();
+    let rig = Rig::start(&format!("driver gpus=8\n{}", busy_processes(8, processes.iter().map(Program::pid))));
+    rig.run(5000);
+    let before = rig.allocations();
+    rig.run(100_000);
+    (rig.allocations() - before) as f64
+}
+
+fn print_row(name: &str, (gpus, entries): (u64, u64), row: &Figures) {
+    println!(
+        "| {name:6} | {gpus:4} | {entries:7} | {:7.1} | {:7.1} | {:6.0} | {:10.1} | {:6.1} | {:8.1} | {:5.1} | {:8.0} |",
+        row.age_p99_ms,
+        row.age_max_ms,
+        row.cpu_us,
+        row.nvml_calls_per_gpu,
+        row.bpf_calls,
+        row.wake_ups,
+        row.resident_mib,
+        row.first_snapshot_ms
+    );
+}
+
+fn main() -> ExitCode {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let window = Duration::from_secs(variable("SECONDS_EACH").map_or(10, |seconds| seconds.parse().unwrap()));
+    println!("Simulated GPUs, 100 ms interval. Ages and first snapshot in ms; the rest per snapshot, CPU in us.\n");
+    println!(
+        "| Daemon | GPUs | Entries | Age p99 | Age max |    CPU | NVML / GPU |  bpf() | Wake-ups |   MiB | First ms |"
+    );
+    println!(
+        "|--------|-----:|--------:|--------:|--------:|-------:|-----------:|-------:|---------:|------:|---------:|"
+    );
+    let mut targets = Vec::new();
+    for size in SIZES {
+        let window = if size == HEADLINE { window * 3 } else { window };
+        let ours = measure(BRIDGE, size.0, size.1, window);
+        print_row("bridge", size, &ours);
+        let peer = variable("PEER")
+            .map(|peer| measure(&peer, size.0, size.1, window))
+            .inspect(|peer| print_row("peer", size, peer));
+        if size == HEADLINE {
+            targets.extend([
+                ("age at p99, ms", ours.age_p99_ms, 110.0),
+                ("greatest age, ms", ours.age_max_ms, 300.0),
+                ("NVML calls per GPU and snapshot", ours.nvml_calls_per_gpu, 9.0),
+                ("resident memory, MiB", ours.resident_mib, 4.0),
+            ]);
+            targets.extend(
+                peer.map(|peer| ("CPU per snapshot, % of the peer's", 100.0 * ours.cpu_us / peer.cpu_us, 20.0)),
+            );
+        }
+    }
+    targets.extend([
+        ("heap allocations in 1,000 steady ticks", steady_allocations(), 0.0),
+        ("stripped binary, MB", std::fs::metadata(BRIDGE).unwrap().len() as f64 / 1e6, 1.5),
+        ("one enrichment in the kernel, given the event's time, ns", enrichment_ns(false), 50.0),
+    ]);
+    println!("\nAt {} GPUs and {} entries:", HEADLINE.0, HEADLINE.1);
+    for (what, measured, limit) in &targets {
+        println!("{:6} {what}: {measured:.2} (at most {limit})", if measured <= limit { "met" } else { "MISSED" });
+    }
+    println!("       the same with a clock reading of its own, ns: {:.2}", enrichment_ns(true));
+    ExitCode::from(u8::from(targets.iter().any(|(_, measured, limit)| measured > limit)))
+}
