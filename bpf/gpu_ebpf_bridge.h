@@ -297,8 +297,10 @@ GPU_BRIDGE_MAP(gpu_per_cgroup, BPF_MAP_TYPE_HASH, GPU_HASH_ENTRIES, __u64, struc
 	})
 
 #if defined(GPU_BRIDGE_WANT_META) && defined(GPU_BRIDGE_WANT_STATUS)
-static __always_inline int gpu_bridge_fresh(int needs_status)
+static __always_inline int gpu_bridge_fresh(__u64 now_boottime_ns, int needs_status)
 {
+	/* A snapshot can land between the caller's reading of the clock and ours of the stamp. */
+	const __u64 race_ns = 1000000;
 	__u32 zero = 0;
 	struct gpu_meta *meta = bpf_map_lookup_elem(&gpu_meta, &zero);
 	struct gpu_status *status = bpf_map_lookup_elem(&gpu_status, &zero);
@@ -312,21 +314,26 @@ static __always_inline int gpu_bridge_fresh(int needs_status)
 		return 0;
 	if (limit < GPU_FRESH_FLOOR_NS)
 		limit = GPU_FRESH_FLOOR_NS;
-	/* Read before the clock, or a new snapshot could seem to lie in the future. */
-	stamp = *(volatile __u64 *)&meta->last_update_boottime_ns;
-	return stamp && bpf_ktime_get_boot_ns() - stamp <= limit;
+	stamp = meta->last_update_boottime_ns;
+	return stamp && now_boottime_ns + race_ns - stamp <= limit + race_ns;
 }
 
 /* Are gpu_device and the gpu_per_pid maps current? Also works under the Go daemon. */
 static __always_inline int gpu_is_fresh(void)
 {
-	return gpu_bridge_fresh(0);
+	return gpu_bridge_fresh(bpf_ktime_get_boot_ns(), 0);
+}
+
+/* The same, for a program that has read bpf_ktime_get_boot_ns() already: that is most of the cost. */
+static __always_inline int gpu_is_fresh_at(__u64 now_boottime_ns)
+{
+	return gpu_bridge_fresh(now_boottime_ns, 0);
 }
 
 /* Are all eight maps current? Never under the Go daemon, which writes only four. */
 static __always_inline int gpu_all_fresh(void)
 {
-	return gpu_bridge_fresh(1);
+	return gpu_bridge_fresh(bpf_ktime_get_boot_ns(), 1);
 }
 #endif
 

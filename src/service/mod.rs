@@ -11,10 +11,10 @@ use crate::maps::Pins;
 use crate::maps::directory::Refusal;
 use crate::records::{Circumstances, schema};
 use crate::source::host::{Owners, procfs};
-use crate::source::{Snapshot, Tick};
+use crate::source::{Origin, Snapshot, Tick};
 use crate::support::clock::{self, MILLISECOND};
 use crate::support::problem::Problem;
-use crossbeam_channel::{Receiver, RecvTimeoutError};
+use crossbeam_channel::{Receiver, Select};
 use link::{Link, State};
 use log::{info, warn};
 use outlet::{Outlet, SharedPins};
@@ -59,6 +59,7 @@ struct Service<'a> {
     snapshot: Snapshot,
     tick: Tick,
     upkeep_due_ns: u64,
+    pid: u32,
 }
 
 impl<'a> Service<'a> {
@@ -74,19 +75,24 @@ impl<'a> Service<'a> {
             snapshot: Snapshot::default(),
             tick: Tick { interval_ns: options.interval_ns, ..Tick::default() },
             upkeep_due_ns: 0,
+            pid: std::process::id(),
         }
     }
 
     fn run(&mut self, requests: &Receiver<Request>) -> Result<(), Problem> {
+        // Not `recv_timeout`: it yields the CPU four times after the deadline, which on a busy one makes ticks late.
+        let mut sleeper = Select::new();
+        sleeper.recv(requests);
         loop {
             let wake_ns = self.step()?;
             let wake_ns = self.systemd.feed_watchdog(wake_ns);
-            match requests.recv_timeout(Duration::from_nanos(wake_ns.saturating_sub(clock::boot_ns()))) {
-                Err(RecvTimeoutError::Timeout) => {}
-                Ok(Request::Stop) | Err(RecvTimeoutError::Disconnected) => return Ok(()),
-                Ok(Request::Release) => self.link.release(&mut self.snapshot),
-                Ok(Request::Resume) => self.link.resume(),
-                Ok(Request::Reload) => self.link.reload(&mut self.snapshot),
+            let woken = sleeper.select_timeout(Duration::from_nanos(wake_ns.saturating_sub(clock::boot_ns())));
+            match woken.ok().map(|message| message.recv(requests).unwrap_or(Request::Stop)) {
+                None => {}
+                Some(Request::Stop) => return Ok(()),
+                Some(Request::Release) => self.link.release(&mut self.snapshot),
+                Some(Request::Resume) => self.link.resume(),
+                Some(Request::Reload) => self.link.reload(&mut self.snapshot),
             }
         }
     }
@@ -115,6 +121,7 @@ impl<'a> Service<'a> {
         self.pins.lock().mark_idle(self.link.idle());
         self.systemd.report(&self.link, &self.snapshot);
         if tick_is_due {
+            self.owners.iter_mut().for_each(Owners::recheck);
             self.link.use_slack(&self.tick, self.schedule.due_ns(), &mut self.snapshot);
         }
         let next_ns = if self.link.is_open() { self.schedule.due_ns() } else { self.link.retry_due_ns() };
@@ -128,7 +135,7 @@ impl<'a> Service<'a> {
             self.upkeep_due_ns = clock::boot_ns() + UPKEEP_NS;
             let interval = Duration::from_nanos(self.options.interval_ns);
             info!("{} publishing to {} every {interval:?}", crate::VERSION_LINE, self.options.pin_dir.display());
-            if self.link.origin() == crate::source::Origin::Nvml {
+            if self.link.origin() == Origin::Nvml {
                 procfs::pid_namespace_problem().iter().for_each(|problem| warn!("{problem}"));
             }
         }
@@ -140,11 +147,11 @@ impl<'a> Service<'a> {
         let started_ns = clock::boot_ns();
         self.tick.offset.remeasure();
         self.link.poll(&self.tick, &mut self.snapshot);
-        self.owners.iter_mut().for_each(|owners| owners.identify(&mut self.snapshot, started_ns));
+        self.owners.iter_mut().for_each(|owners| owners.identify(&mut self.snapshot));
         let circumstances = Circumstances {
             origin: self.link.origin(),
             state: self.state_number(),
-            helper_pid: std::process::id(),
+            helper_pid: self.pid,
             offset: self.tick.offset,
             interval_ns: self.options.interval_ns,
             tick_ns: clock::boot_ns() - started_ns,

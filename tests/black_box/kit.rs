@@ -34,6 +34,9 @@ fn freshness_follows_the_interval_unless_the_status_is_anothers() {
     let mut kit = Program::consumer(&sandbox, "kit");
     eventually("400 ms", || boot_ns() - maps.stamp() > 400 * MS);
     assert_eq!(kit.ask("fresh"), [1, 1]);
+    let moments =
+        [maps.stamp() - 2 * MS, maps.stamp() - 1, maps.stamp() + 180 * SECOND, maps.stamp() + 180 * SECOND + 1];
+    assert_eq!(moments.map(|now| kit.ask(&format!("fresh_at {now}"))[0]), [0, 1, 1, 0]);
     daemon.stop(Signal::SIGKILL);
 
     // As under the Go daemon: the four maps move on, and the others are left over.
@@ -57,22 +60,8 @@ fn the_header_declares_only_what_is_asked_for_with_either_kind_of_kernel_header(
     ) {
         let source = format!("#include <{first}>\n#define GPU_BRIDGE_WANT_{wanted}\n#include <gpu_ebpf_bridge.h>\n");
         std::fs::write(sandbox.path("program.c"), source).unwrap();
-        let mut clang = Command::new("clang");
-        clang.args([
-            "-target",
-            "bpf",
-            "-O2",
-            "-Wall",
-            "-Werror",
-            "-S",
-            "-o-",
-            concat!("-I", env!("CARGO_MANIFEST_DIR"), "/bpf"),
-        ]);
-        clang
-            .arg(format!("-idirafter/usr/include/{}-linux-gnu", std::env::consts::ARCH))
-            .arg("-isystem")
-            .arg(sandbox.path(""));
-        let compiled = run(clang.arg(sandbox.path("program.c")));
+        let compiled =
+            run(bpf_compiler().args(["-S", "-o-", "-isystem"]).arg(sandbox.path("")).arg(sandbox.path("program.c")));
         assert_eq!(compiled.code, Some(0), "{}", compiled.stderr);
         let declared: Vec<&str> =
             compiled.stdout.lines().filter_map(|line| line.strip_prefix("gpu_")?.split(':').next()).collect();

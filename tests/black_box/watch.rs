@@ -2,41 +2,6 @@
 
 use crate::support::*;
 use nix::sys::signal::Signal;
-use std::process::Command;
-
-/// A tmux server of the test's own.
-struct Terminal(std::path::PathBuf);
-
-impl Terminal {
-    /// Runs a shell script in 80 columns and 24 rows.
-    fn open(sandbox: &Sandbox, script: &str) -> Self {
-        let terminal = Self(sandbox.path("tmux"));
-        let script = format!("watch='{BRIDGE} --watch --pin-dir={}'; {script}; exec cat", sandbox.pins.display());
-        terminal.tmux(&["-u", "-f/dev/null", "new-session", "-d", "-x80", "-y24", "sh", "-c", &script]);
-        terminal
-    }
-
-    fn tmux(&self, arguments: &[&str]) -> String {
-        run(Command::new("tmux").arg("-S").arg(&self.0).args(arguments).env("LC_ALL", "C.UTF-8").env_remove("NO_COLOR"))
-            .stdout
-    }
-
-    /// With colours.
-    fn screen_with(&self, part: &str) -> String {
-        let mut screen = String::new();
-        eventually(part, || {
-            screen = self.tmux(&["capture-pane", "-pe"]);
-            screen.contains(part)
-        });
-        screen
-    }
-}
-
-impl Drop for Terminal {
-    fn drop(&mut self) {
-        self.tmux(&["kill-server"]);
-    }
-}
 
 #[test]
 fn sixteen_gpus_fit_and_a_restart_is_followed() {
@@ -62,6 +27,7 @@ fn sixteen_gpus_fit_and_a_restart_is_followed() {
     terminal.screen_with("MOCK");
     terminal.tmux(&["resize-window", "-x40", "-y4"]);
     terminal.screen_with("more lines");
+    terminal.screen_with("…");
 }
 
 #[test]

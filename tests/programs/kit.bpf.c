@@ -13,6 +13,13 @@ int fresh(void *context)
 	return 0;
 }
 
+SEC("raw_tp")
+int fresh_at(void *context)
+{
+	REPLY(gpu_is_fresh_at(exchange.in[0]));
+	return 0;
+}
+
 /* The kernel's cgroup id for the caller, then its cgroup's record if there is one. */
 SEC("raw_tp")
 int my_cgroup(void *context)
@@ -59,24 +66,25 @@ int idle(void *context)
 #define ROUNDS 1000
 
 /* Not static, so that the verifier looks at it once and the compiler keeps every call. */
-__attribute__((noinline)) int enrich(void)
+__attribute__((noinline)) int enrich(__u64 event_time)
 {
 	struct gpu_pid_metrics_aggregated process;
 
-	if (!gpu_is_fresh() || !gpu_current_process(&process))
+	if (!(event_time ? gpu_is_fresh_at(event_time) : gpu_is_fresh()) || !gpu_current_process(&process))
 		return 0;
 	exchange.out[31] = process.used_gpu_memory_total;
 	return 1;
 }
 
-/* Nanoseconds, rounds, and how many of them found a fresh record. */
+/* Nanoseconds, rounds, and how many of them found a fresh record. With in[0] set, each round reads the clock. */
 SEC("raw_tp")
 int time_enrichment(void *context)
 {
+	__u64 event_time = exchange.in[0] ? 0 : bpf_ktime_get_boot_ns();
 	__u64 start = bpf_ktime_get_ns(), found = 0;
 
 	for (int i = 0; i < ROUNDS; i++)
-		found += enrich();
+		found += enrich(event_time);
 	REPLY(bpf_ktime_get_ns() - start), REPLY(ROUNDS), REPLY(found);
 	return 0;
 }

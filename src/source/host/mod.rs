@@ -5,7 +5,7 @@ mod exits;
 pub mod procfs;
 
 use super::{Owner, Snapshot};
-use crate::support::clock::{MILLISECOND, SECOND};
+use crate::support::clock::{self, MILLISECOND, SECOND};
 use cgroups::Cgroups;
 use exits::Exits;
 use std::os::fd::OwnedFd;
@@ -35,6 +35,7 @@ struct Tracked {
     exit_watch: Option<OwnedFd>,
     /// The start time of a process that was seen to end. It stays in /proc until its parent collects it.
     ended: Option<u64>,
+    /// 0 until it has been looked up.
     due_ns: u64,
 }
 
@@ -44,8 +45,8 @@ impl Owners {
         Self { host, tracked: Vec::new(), previous: Vec::new() }
     }
 
-    /// Fills in `snapshot.owners`.
-    pub fn identify(&mut self, snapshot: &mut Snapshot, now_ns: u64) {
+    /// Fills in `snapshot.owners`, looking up only the PIDs that are new or whose process has ended.
+    pub fn identify(&mut self, snapshot: &mut Snapshot) {
         self.follow(snapshot);
         if let Some(host) = &self.host {
             host.exits.for_each_ended(|pid| {
@@ -54,18 +55,28 @@ impl Owners {
                     self.tracked[position] = Tracked { pid, ended, ..Tracked::default() };
                 }
             });
-            let mut watches = self.tracked.iter().filter(|tracked| tracked.exit_watch.is_some()).count();
-            let count = self.tracked.len() as u64;
-            let period_ns = (count * RECHECK_SPACING_NS).clamp(RECHECK_PERIOD_NS.0, RECHECK_PERIOD_NS.1);
-            for (position, tracked) in (0..).zip(&mut self.tracked).filter(|(_, tracked)| tracked.due_ns <= now_ns) {
-                host.look_up(tracked, &mut watches);
-                // Processes that arrive together are spread over the period.
-                let delay_ns = if tracked.due_ns == 0 { period_ns / count * (position + 1) } else { period_ns };
-                tracked.due_ns = now_ns + delay_ns;
-            }
         }
+        self.look_up_those_due_by(0);
         snapshot.owners.clear();
         snapshot.owners.extend(self.tracked.iter().map(|tracked| (tracked.pid, tracked.owner)));
+    }
+
+    /// For after publishing: reading a cgroup takes a kernel lock that starting containers can hold for a long time.
+    pub fn recheck(&mut self) {
+        self.look_up_those_due_by(clock::boot_ns());
+    }
+
+    fn look_up_those_due_by(&mut self, time_ns: u64) {
+        let Some(host) = &self.host else { return };
+        let mut watches = self.tracked.iter().filter(|tracked| tracked.exit_watch.is_some()).count();
+        let count = self.tracked.len() as u64;
+        let period_ns = (count * RECHECK_SPACING_NS).clamp(RECHECK_PERIOD_NS.0, RECHECK_PERIOD_NS.1);
+        for (position, tracked) in (0..).zip(&mut self.tracked).filter(|(_, tracked)| tracked.due_ns <= time_ns) {
+            host.look_up(tracked, &mut watches);
+            // Processes that arrive together are spread over the period.
+            let delay_ns = if tracked.due_ns == 0 { period_ns / count * (position + 1) } else { period_ns };
+            tracked.due_ns = clock::boot_ns() + delay_ns;
+        }
     }
 
     /// Keeps what is known of PIDs that are still listed, and nothing of the others.

@@ -6,6 +6,7 @@ use super::error::{Error, Result};
 use super::{identity, reader::Reader};
 use crate::source::{Condition, Device, Kind, Metric, Metrics, Tick};
 use crate::support::{backoff::Backoff, clock};
+use log::debug;
 
 /// What every reading needs besides its GPU.
 pub struct Context<'a> {
@@ -42,6 +43,7 @@ impl Gpu {
             if complete || device.identity.uuid.is_empty() || !identity.uuid.is_empty() {
                 device.identity = identity;
             }
+            debug!("GPU {} is {} ({}) at {}", self.index, identity.name, identity.uuid, identity.pci_address);
             retry.postpone(tick.started_ns);
             self.identity_retry = (!complete).then_some(retry);
         }

@@ -23,7 +23,7 @@ pub struct Listed {
     pub mig_instance: Option<u8>,
 }
 
-/// Shared by all GPUs and never shrunk, so that a steady tick allocates nothing.
+/// Shared by all GPUs and kept, so that a steady tick allocates nothing.
 pub struct Buffers {
     list: Vec<[u64; DETAIL_WORDS]>,
     samples: Vec<ffi::ProcessSample>,
@@ -113,7 +113,7 @@ fn fill<Record: Clone + Default>(
     buffer: &mut Vec<Record>,
     mut call: impl FnMut(&mut [Record], &mut u32) -> Result<Answer>,
 ) -> Result<(Answer, usize)> {
-    let mut attempts = 1;
+    let (mut attempts, length_before) = (1, buffer.len());
     loop {
         buffer.fill(Record::default());
         let mut count = buffer.len() as u32;
@@ -124,7 +124,13 @@ fn fill<Record: Clone + Default>(
                 buffer.resize(wanted.max(buffer.len()), Record::default());
                 attempts += 1;
             }
-            answer => return Ok((answer?, buffer.len().min(count as usize))),
+            Ok(answer) => return Ok((answer, buffer.len().min(count as usize))),
+            Err(error) => {
+                // Room that a confused driver asked for would otherwise be zeroed at every tick from now on.
+                buffer.truncate(length_before);
+                buffer.shrink_to_fit();
+                return Err(error);
+            }
         }
     }
 }
