@@ -1,5 +1,5 @@
 #!/bin/bash
-# usage: deps.sh build|examples|test|packages|container|system|lint...
+# usage: deps.sh build|examples|test|portable|packages|container|system|lint...
 # Installs whatever those jobs need and this machine lacks, with apt or dnf, through sudo unless run as root.
 set -euo pipefail
 
@@ -19,7 +19,7 @@ test      strace                       strace                 strace
 test      tmux                         tmux                   tmux
 test      zsh                          zsh                    zsh
 test      nm                           binutils               binutils
-packages  python:ensurepip             python3-venv           python3
+portable  python:ensurepip             python3-venv           python3
 packages  dpkg-deb                     dpkg                   dpkg
 packages  rpmbuild                     rpm                    rpm-build
 container buildah                      buildah                buildah
@@ -34,7 +34,7 @@ system    busybox                      busybox-static         busybox
 system    lintian                      lintian                -
 system    rpmlint                      rpmlint                rpmlint
 system    jq                           jq                     jq
-system    yq                           yq                     -
+system    /usr/bin/yq                  yq                     -
 lint      shellcheck                   shellcheck             ShellCheck
 "
 

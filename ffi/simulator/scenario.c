@@ -29,7 +29,7 @@ struct field {
 #define F(name) { #name, offsetof(struct OWNER, name), sizeof(((struct OWNER *)0)->name) }
 #define OWNER driver
 static const struct field driver_fields[] = {
-	F(gpus), F(sample_ms), F(pcie_ms), F(v3_bytes), F(growth), F(resets), F(version), F(build), {}
+	F(gpus), F(sample_ms), F(pcie_ms), F(v3_bytes), F(growth), F(resets), F(nodes), F(version), F(build), {}
 };
 #undef OWNER
 #define OWNER process

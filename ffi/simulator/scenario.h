@@ -22,6 +22,7 @@ struct driver {
 	uint64_t v3_bytes; /* the size of a _v3 process record */
 	uint64_t growth; /* a list that was too long for its buffer grows by this much */
 	uint64_t resets; /* handles from before a change are invalid */
+	uint64_t nodes; /* init needs /dev/nvidia*, and tries to make them; for guests only */
 	text version;
 	text build; /* init fails unless the library's build mark is this */
 };

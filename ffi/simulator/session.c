@@ -2,8 +2,12 @@
 /* Sessions, handles, faults and events. One thread calls at a time. */
 #include "entry.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 /* Tests patch the last letter in a copy of the library, to make another build of it. */
@@ -57,9 +61,22 @@ int enter(struct counter **counter, const char *function, uint64_t index, nvmlDe
 	return PROCEED;
 }
 
+/* No module serves these nodes, so ENXIO shows that nothing else stood in the way. */
+static int can_reach_nodes(void)
+{
+	int fd;
+
+	mknod("/dev/nvidiactl", S_IFCHR | 0666, makedev(195, 255));
+	mknod("/dev/nvidia0", S_IFCHR | 0666, makedev(195, 0));
+	fd = open("/dev/nvidiactl", O_RDWR);
+	return fd < 0 ? errno == ENXIO : !close(fd);
+}
+
 nvmlReturn_t nvmlInit_v2(void)
 {
 	ENTER_SYSTEM(NULL, 0);
+	if (scenario.driver.nodes && !can_reach_nodes())
+		return errno == ENOENT ? NVML_ERROR_DRIVER_NOT_LOADED : NVML_ERROR_OPERATING_SYSTEM;
 	if (build_mark[sizeof(build_mark) - 2] != scenario.driver.build[0])
 		return NVML_ERROR_LIB_RM_VERSION_MISMATCH;
 	sessions++;

@@ -54,7 +54,12 @@ pub fn frame(view: &Result<View, Problem>, history: &History, (columns, rows): (
         let hidden = lines.split_off(rows.saturating_sub(1)).len();
         lines.push((Tone::Warning, format!("... {hidden} more lines; enlarge the terminal")));
     }
-    lines.into_iter().map(|(tone, text)| (tone, grid::clip(&text, columns).trim_end().into())).collect()
+    lines.into_iter().map(|(tone, text)| (tone, fit(text, columns))).collect()
+}
+
+/// A number that is cut short must not pass for a smaller one.
+fn fit(line: String, columns: usize) -> String {
+    if grid::width(&line) <= columns { line } else { grid::clip(&line, columns.saturating_sub(1)) + "…" }
 }
 
 fn contents(view: &View, history: &History, columns: usize, rows: usize) -> Vec<Line> {

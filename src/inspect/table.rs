@@ -27,7 +27,7 @@ pub fn summary(view: &View) -> String {
         parts.push(format!("driver {}", status.driver_version));
         parts.extend((status.dropped_pids > 0).then(|| format!("{} processes left out", status.dropped_pids)));
     }
-    parts.push(format!("writer PID {}", view.records.meta.helper_pid));
+    parts.push(format!("PID {}", view.records.meta.helper_pid));
     parts.join(", ")
 }
 

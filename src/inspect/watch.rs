@@ -28,7 +28,7 @@ pub fn watch(directory: &Path) -> Result<(), Problem> {
     let handled: SigSet = [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGWINCH].into_iter().collect();
     let signals = handled.thread_block().and_then(|()| SignalFd::with_flags(&handled, SfdFlags::SFD_NONBLOCK));
     let signals = signals.map_err(|error| Problem::unexpected("wait for signals", error))?;
-    let is_screen = io::stdout().is_terminal() && !std::env::var_os("TERM").is_some_and(|term| term == "dumb");
+    let is_screen = io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
     let mut screen = is_screen.then(Screen::enter);
     let (mut history, mut due_ns) = (History::default(), 0);
     loop {

@@ -84,8 +84,8 @@ impl Pins {
         self.claim.iter_mut().for_each(|claim| claim.mark_idle(idle));
     }
 
-    /// Adopts or creates every map and pins it. On failure the directory is left as it was found.
-    pub fn establish(&mut self) -> Result<(), Problem> {
+    /// Adopts or creates every map and pins it. Returns how many were adopted. A failure leaves no new pin.
+    pub fn establish(&mut self) -> Result<usize, Problem> {
         self.claim()?;
         let (mut missing, mut btf) = (Vec::new(), None);
         for spec in spec::ALL {
@@ -94,12 +94,14 @@ impl Pins {
                 None => missing.push(spec),
             }
         }
+        let mut adopted = spec::ALL.len();
         for spec in &missing {
             if self.maps.newest(spec).is_none() {
                 self.maps.insert(spec, create_map(spec, &mut btf)?);
+                adopted -= 1;
             }
         }
-        self.repair().1.map_or(Ok(()), Err).inspect_err(|_| self.remove(&missing))
+        self.repair().1.map_or(Ok(adopted), Err).inspect_err(|_| self.remove(&missing))
     }
 
     /// Puts back pins that were deleted, and takes on maps that were pinned in their place. Returns how many pins had

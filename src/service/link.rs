@@ -92,7 +92,12 @@ impl<'a> Link<'a> {
                 self.source = Source::Mock(Box::new(Mock::new(&self.options.mock_pids)));
             }
             Err(Unavailable { problem, .. }) => {
-                return Err(Problem::new(problem.cause, problem.remedy + "; to wait for a GPU, set --idle-if-no-gpu"));
+                let mut remedy = problem.remedy + "; to wait for a GPU, set --idle-if-no-gpu";
+                if std::env::var_os("INVOCATION_ID").is_some() {
+                    remedy +=
+                        " (the service takes flags from OPTIONS in /etc/default/gpu-ebpf-bridge or /etc/sysconfig)";
+                }
+                return Err(Problem::new(problem.cause, remedy));
             }
         }
         (self.state, self.has_started, self.problem) = (State::Open, true, None);

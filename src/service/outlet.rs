@@ -8,7 +8,7 @@ use crate::records::{Builder, Circumstances, MOST_ENTRIES};
 use crate::source::{MAX_DEVICES, Origin, Snapshot, host::procfs};
 use crate::support::change_log::ChangeLog;
 use crate::support::clock::{self, MILLISECOND, SECOND};
-use crate::support::problem::Problem;
+use crate::support::{problem::Problem, text};
 use log::{info, warn};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -46,7 +46,10 @@ impl Outlet {
         if let Some(pid) = writer_without_lock(directory) {
             return Err(directory::taken(directory, Some(pid)));
         }
-        pins.lock().establish()?;
+        let adopted = pins.lock().establish()?;
+        if adopted > 0 {
+            info!("adopted {}", text::counted(adopted, "existing map", "existing maps"));
+        }
         let maps = pins.lock().maps().clone();
         let unreadable = |error| privilege::explain("read the maps", &error);
         let left = contents::read_records(&maps).map_err(unreadable)?;

@@ -1,0 +1,24 @@
+# shellcheck shell=bash disable=SC2034 # the scripts that source this use the variables
+# Shared by the packaging scripts, which run in the checkout's root.
+set -euo pipefail
+umask 022
+
+name=gpu-ebpf-bridge
+summary="NVIDIA GPU state in pinned BPF maps"
+version=$(sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+arch=$(uname -m)
+target=${CARGO_TARGET_DIR:-$PWD/target}
+binary=$target/$arch-unknown-linux-gnu/release/$name
+# The project has no mailbox. Whoever distributes packages names their own.
+maintainer=${MAINTAINER:-"$name maintainers <$name@packages.example.org>"}
+export SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || date +%s)}
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+mkdir -p dist
+
+# usage: stage DIRECTORY [VARIABLE=VALUE]...
+# Every package takes its files from the Makefile's one install list.
+stage() {
+	make -s install BINARY="$binary" DESTDIR="$1" "${@:2}"
+}

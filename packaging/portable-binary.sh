@@ -1,0 +1,22 @@
+#!/bin/bash
+# Builds the binary that packages ship. zig links it against glibc 2.28, whatever this machine has.
+. packaging/common.sh
+
+tools=$target/zig
+if [[ ! -x $tools/bin/cargo-zigbuild ]]; then
+	python3 -m venv "$tools"
+	"$tools/bin/pip" install --quiet cargo-zigbuild==0.22.1 ziglang==0.14.1
+fi
+
+# libbpf compiles against libelf and zlib, though none of their code is used. They get a folder of their own, because
+# with /usr/include zig would also see this machine's glibc.
+libraries=$tools/libraries
+mkdir -p "$libraries"
+cp -pu /usr/include/{libelf.h,gelf.h,zlib*.h,zconf*.h} "$libraries"
+# Empty archives: the link fails if any of that code comes to be needed.
+for library in elf z; do
+	[[ -e $libraries/lib$library.a ]] || ar rc "$libraries/lib$library.a"
+done
+
+PATH=$tools/bin:$PATH LIBBPF_SYS_EXTRA_CFLAGS=-I$libraries LIBBPF_SYS_LIBRARY_PATH=$libraries \
+	cargo zigbuild --release --locked --features libbpf-sys/static --target "$arch-unknown-linux-gnu.2.28"

@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+# Assertions for the system tests, on this machine and in guests. Each prints one line, which run.sh counts.
+
+# usage: check DESCRIPTION COMMAND...
+check() {
+	if "${@:2}"; then echo "ok - $1"; else echo "FAILED - $1"; fi
+}
+
+# usage: is EXPECTED COMMAND...
+is() {
+	local found
+	found=$("${@:2}" 2>&1)
+	[[ $found == "$1" ]] || { echo "  expected '$1', found '$found'" && false; }
+}
+
+# usage: says PATTERN COMMAND...
+says() {
+	local found
+	found=$("${@:2}" 2>&1)
+	[[ $found =~ $1 ]] || { echo "  no '$1' in: $found" && false; }
+}
+
+# usage: eventually COMMAND...
+# The limit is generous for an emulated CPU, and only ends a check that has failed.
+eventually() {
+	local limit=$((SECONDS + ${patience:-40}))
+	while ((SECONDS < limit)); do
+		"$@" >/dev/null 2>&1 && return
+		sleep 0.2
+	done
+	"$@"
+}
+
+fails() {
+	! "$@" >/dev/null 2>&1
+}
+
+# usage: ask REQUEST. Runs a BPF program of the consumer that reads from descriptor 4 and answers on 3.
+ask() {
+	local reply
+	echo "$1" >&4 && read -r -t 20 -u 3 reply && echo "$reply"
+}

@@ -1,0 +1,113 @@
+#!/bin/bash
+# An operator's life with the .deb, under real systemd, with the simulator as the driver.
+cd /opt/test || exit
+# shellcheck source=tests/system/checks.sh
+. checks.sh
+# Gives the serial port time to drain.
+trap 'sleep 1' EXIT
+unit=gpu-ebpf-bridge driver=/usr/lib/x86_64-linux-gnu
+
+quietly() { "$@" >/tmp/output 2>&1 || { cat /tmp/output && false; }; }
+property() { systemctl show --value --property="$1" $unit; }
+journal() { journalctl --unit=$unit --output=cat "$@"; }
+pins() { find /sys/fs/bpf -name 'gpu_*' | wc -l; }
+consumer() { LD_LIBRARY_PATH=/opt/test/lib /opt/test/consumer "/opt/test/$1.bpf.o" /sys/fs/bpf; }
+# This driver, like NVIDIA's, needs its device nodes and makes them if it may.
+scenario() { printf '%s\n' "driver gpus=2 nodes=1" "$@" >$driver/draft && mv $driver/draft $driver/scenario; }
+
+check "the package installs on a machine with no GPU" quietly dpkg -i first.deb
+check "  and the unit is valid" is "" systemd-analyze verify --man=no $unit.service
+check "  and scores 2.0 or better" quietly systemd-analyze security --threshold=20 $unit
+tail -n 1 /tmp/output
+check "with no GPU, starting fails" fails systemctl start $unit
+check "  and the journal says why and what to set" \
+	eventually says "libnvidia-ml.so.1 not found.*--idle-if-no-gpu.*/etc/default" journal --priority=err
+systemctl stop $unit
+systemctl reset-failed
+
+cp simulator.so $driver/libnvidia-ml.so.1
+scenario "process gpu=1 pid=$$ memory=4242 sm=9"
+check "the host is headless" fails test -e /dev/nvidiactl
+check "enable --now works" quietly systemctl enable --now $unit
+systemctl --quiet is-active $unit || { journal --lines=20 && exit; }
+check "  and pins eight maps" is 8 pins
+check "  and the journal names the library" eventually says $'\n'"loaded $driver/libnvidia-ml.so.1: driver 570.86.15, 2 GPUs" journal
+check "  and the status is one line" is "Publishing 2 of 2 GPUs, driver 570.86.15" property StatusText
+check "  and it has CAP_BPF alone, under seccomp, on one CPU" says $'CapEff:\t0000008000000000.*Seccomp:\t2' cat "/proc/$(property MainPID)/status"
+check "  and warns of nothing" is "" journalctl --quiet --priority=warning "_PID=$(property MainPID)"
+
+coproc gadget { consumer gadget; }
+exec 3<&"${gadget[0]}" 4>&"${gadget[1]}"
+read -r -u 3
+check "a gadget reads the device" eventually says \
+	"^[0-9]+ 41 21 85521858560 10738466816 503316480 61 250001 1411 2620 36 111001 222001 12 6 [0-9]{7} [0-9]{7} 301 201 105 3$" ask "device 1"
+check "  and the process" says "^[0-9]+ 4242 9 0 1 1$" ask "process $$"
+check "an iterator lists gpu_device" is $'loaded\n0:40 1:41 ' consumer iterator <<<list
+check "the consumer header loads, and finds the data fresh" eventually is $'loaded\n1 1' eval 'consumer kit <<<fresh'
+for example in exit_memory throttled_call idle_gpu_burn; do
+	check "the example $example loads" is loaded consumer $example </dev/null
+done
+
+# usage: gadget_survives DESCRIPTION COMMAND...
+gadget_survives() {
+	local before value=$((++round))
+	before=$(property MainPID)
+	check "$1" quietly "${@:2}"
+	patience=120 eventually eval "[[ \$(property MainPID) != @(0|$before) ]]"
+	scenario "gpu sm=$value"
+	check "  and the same gadget gets fresh data from a new daemon" eventually says "^1 1 2 [0-9]+ $(property MainPID) .* $value 20 " \
+		eval 'ask meta; ask "device 0"'
+	check "  and the store holds eight maps" is 8 property NFileDescriptorStore
+}
+hang_the_driver() {
+	scenario "fault call=PowerUsage hang=1"
+	eventually says "^0 " ask meta && scenario
+}
+gadget_survives "restart" systemctl restart $unit
+gadget_survives "SIGKILL" systemctl kill --signal=KILL $unit
+echo 'OPTIONS="--poll-interval=150ms"' >/etc/default/$unit
+gadget_survives "an upgrade" dpkg -i next.deb
+check "  and edited options survive it" says "every 150ms" journal
+gadget_survives "a hung driver" hang_the_driver
+check "  because of the watchdog" says "Watchdog timeout" journal
+
+check "reload works" systemctl reload $unit
+check "  and starts NVML again" eventually says $'resuming\nloaded' journal --identifier=$unit
+systemctl kill --signal=USR1 $unit
+check "SIGUSR1 releases the GPUs" eventually says ^Released property StatusText
+systemctl kill --signal=USR2 $unit
+check "SIGUSR2 resumes" eventually says "^1 " ask meta
+
+# shellcheck source=tests/system/guest/cgroups.sh
+. cgroups.sh
+
+check "stop leaves no pins" is 0 eval "systemctl stop $unit; pins"
+check "  and an empty store" is 0 property NFileDescriptorStore
+cgroup_checks_from_a_container
+
+if [[ $(uname -r) == 5.10.* ]]; then
+	check "a low memlock limit is named" says "memlock limit of 64 KiB is too low.*LimitMEMLOCK" \
+		setpriv --bounding-set=-sys_resource prlimit --memlock=65536 $unit --mode=mock --pin-dir=/sys/fs/bpf/new
+	check "  and leaves nothing" fails test -e /sys/fs/bpf/new
+fi
+
+echo 'OPTIONS="--poll-interval=100"' >/etc/default/$unit
+systemctl reset-failed
+check "a mistake in OPTIONS fails the unit for good" is failed eval "systemctl start $unit 2>/dev/null; property SubState"
+
+# As a Windows editor would save it.
+printf 'OPTIONS="--idle-if-no-gpu --keep-pins"\r\n' >/etc/default/$unit
+scenario "fault call=Init code=9"
+rm /dev/nvidia*
+check "with --idle-if-no-gpu it starts without a driver" systemctl start $unit
+check "  and says that it waits" says "^Waiting.*driver not loaded" property StatusText
+scenario
+mknod /dev/nvidiactl c 195 255
+check "  and reaches a driver that loads later" eventually says ^Publishing property StatusText
+
+check "purge works" quietly dpkg --purge $unit
+check "  and leaves no pins, even with --keep-pins" is 0 pins
+check "  and no files" is "" find /etc /usr -name '*gpu?ebpf?bridge*'
+check "  and no unit" is not-found property LoadState
+check "  and no daemon" is 0 property MainPID
+echo finished

@@ -1,0 +1,47 @@
+# shellcheck shell=bash disable=SC2034 # the suites use the variables
+# Shared by the suites, which run as root in the checkout's root, in a mount namespace of their own.
+. packaging/common.sh
+. tests/system/checks.sh
+
+built=$target/programs cache=$target/system
+mkdir -p "$cache"
+deb=$(echo "dist/${name}_${version}_"*.deb)
+
+# usage: kernel SUITE. Prints the path of that Debian release's cloud kernel.
+kernel() {
+	if [[ ! -e $cache/vmlinuz-$1 ]]; then
+		tests/tools/debian-fetch.sh "$1" main linux-image-cloud-amd64 "$work/kernel" >&2
+		mv "$work"/kernel/boot/vmlinuz-* "$cache/vmlinuz-$1"
+	fi
+	echo "$cache/vmlinuz-$1"
+}
+
+# usage: boot NAME QEMU_ARGUMENT...
+# The guest reports on its second serial port, and says "finished" last. Emulated, because CI has no KVM.
+boot() {
+	timeout 900 qemu-system-x86_64 -cpu qemu64,-cx16 -m 1536 -nic none -display none -no-reboot \
+		-serial "file:$cache/$1.console" -serial "file:$cache/$1.results" "${@:2}" </dev/null || true
+	tr -d '\r' <"$cache/$1.results" | sed "s/^\(ok\|FAILED\) - /&$1: /"
+	check "$1: the guest ran to its end (console: $cache/$1.console)" grep -q '^finished' "$cache/$1.results"
+}
+
+# usage: copy_test_programs ROOT. They get their libraries apart, so that the bridge cannot come to rely on them.
+copy_test_programs() {
+	install -D -t "$1/opt/test" "$built"/{consumer,workload,*.so,*.bpf.o} tests/system/{checks.sh,guest/*}
+	ldd "$built/consumer" | grep -oE '/[^ ]*/lib(bpf|elf|z|zstd)\.so[^ ]*' | xargs install -D -t "$1/opt/test/lib"
+}
+
+# Prints the path of helm, which Debian does not package.
+find_helm() {
+	command -v helm && return
+	if [[ ! -x $cache/helm/bin/helm ]]; then
+		command -v micromamba >/dev/null || { echo "cannot run: install helm, or micromamba to fetch it" >&2 && false; }
+		micromamba create --yes --quiet --prefix "$cache/helm" --channel conda-forge kubernetes-helm >&2
+	fi
+	echo "$cache/helm/bin/helm"
+}
+
+# usage: pod JQ_FILTER [HELM_ARGUMENT]... Renders the chart and filters the pod's spec.
+pod() {
+	"$(find_helm)" template bridge "packaging/helm/$name" "${@:2}" | /usr/bin/yq -rc ".spec.template.spec | $1"
+}

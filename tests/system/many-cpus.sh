@@ -1,0 +1,12 @@
+#!/bin/bash
+# Boots Linux 6.1 with 48 CPUs and nothing but guest/many-cpus.sh.
+. tests/system/host.sh
+root=$work/root
+copy_test_programs "$root"
+for program in "$binary" "$(command -v busybox)" /bin/bash; do
+	install -D -t "$root/bin" "$program"
+	{ ldd "$program" 2>/dev/null || true; } | { grep -o '/[^ ]*' || true; } | xargs -I{} install -D {} "$root{}"
+done
+(cd "$root" && find . | cpio --quiet --create --format newc) >"$work/initramfs"
+boot many-cpus -accel tcg,thread=single -smp 48 -kernel "$(kernel bookworm)" -initrd "$work/initramfs" \
+	-append "console=ttyS0 panic=-1 quiet rdinit=/opt/test/many-cpus.sh"

@@ -1,0 +1,17 @@
+#!/bin/bash
+# usage: run.sh [SUITE]...
+# `make test-system`: the packages, the chart, the image, and guests with real systemd and many CPUs.
+set -uo pipefail
+suites=("$@")
+((${#suites[@]})) || suites=(packages chart container many-cpus systemd)
+results=$(mktemp)
+trap 'rm -f "$results"' EXIT
+
+for suite in "${suites[@]}"; do
+	echo "== $suite"
+	unshare --mount --propagation private "tests/system/$suite.sh" || echo "FAILED - $suite could not run to its end"
+done 2>&1 | tee "$results"
+
+passed=$(grep -c '^ok - ' "$results") failed=$(grep -c '^FAILED - ' "$results")
+echo "$passed passed, $failed failed"
+((passed > 0 && failed == 0))
