@@ -130,7 +130,7 @@ struct gpu_status {
 #define GPU_HEALTH_FAULTED 2 /* answers, but raised an Xid that is no application's fault */
 #define GPU_HEALTH_LOST 3
 #define GPU_HEALTH_RESET_REQUIRED 4
-#define GPU_HEALTH_UNKNOWN 5 /* NVML is released or gone */
+#define GPU_HEALTH_UNKNOWN 5 /* NVML is released or gone, or may not open this GPU */
 
 /* gpu_device_info.valid_fields: first the fields of gpu_device_metrics, then its own. */
 #define GPU_VALID_TIMESTAMP_NS (1ULL << 0)

@@ -16,6 +16,7 @@ examples  unshare                      util-linux             util-linux
 test      python:pip                   python3-pip            python3-pip
 test      bpftool                      bpftool                bpftool
 test      strace                       strace                 strace
+test      pkill                        procps                 procps-ng
 test      tmux                         tmux                   tmux
 test      zsh                          zsh                    zsh
 test      nm                           binutils               binutils

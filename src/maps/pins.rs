@@ -51,6 +51,8 @@ pub struct Pins {
     claim: Option<Claim>,
     maps: MapSet,
     pins: [Pin; spec::ALL.len()],
+    /// The names that `establish` found unpinned.
+    newly_pinned: Vec<&'static Spec>,
     /// Once set, nothing is pinned again, even by a poll thread that comes back from the driver.
     closed: bool,
 }
@@ -66,7 +68,14 @@ impl Pins {
     /// Touches nothing yet. `inherited` maps are pinned in preference to new ones.
     pub fn new(directory: &Path, inherited: MapSet) -> Self {
         let pins = spec::ALL.map(|spec| Pin { spec, path: directory.join(spec.name), inode: None });
-        Self { directory: directory.to_owned(), claim: None, maps: inherited, pins, closed: false }
+        Self {
+            directory: directory.to_owned(),
+            claim: None,
+            maps: inherited,
+            pins,
+            newly_pinned: Vec::new(),
+            closed: false,
+        }
     }
 
     pub fn maps(&self) -> &MapSet {
@@ -84,7 +93,7 @@ impl Pins {
         self.claim.iter_mut().for_each(|claim| claim.mark_idle(idle));
     }
 
-    /// Adopts or creates every map and pins it. Returns how many were adopted. A failure leaves no new pin.
+    /// Adopts or creates every map and pins it. Returns how many were adopted.
     pub fn establish(&mut self) -> Result<usize, Problem> {
         self.claim()?;
         let (mut missing, mut btf) = (Vec::new(), None);
@@ -101,7 +110,8 @@ impl Pins {
                 adopted -= 1;
             }
         }
-        self.repair().1.map_or(Ok(adopted), Err).inspect_err(|_| self.remove(&missing))
+        self.newly_pinned = missing;
+        self.repair().1.map_or(Ok(adopted), Err)
     }
 
     /// Puts back pins that were deleted, and takes on maps that were pinned in their place. Returns how many pins had
@@ -112,7 +122,7 @@ impl Pins {
         }
         let (mut mended, mut problem) = (0, None);
         for pin in self.pins.iter_mut().filter(|_| !self.closed) {
-            if pin.inode.is_none() || pin.inode != directory::inode(&pin.path) {
+            if !pin.is_untouched() {
                 match pin.mend(&self.directory, &mut self.maps) {
                     Ok(()) => mended += 1,
                     Err(found) => problem = Some(found),
@@ -131,38 +141,50 @@ impl Pins {
         (self.claim, self.closed) = (None, true);
     }
 
-    /// For a start that failed.
+    /// For a start that failed: leaves the directory as it was found.
     pub fn abandon(&mut self) {
+        self.remove(&self.newly_pinned);
         self.claim.iter().for_each(Claim::undo_creation);
         self.close(true);
     }
 
+    /// Removes those of these pins that refer to our maps.
     fn remove(&self, specs: &[&Spec]) {
-        for spec in specs {
-            let pinned = open_pin(&self.directory, spec, Access::ReadOnly).ok().flatten();
-            if pinned.is_some_and(|pinned| self.maps.named(spec).any(|ours| ours.id() == pinned.id())) {
-                let pin = self.directory.join(spec.name);
-                if let Err(error) = fs::remove_file(&pin) {
-                    log::warn!("cannot remove {}: {error}; remove it by hand", pin.display());
-                }
+        for pin in self.pins.iter().filter(|pin| specs.iter().any(|spec| spec.name == pin.spec.name)) {
+            let has_our_map = || {
+                let pinned = open_pin(&self.directory, pin.spec, Access::ReadOnly).ok().flatten();
+                pinned.is_some_and(|pinned| self.maps.named(pin.spec).any(|ours| ours.id() == pinned.id()))
+            };
+            if (pin.is_untouched() || has_our_map())
+                && let Err(error) = fs::remove_file(&pin.path)
+            {
+                log::warn!("cannot remove {}: {error}; remove it by hand", pin.path.display());
             }
         }
     }
 }
 
 impl Pin {
+    fn is_untouched(&self) -> bool {
+        self.inode.is_some() && self.inode == directory::inode(&self.path)
+    }
+
+    /// Pins our newest map. If something is pinned there already, that is taken on instead.
     fn mend(&mut self, directory: &Path, maps: &mut MapSet) -> Result<(), Problem> {
-        // A consumer can win the race to pin, so whatever is there afterwards counts.
-        if let Some(Err(error)) = maps.newest(self.spec).map(|map| map.pin(&self.path))
-            && error.kind() != io::ErrorKind::AlreadyExists
-        {
-            return Err(privilege::explain(&format!("pin {}", self.path.display()), &error));
-        }
+        let pinned = maps.newest(self.spec).map(|map| map.pin(&self.path));
         let inode = directory::inode(&self.path);
-        if let Some(map) = open_pin(directory, self.spec, Access::ReadWrite)? {
-            maps.insert(self.spec, map);
-            self.inode = inode;
+        match pinned {
+            Some(Ok(())) => {}
+            Some(Err(error)) if error.kind() != io::ErrorKind::AlreadyExists => {
+                return Err(privilege::explain(&format!("pin {}", self.path.display()), &error));
+            }
+            _ => match open_pin(directory, self.spec, Access::ReadWrite)? {
+                Some(map) => maps.insert(self.spec, map),
+                // Gone again; the next repair will see.
+                None => return Ok(()),
+            },
         }
+        self.inode = inode;
         Ok(())
     }
 }

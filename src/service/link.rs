@@ -28,8 +28,8 @@ pub struct Link<'a> {
     source: Source,
     state: State,
     retry: Backoff,
-    /// Until then, a failure to open ends the daemon.
-    has_started: bool,
+    /// Set by --idle-if-no-gpu or by a first success. Otherwise a failure to open ends the daemon.
+    may_wait: bool,
     /// Why the source is closed.
     pub problem: Option<Problem>,
     /// What to log once the session has shown that it works.
@@ -44,8 +44,8 @@ impl<'a> Link<'a> {
             Mode::Mock => Source::Mock(Box::new(Mock::new(&options.mock_pids))),
             Mode::Real | Mode::Auto => Source::Nvml(Box::new(Nvml::new(options.library.clone()))),
         };
-        let (state, retry, has_started) = (State::Closed, Backoff::default(), options.idle_if_no_gpu);
-        Self { options, source, state, retry, has_started, problem: None, greeting: None, log: ChangeLog::default() }
+        let (state, retry, may_wait) = (State::Closed, Backoff::default(), options.idle_if_no_gpu);
+        Self { options, source, state, retry, may_wait, problem: None, greeting: None, log: ChangeLog::default() }
     }
 
     pub fn state(&self) -> State {
@@ -83,7 +83,7 @@ impl<'a> Link<'a> {
         }
         match self.open(snapshot) {
             Ok(greeting) => self.greeting = Some(greeting),
-            Err(Unavailable { problem, .. }) if self.has_started => {
+            Err(Unavailable { problem, .. }) if self.may_wait => {
                 self.lose(problem, snapshot);
                 return Ok(false);
             }
@@ -100,7 +100,7 @@ impl<'a> Link<'a> {
                 return Err(Problem::new(problem.cause, remedy));
             }
         }
-        (self.state, self.has_started, self.problem) = (State::Open, true, None);
+        (self.state, self.may_wait, self.problem) = (State::Open, true, None);
         Ok(true)
     }
 

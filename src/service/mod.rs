@@ -111,7 +111,11 @@ impl<'a> Service<'a> {
         let upkeep_is_due = self.upkeep_due_ns <= if tick_is_due { self.schedule.due_ns() } else { now_ns };
         if upkeep_is_due {
             self.upkeep_due_ns = now_ns + UPKEEP_NS;
-            self.outlet.iter_mut().for_each(|outlet| outlet.upkeep(&self.pins, &mut self.systemd));
+            match &mut self.outlet {
+                Some(outlet) => outlet.upkeep(&self.pins, &mut self.systemd),
+                // The directory may have been replaced. A refusal is reported once there is something to publish.
+                None => drop(self.pins.lock().claim()),
+            }
         }
         if tick_is_due || self.outlet.as_ref().is_some_and(|outlet| outlet.state() != self.state_number()) {
             self.publish_snapshot();

@@ -15,7 +15,7 @@ pub enum Origin {
 
 #[derive(Default)]
 pub struct Snapshot {
-    /// When a device last answered during this tick.
+    /// The newest `read_at_ns` of the devices that answered during this tick.
     pub read_at_ns: Option<u64>,
     /// As the driver counts them, so possibly more than `devices` holds.
     pub device_count: u32,

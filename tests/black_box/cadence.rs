@@ -91,3 +91,17 @@ fn missed_ticks_are_skipped_and_counted() {
     rig.each_write(1000, || rig.set("driver pcie_ms=0"));
     assert_eq!((rig.driver.calls("UtilizationRates"), rig.maps.status()["overruns"]), (11 - 3, 3));
 }
+
+#[test]
+fn a_slow_call_does_not_make_old_readings_look_fresh() {
+    let rig = Rig::start("");
+    rig.set("fault call=PowerUsage delay_ms=45000");
+    let mut youngest = u64::MAX;
+    rig.each_write(100, || {
+        if rig.driver.calls("PowerUsage") == 2 {
+            youngest = youngest.min(rig.now() - rig.maps.stamp());
+        }
+        rig.set("");
+    });
+    assert_eq!(youngest, 45 * SECOND);
+}

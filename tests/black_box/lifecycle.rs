@@ -205,6 +205,8 @@ fn a_driver_that_goes_away_and_comes_back_upgraded_is_ridden_out() {
     assert_eq!((rig.maps.stamp(), rig.maps.occupied_slots(), rig.maps.pids()), (stamp, vec![], vec![]));
     assert_eq!((rig.maps.status().pick("source state"), rig.driver.open_sessions()), (vec![1, 4], 0));
 
+    assert_eq!(rig.maps.info(0)["health"], 5, "unknown: the GPU itself may be fine");
+
     rig.set("driver build=B version=580.1\nprocess pid=100");
     rig.driver.replace_library("simulator.so", &[("SIMULATOR_BUILD=A".into(), "SIMULATOR_BUILD=B".into())]);
     rig.run(10_000);

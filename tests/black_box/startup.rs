@@ -144,3 +144,23 @@ fn an_incompatible_pin_is_described_and_left_alone() {
     std::fs::create_dir(&pin).unwrap();
     assert_fails(&mut sandbox.bridge("--mode=mock"), &["incompatible", "no map"]);
 }
+
+#[test]
+fn a_failure_at_any_bpf_call_of_the_start_leaves_nothing() {
+    let sandbox = Sandbox::new();
+    let mut failures = 0;
+    for nth in (1..70).step_by(3) {
+        let mut strace = Command::new("strace");
+        strace.args(["-o/dev/null", "-ebpf", &format!("-einject=bpf:error=ENOMEM:when={nth}+"), BRIDGE, "--mode=mock"]);
+        let mut daemon = Daemon::spawn(strace.arg("--pin-dir").arg(sandbox.pins.join("new")));
+        eventually("a verdict", || !daemon.is_running() || daemon.log().contains("publishing to"));
+        if daemon.is_running() {
+            run(Command::new("pkill").args(["-P", &daemon.pid().to_string()]));
+            daemon.exit_code();
+            break;
+        }
+        assert_eq!((daemon.exit_code(), sandbox.pinned()), (Some(1), vec![]), "call {nth}");
+        failures += 1;
+    }
+    assert!(failures > 10);
+}

@@ -1,6 +1,7 @@
 //! NVML's failures, sorted by what the caller does next.
 
 use crate::ffi;
+use crate::source::Condition;
 use crate::support::problem::Problem;
 use std::fmt;
 
@@ -40,6 +41,17 @@ impl Error {
 
     pub fn is_absent(self) -> bool {
         self.next() == Next::Absent
+    }
+
+    /// What it says about a GPU that cannot be read. Trouble with the driver or with access is no verdict on the GPU.
+    pub fn condition(self) -> Condition {
+        match self.code {
+            ffi::RESET_REQUIRED => Condition::ResetRequired,
+            ffi::GPU_NOT_FOUND => Condition::Lost,
+            ffi::NO_PERMISSION | ffi::OPERATING_SYSTEM => Condition::Unknown,
+            _ if self.next() == Next::NewSession => Condition::Unknown,
+            _ => Condition::Lost,
+        }
     }
 
     /// `subject` says what could not be done.

@@ -83,7 +83,7 @@ impl Nvml {
         snapshot.processes.clear();
         for (slot, device) in slots.iter_mut().zip(&mut snapshot.devices) {
             if slot.poll(session, &mut context, device) {
-                snapshot.read_at_ns = Some(clock::boot_ns());
+                snapshot.read_at_ns = Some(device.read_at_ns);
             }
             snapshot.processes.extend(slot.gpu.iter().flat_map(|gpu| gpu.reader.tenants.processes()));
         }

@@ -3,7 +3,6 @@
 use super::driver::{self, Session};
 use super::error::{Error, Next};
 use super::gpu::{Context, Gpu};
-use crate::ffi;
 use crate::source::{Condition, Device};
 use crate::support::{backoff::Backoff, clock};
 use std::rc::Rc;
@@ -42,8 +41,7 @@ impl Slot {
             Some(Err(error)) => self.fail(error),
             None => {}
         }
-        let needs_reset = self.error.is_some_and(|error| error.code == ffi::RESET_REQUIRED);
-        device.go_dark(if needs_reset { Condition::ResetRequired } else { Condition::Lost });
+        device.go_dark(self.error.map_or(Condition::Unknown, Error::condition));
         false
     }
 
