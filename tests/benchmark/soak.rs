@@ -7,12 +7,12 @@ use nix::sys::signal::Signal;
 use std::collections::VecDeque;
 use support::*;
 
-const TICKS: u64 = 100_000;
 const GPUS: u64 = 8;
 /// For the allocator's fragmentation. A leak of two bytes a tick would exceed it.
 const TOLERANCE_KIB: u64 = 128;
 
 fn main() {
+    let total: u64 = std::env::var("TICKS").map_or(100_000, |ticks| ticks.parse().unwrap());
     let mut random = fastrand::Rng::with_seed(1);
     let mut processes: VecDeque<Program> = (0..64).map(|_| Program::workload("idle")).collect();
     let machine = |processes: &VecDeque<Program>| {
@@ -25,7 +25,7 @@ fn main() {
         "|   Ticks | Resident KiB | Descriptors | NVML errors |\n|--------:|-------------:|------------:|------------:|"
     );
     for checkpoint in 1..=10 {
-        while ticks() < checkpoint * TICKS / 10 {
+        while ticks() < checkpoint * total / 10 {
             processes.pop_front();
             processes.push_back(Program::workload("idle"));
             rig.set(&(machine(&processes) + &random_faults(&mut random, GPUS)));

@@ -7,6 +7,7 @@ mod cadence;
 mod consumers;
 mod fault_injection;
 mod field_cases;
+mod hardware;
 mod kit;
 mod library_search;
 mod lifecycle;
