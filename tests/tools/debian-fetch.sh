@@ -4,10 +4,14 @@
 # first dependency. The mirror is the system's own, or DEBIAN_MIRROR. With one argument, --mirror, it prints that.
 set -euo pipefail
 
-# shellcheck disable=SC2016 # apt expands it
-mirror=${DEBIAN_MIRROR:-$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' 2>/dev/null | sed -n 1p)} || true
+system_mirror() {
+	# shellcheck disable=SC2016 # apt expands it
+	apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Component: main' \
+		"Release: $(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)" | grep '/debian/$' | sed -n 1p
+}
+mirror=${DEBIAN_MIRROR:-$(system_mirror 2>/dev/null || true)}
 if [[ -z $mirror ]]; then
-	echo "$0: no Debian mirror is known; run apt-get update on Debian, or set DEBIAN_MIRROR" >&2
+	echo "$0: this system's apt sources name no Debian mirror; set DEBIAN_MIRROR" >&2
 	exit 3
 fi
 if [[ $1 == --mirror ]]; then
