@@ -16,12 +16,15 @@ kernel() {
 	echo "$cache/vmlinuz-$1"
 }
 
-# usage: boot NAME QEMU_ARGUMENT...
+# usage: boot NAME KERNEL_ARGUMENTS QEMU_ARGUMENT...
 # The guest reports on its second serial port, and says "finished" last. Emulated, because CI has no KVM.
 boot() {
+	# Without no_timer_check, the kernel panics if a busy host delivers its first timer interrupts late.
 	timeout 900 qemu-system-x86_64 -cpu qemu64,-cx16 -m 1536 -nic none -display none -no-reboot \
-		-serial "file:$cache/$1.console" -serial "file:$cache/$1.results" "${@:2}" </dev/null || true
+		-serial "file:$cache/$1.console" -serial "file:$cache/$1.results" \
+		-append "console=ttyS0 panic=-1 quiet no_timer_check $2" "${@:3}" </dev/null || true
 	tr -d '\r' <"$cache/$1.results" | sed "s/^\(ok\|FAILED\) - /&$1: /"
+	grep -q '^finished' "$cache/$1.results" || tail -n 30 "$cache/$1.console"
 	check "$1: the guest ran to its end (console: $cache/$1.console)" grep -q '^finished' "$cache/$1.results"
 }
 

@@ -8,5 +8,5 @@ for program in "$binary" "$(command -v busybox)" /bin/bash; do
 	{ ldd "$program" 2>/dev/null || true; } | { grep -o '/[^ ]*' || true; } | xargs -I{} install -D {} "$root{}"
 done
 (cd "$root" && find . | cpio --quiet --create --format newc) >"$work/initramfs"
-boot many-cpus -accel tcg,thread=single -smp 48 -kernel "$(kernel bookworm)" -initrd "$work/initramfs" \
-	-append "console=ttyS0 panic=-1 quiet rdinit=/opt/test/many-cpus.sh"
+boot many-cpus rdinit=/opt/test/many-cpus.sh \
+	-accel tcg,thread=single -smp 48 -kernel "$(kernel bookworm)" -initrd "$work/initramfs"

@@ -4,8 +4,9 @@
 set -uo pipefail
 suites=("$@")
 ((${#suites[@]})) || suites=(packages chart container many-cpus systemd)
-results=$(mktemp)
-trap 'rm -f "$results"' EXIT
+results=$(mktemp) target=${CARGO_TARGET_DIR:-target}
+# This runs under sudo, and `make clean` does not.
+trap 'rm -f "$results"; chown -R --reference="$target" "$target/system"' EXIT
 
 for suite in "${suites[@]}"; do
 	echo "== $suite"

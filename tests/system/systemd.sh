@@ -32,8 +32,8 @@ mke2fs -q -t ext4 -d "$root" "$work/disk" 1G >/dev/null
 
 # usage: guest NAME KERNEL KERNEL_ARGUMENTS
 guest() {
-	boot "$1" -accel tcg -kernel "$2" -drive "file=$work/disk,format=raw,if=none,id=disk,snapshot=on" -device nvme,drive=disk,serial=1 \
-		-append "console=ttyS0 panic=-1 quiet root=/dev/nvme0n1 rootwait rw systemd.unit=test.service $3" >"$work/$1.out"
+	boot "$1" "root=/dev/nvme0n1 rootwait rw systemd.unit=test.service $3" -accel tcg -kernel "$2" \
+		-drive "file=$work/disk,format=raw,if=none,id=disk,snapshot=on" -device nvme,drive=disk,serial=1 >"$work/$1.out"
 }
 old=$(kernel bullseye) new=$(kernel bookworm)
 guest linux-5.10-hybrid "$old" systemd.unified_cgroup_hierarchy=0 &
