@@ -4,7 +4,9 @@
 . tests/system/checks.sh
 
 built=$target/programs cache=$target/system
-mkdir -p "$cache"
+# Under sudo, tools would leave root's files in the user's home.
+export HOME=$work/home
+mkdir -p "$cache" "$HOME"
 deb=$(echo "dist/${name}_${version}_"*.deb)
 
 # usage: kernel SUITE. Prints the path of that Debian release's cloud kernel.
