@@ -51,8 +51,6 @@ pub struct Pins {
     claim: Option<Claim>,
     maps: MapSet,
     pins: [Pin; spec::ALL.len()],
-    /// The names that `establish` found unpinned.
-    newly_pinned: Vec<&'static Spec>,
     /// Once set, nothing is pinned again, even by a poll thread that comes back from the driver.
     closed: bool,
 }
@@ -62,20 +60,15 @@ struct Pin {
     path: PathBuf,
     /// While the path has this inode, it is known to be ours.
     inode: Option<Inode>,
+    /// `establish` found nothing pinned here.
+    was_missing: bool,
 }
 
 impl Pins {
     /// Touches nothing yet. `inherited` maps are pinned in preference to new ones.
     pub fn new(directory: &Path, inherited: MapSet) -> Self {
-        let pins = spec::ALL.map(|spec| Pin { spec, path: directory.join(spec.name), inode: None });
-        Self {
-            directory: directory.to_owned(),
-            claim: None,
-            maps: inherited,
-            pins,
-            newly_pinned: Vec::new(),
-            closed: false,
-        }
+        let pins = spec::ALL.map(|spec| Pin { spec, path: directory.join(spec.name), inode: None, was_missing: false });
+        Self { directory: directory.to_owned(), claim: None, maps: inherited, pins, closed: false }
     }
 
     pub fn maps(&self) -> &MapSet {
@@ -96,21 +89,19 @@ impl Pins {
     /// Adopts or creates every map and pins it. Returns how many were adopted.
     pub fn establish(&mut self) -> Result<usize, Problem> {
         self.claim()?;
-        let (mut missing, mut btf) = (Vec::new(), None);
+        for pin in &mut self.pins {
+            match open_pin(&self.directory, pin.spec, Access::ReadWrite)? {
+                Some(map) => self.maps.insert(pin.spec, map),
+                None => pin.was_missing = true,
+            }
+        }
+        let (mut adopted, mut btf) = (0, None);
         for spec in spec::ALL {
-            match open_pin(&self.directory, spec, Access::ReadWrite)? {
-                Some(map) => self.maps.insert(spec, map),
-                None => missing.push(spec),
+            match self.maps.newest(spec) {
+                Some(_) => adopted += 1,
+                None => self.maps.insert(spec, create_map(spec, &mut btf)?),
             }
         }
-        let mut adopted = spec::ALL.len();
-        for spec in &missing {
-            if self.maps.newest(spec).is_none() {
-                self.maps.insert(spec, create_map(spec, &mut btf)?);
-                adopted -= 1;
-            }
-        }
-        self.newly_pinned = missing;
         self.repair().1.map_or(Ok(adopted), Err)
     }
 
@@ -136,37 +127,34 @@ impl Pins {
     pub fn close(&mut self, keep_pins: bool) {
         let is_ours = self.claim.as_ref().is_some_and(|claim| claim.still_holds(&self.directory));
         if is_ours && !keep_pins {
-            self.remove(&spec::ALL);
+            self.pins.iter().for_each(|pin| pin.remove_if_ours(&self.directory, &self.maps));
         }
         (self.claim, self.closed) = (None, true);
     }
 
     /// For a start that failed: leaves the directory as it was found.
     pub fn abandon(&mut self) {
-        self.remove(&self.newly_pinned);
+        self.pins.iter().filter(|pin| pin.was_missing).for_each(|pin| pin.remove_if_ours(&self.directory, &self.maps));
         self.claim.iter().for_each(Claim::undo_creation);
         self.close(true);
-    }
-
-    /// Removes those of these pins that refer to our maps.
-    fn remove(&self, specs: &[&Spec]) {
-        for pin in self.pins.iter().filter(|pin| specs.iter().any(|spec| spec.name == pin.spec.name)) {
-            let has_our_map = || {
-                let pinned = open_pin(&self.directory, pin.spec, Access::ReadOnly).ok().flatten();
-                pinned.is_some_and(|pinned| self.maps.named(pin.spec).any(|ours| ours.id() == pinned.id()))
-            };
-            if (pin.is_untouched() || has_our_map())
-                && let Err(error) = fs::remove_file(&pin.path)
-            {
-                log::warn!("cannot remove {}: {error}; remove it by hand", pin.path.display());
-            }
-        }
     }
 }
 
 impl Pin {
     fn is_untouched(&self) -> bool {
         self.inode.is_some() && self.inode == directory::inode(&self.path)
+    }
+
+    fn remove_if_ours(&self, directory: &Path, maps: &MapSet) {
+        let has_our_map = || {
+            let pinned = open_pin(directory, self.spec, Access::ReadOnly).ok().flatten();
+            pinned.is_some_and(|pinned| maps.named(self.spec).any(|ours| ours.id() == pinned.id()))
+        };
+        if (self.is_untouched() || has_our_map())
+            && let Err(error) = fs::remove_file(&self.path)
+        {
+            log::warn!("cannot remove {}: {error}; remove it by hand", self.path.display());
+        }
     }
 
     /// Pins our newest map. If something is pinned there already, that is taken on instead.
