@@ -2,7 +2,6 @@
 # What the Helm chart renders, and what it refuses to.
 . tests/system/host.sh
 helm=$(find_helm)
-render() { "$helm" template bridge "packaging/helm/$name" "$@"; }
 mode=--set=bridges.gpu.accessMode
 common="--mode=real --pin-dir=/sys/fs/bpf --poll-interval=100ms --log-level=info --keep-pins=true --idle-if-no-gpu"
 summary='[.containers[0] | (.args | join(" ")), .env, .resources, [.volumeMounts[] | [.mountPath, .readOnly]]]'

@@ -35,7 +35,20 @@ fails() {
 	! "$@" >/dev/null 2>&1
 }
 
-# usage: ask REQUEST. Runs a BPF program of the consumer that reads from descriptor 4 and answers on 3.
+# usage: pins [ROOT]. Counts the bridge's pins.
+pins() {
+	find "${1-}/sys/fs/bpf" -name 'gpu_*' | wc -l
+}
+
+# usage: start_gadget COMMAND...
+# Waits until that consumer has loaded. It reads from descriptor 4 and answers on 3.
+start_gadget() {
+	coproc gadget { "$@"; }
+	exec 3<&"${gadget[0]}" 4>&"${gadget[1]}"
+	read -r -u 3
+}
+
+# usage: ask REQUEST. Runs one of the gadget's BPF programs.
 ask() {
 	local reply
 	echo "$1" >&4 && read -r -t 20 -u 3 reply && echo "$reply"

@@ -29,14 +29,13 @@ run=("${podman[@]}" run --pull never --cgroups disabled --network none --privile
 start() { "${run[@]}" --detach --replace --name bridge "$image" "${arguments[@]}" >/dev/null; }
 stop() { "${podman[@]}" kill --signal TERM bridge >/dev/null && "${podman[@]}" wait bridge; }
 health() { "${run[@]}" --rm --entrypoint "${probe[0]}" "$image" "${probe[@]:1}"; }
-pins() { find "$host/sys/fs/bpf" -name 'gpu_*' | wc -l; }
 
 check "with no arguments it runs --mode=real" says "libnvidia-ml.so.1 not found.*--idle-if-no-gpu" "${run[@]}" --rm "$image"
 check "the command is on its PATH, as kubectl debug needs" is "$name $version" "${run[@]}" --rm --entrypoint $name "$image" --version
 start
 check "with no driver it waits" eventually says "waiting for a GPU" "${podman[@]}" logs bridge
 check "  and its probe passes" says "^healthy: waiting" health
-check "  and it pins nothing" is 0 pins
+check "  and it pins nothing" is 0 pins "$host"
 check "  and it exits 0 on SIGTERM" is 0 stop
 
 cp "$built"/nvidia-535/usr/lib/*/nvidia/current/libnvidia-ml.so.1 "$host/usr/lib64"
@@ -52,13 +51,11 @@ check "  and links the device nodes" is /host/dev/nvidiactl readlink "/proc/$pid
 check "  and its probe passes" eventually says "^healthy: fresh" health
 check "  and a second container is turned away" says "another $name .PID 1" "${run[@]}" --rm "$image" "${arguments[@]}"
 
-coproc gadget { exec "$built/consumer" "$built/gadget.bpf.o" "$host/sys/fs/bpf"; }
-exec 3<&"${gadget[0]}" 4>&"${gadget[1]}"
-read -r -u 3
+start_gadget exec "$built/consumer" "$built/gadget.bpf.o" "$host/sys/fs/bpf"
 check "a gadget on the host reads the device" says "^[0-9]+ 73 20 " ask "device 0"
 check "  and the process" says "^0 4242 " ask "process $$"
 check "SIGTERM exits 0" is 0 stop
-check "  and keeps the pins" is 8 pins
+check "  and keeps the pins" is 8 pins "$host"
 echo "gpu sm=74" >"$host/usr/lib64/scenario"
 start 3<&- 4>&-
 check "the gadget survives a rollout" eventually says "^[0-9]+ 74 20 " ask "device 0"

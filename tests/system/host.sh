@@ -30,6 +30,14 @@ boot() {
 	check "$1: the guest ran to its end (console: $cache/$1.console)" grep -q '^finished' "$cache/$1.results"
 }
 
+# usage: copy_libraries ROOT PROGRAM...
+copy_libraries() {
+	local library
+	for library in $(ldd "${@:2}" 2>/dev/null | grep -oP '\s\K/\S*' | sort -u); do
+		install -D "$library" "$1$library"
+	done
+}
+
 # usage: copy_test_programs ROOT. They get their libraries apart, so that the bridge cannot come to rely on them.
 copy_test_programs() {
 	install -D -t "$1/opt/test" "$built"/{consumer,workload,*.so,*.bpf.o} tests/system/{checks.sh,guest/*}
@@ -46,7 +54,12 @@ find_helm() {
 	echo "$cache/helm/bin/helm"
 }
 
+# usage: render [HELM_ARGUMENT]...
+render() {
+	"$(find_helm)" template bridge "packaging/helm/$name" "$@"
+}
+
 # usage: pod JQ_FILTER [HELM_ARGUMENT]... Renders the chart and filters the pod's spec.
 pod() {
-	"$(find_helm)" template bridge "packaging/helm/$name" "${@:2}" | /usr/bin/yq -rc ".spec.template.spec | $1"
+	render "${@:2}" | /usr/bin/yq -rc ".spec.template.spec | $1"
 }

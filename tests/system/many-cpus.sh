@@ -3,10 +3,9 @@
 . tests/system/host.sh
 root=$work/root
 copy_test_programs "$root"
-for program in "$binary" "$(command -v busybox)" /bin/bash; do
-	install -D -t "$root/bin" "$program"
-	{ ldd "$program" 2>/dev/null || true; } | { grep -o '/[^ ]*' || true; } | xargs -I{} install -D {} "$root{}"
-done
+programs=("$binary" "$(command -v busybox)" /bin/bash)
+install -D -t "$root/bin" "${programs[@]}"
+copy_libraries "$root" "${programs[@]}"
 (cd "$root" && find . | cpio --quiet --create --format newc) >"$work/initramfs"
 boot many-cpus rdinit=/opt/test/many-cpus.sh \
 	-accel tcg,thread=single -smp 48 -kernel "$(kernel bookworm)" -initrd "$work/initramfs"

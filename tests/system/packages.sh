@@ -33,9 +33,7 @@ check "the unit follows PREFIX" grep -q "^ExecStart=/usr/local/bin/$name" "$work
 # There is no systemd in this root, so its systemctl only records how it was called. The guests run the same hooks.
 root=$work/root
 mkdir -p "$root"/{bin,dev,run/systemd/system,sys/fs/bpf}
-for library in $(ldd "$binary" "$(command -v busybox)" 2>/dev/null | grep -oP '\s\K/\S*' | sort -u); do
-	install -D "$library" "$root$library"
-done
+copy_libraries "$root" "$binary" "$(command -v busybox)"
 cp "$(command -v busybox)" "$root/bin"
 chroot "$root" /bin/busybox --install /bin
 printf '#!/bin/sh\necho "$*" >>/calls\n' | install /dev/stdin "$root/bin/systemctl"
@@ -43,12 +41,11 @@ touch "$root/dev/null"
 mount -t bpf bpf "$root/sys/fs/bpf"
 trap 'umount "$root/sys/fs/bpf"; rm -rf "$work"' EXIT
 in_root() { rpm --root "$root" --dbpath /rpmdb --nodeps "$@" 2> >(grep -v '^rpm: ' >&2); }
-pins() { find "$root/sys/fs/bpf" -name 'gpu_*' | wc -l; }
 
 check "the .rpm installs" in_root --install "$rpm"
 echo 'OPTIONS="--keep-pins --pin-dir=/sys/fs/bpf/mine"' >"$root/etc/sysconfig/$name"
 chroot "$root" $name --mode=mock --keep-pins --pin-dir=/sys/fs/bpf/mine --log-level=error &
-check "its binary publishes" eventually is 8 pins
+check "its binary publishes" eventually is 8 pins "$root"
 kill $! && wait
 rm "$root/calls"
 check "it upgrades" in_root --upgrade --replacepkgs "$rpm"
@@ -57,5 +54,5 @@ check "  and no stop" fails grep -E 'stop|disable' "$root/calls"
 check "  and keeps edited options" grep -q mine "$root/etc/sysconfig/$name"
 check "it is erased" in_root --erase $name
 check "  with a stop and a disable" says "stop $name.*disable $name" cat "$root/calls"
-check "  and leaves no pins" is 0 pins
+check "  and leaves no pins" is 0 pins "$root"
 check "  and no files" is "" find "$root/usr" -name '*gpu*'

@@ -22,9 +22,7 @@ cp simulator.so /driver/libnvidia-ml.so.1
 # Sets "missed" to how often a BPF program missed a live PID, and "restored" to how many the daemon found gone.
 watch_for_losses() {
 	mkdir -p "$1"
-	coproc gadget { LD_LIBRARY_PATH=lib exec ./consumer gadget.bpf.o "$1"; }
-	exec 3<&"${gadget[0]}" 4>&"${gadget[1]}"
-	read -r -u 3
+	start_gadget exec env LD_LIBRARY_PATH=lib ./consumer gadget.bpf.o "$1"
 	missed=0 restored=0 looks=0
 	local start snapshots stamp now writer lost
 	for ((start = 0; start < $2; start++)); do

@@ -10,7 +10,6 @@ unit=gpu-ebpf-bridge driver=/usr/lib/x86_64-linux-gnu
 quietly() { "$@" >/tmp/output 2>&1 || { cat /tmp/output && false; }; }
 property() { systemctl show --value --property="$1" $unit; }
 journal() { journalctl --unit=$unit --output=cat "$@"; }
-pins() { find /sys/fs/bpf -name 'gpu_*' | wc -l; }
 consumer() { LD_LIBRARY_PATH=/opt/test/lib /opt/test/consumer "/opt/test/$1.bpf.o" /sys/fs/bpf; }
 # This driver, like NVIDIA's, needs its device nodes and makes them if it may.
 scenario() { printf '%s\n' "driver gpus=2 nodes=1" "$@" >$driver/draft && mv $driver/draft $driver/scenario; }
@@ -36,9 +35,7 @@ check "  and the status is one line" is "Publishing 2 of 2 GPUs, driver 570.86.1
 check "  and it has CAP_BPF alone, under seccomp, on one CPU" says $'CapEff:\t0000008000000000.*Seccomp:\t2' cat "/proc/$(property MainPID)/status"
 check "  and warns of nothing" is "" journalctl --quiet --priority=warning "_PID=$(property MainPID)"
 
-coproc gadget { consumer gadget; }
-exec 3<&"${gadget[0]}" 4>&"${gadget[1]}"
-read -r -u 3
+start_gadget consumer gadget
 check "a gadget reads the device" eventually says \
 	"^[0-9]+ 41 21 85521858560 10738466816 503316480 61 250001 1411 2620 36 111001 222001 12 6 [0-9]{7} [0-9]{7} 301 201 105 3$" ask "device 1"
 check "  and the process" says "^[0-9]+ 4242 9 0 1 1$" ask "process $$"
