@@ -68,7 +68,7 @@ fn measure(binary: &str, gpus: u64, entries: u64, window: Duration) -> Figures {
         wake_ups: per_snapshot(3),
         resident_mib: daemon.resident_kib() as f64 / 1024.0,
         first_snapshot_ms,
-        bpf_calls: bpf_calls_per_snapshot(&sandbox, &daemon),
+        bpf_calls: bpf_calls_per_snapshot(&sandbox, &daemon, &maps),
     };
     processes.iter_mut().for_each(|process| process.kill().and_then(|()| process.wait()).map(drop).unwrap());
     figures
@@ -87,8 +87,8 @@ fn sample_ages(maps: &Maps, window: Duration) -> Vec<u64> {
 }
 
 /// Counted between snapshots as seen in the trace itself, since tracing slows the daemon.
-fn bpf_calls_per_snapshot(sandbox: &Sandbox, daemon: &Daemon) -> f64 {
-    let (trace, maps) = (sandbox.path("trace"), Maps::open(&sandbox.pins));
+fn bpf_calls_per_snapshot(sandbox: &Sandbox, daemon: &Daemon, maps: &Maps) -> f64 {
+    let trace = sandbox.path("trace");
     let mut strace = Command::new("strace");
     let mut strace =
         strace.args(["-qq", "-f", "-e", "bpf", "-p", &daemon.pid().to_string(), "-o"]).arg(&trace).spawn().unwrap();
