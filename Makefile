@@ -11,8 +11,7 @@ CLANG ?= clang
 C_FLAGS := -O2 -g -Wall -Werror
 BPF_FLAGS := -target bpf $(C_FLAGS) -Ibpf -idirafter /usr/include/$(ARCH)-linux-gnu
 
-.PHONY: gpu-ebpf-bridge deps examples fixtures demo test test-system test-gpu bench soak lint clean
-.PHONY: install portable-binary packages gpu-ebpf-bridge-container
+.PHONY: gpu-ebpf-bridge deps examples fixtures demo test bench soak lint clean
 .DELETE_ON_ERROR:
 
 gpu-ebpf-bridge: deps
@@ -32,16 +31,6 @@ test:
 	@$(MAKE) -s fixtures
 	$(CARGO_AS_ROOT) test --locked --no-fail-fast
 
-test-system: packages gpu-ebpf-bridge-container
-	@packaging/deps.sh examples test system
-	@$(MAKE) -s fixtures
-	$(SUDO) tests/system/run.sh $(SUITES)
-
-# For a machine with a real GPU.
-test-gpu:
-	@packaging/deps.sh build
-	$(CARGO_AS_ROOT) test --locked --test black_box hardware:: -- --ignored --nocapture
-
 # PEER=path measures another binary in the same run.
 bench soak:
 	@packaging/deps.sh build examples test
@@ -57,43 +46,7 @@ lint:
 clean:
 	rm -rf $(TARGET) dist gpu-ebpf-bridge
 
-# ---- Installing and packaging ----
-
-PREFIX ?= /usr/local
-BINARY ?= gpu-ebpf-bridge
-DEFAULTSDIR ?= $(if $(wildcard /etc/redhat-release /etc/SUSE-brand),/etc/sysconfig,/etc/default)
-UNITDIR ?= $(PREFIX)/lib/systemd/system
-ZSHDIR ?= $(PREFIX)/share/zsh/site-functions
-DOCDIR := $(PREFIX)/share/doc/gpu-ebpf-bridge
-COPY := install -D -m 644
-
-# The one list of files, which every package is made from. It does not rebuild, so that it can run under sudo.
-install: $(if $(wildcard $(BINARY)),,gpu-ebpf-bridge)
-	install -D "$(BINARY)" "$(DESTDIR)$(PREFIX)/bin/gpu-ebpf-bridge"
-	sed 's|/usr/bin/gpu-|$(PREFIX)/bin/gpu-|' systemd/gpu-ebpf-bridge.service | $(COPY) /dev/stdin "$(DESTDIR)$(UNITDIR)/gpu-ebpf-bridge.service"
-	test -e "$(DESTDIR)$(DEFAULTSDIR)/gpu-ebpf-bridge" || $(COPY) systemd/gpu-ebpf-bridge.default "$(DESTDIR)$(DEFAULTSDIR)/gpu-ebpf-bridge"
-	$(COPY) -t "$(DESTDIR)$(PREFIX)/include" bpf/gpu_ebpf_bridge.h
-	$(COPY) -t "$(DESTDIR)$(PREFIX)/share/man/man8" packaging/gpu-ebpf-bridge.8
-	$(COPY) packaging/completions/gpu-ebpf-bridge.bash "$(DESTDIR)$(PREFIX)/share/bash-completion/completions/gpu-ebpf-bridge"
-	$(COPY) -t "$(DESTDIR)$(ZSHDIR)" packaging/completions/_gpu-ebpf-bridge
-	$(COPY) -t "$(DESTDIR)$(DOCDIR)" README.md LICENSE-APACHE LICENSE-MIT
-	$(COPY) -t "$(DESTDIR)$(DOCDIR)/docs" docs/*.md
-	$(COPY) -t "$(DESTDIR)$(DOCDIR)/examples" bpf/examples/*.[ch]
-
-portable-binary:
-	@packaging/deps.sh build portable
-	packaging/portable-binary.sh
-
-packages: portable-binary
-	@packaging/deps.sh packages
-	packaging/deb/build.sh
-	packaging/rpm/build.sh
-	packaging/tarball.sh
-
-# IMAGE=name:tag names the image.
-gpu-ebpf-bridge-container: portable-binary
-	@packaging/deps.sh container
-	packaging/container/build.sh
+include packaging/goals.mk tests/system/goals.mk tests/hardware/goals.mk
 
 # ---- C programs ----
 
