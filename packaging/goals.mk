@@ -13,7 +13,7 @@ COPY := install -D -m 644
 # The one list of files, which every package is made from. It does not rebuild, so that it can run under sudo.
 install: $(if $(wildcard $(BINARY)),,gpu-ebpf-bridge)
 	install -D "$(BINARY)" "$(DESTDIR)$(PREFIX)/bin/gpu-ebpf-bridge"
-	sed 's|/usr/bin/gpu-|$(PREFIX)/bin/gpu-|' systemd/gpu-ebpf-bridge.service | $(COPY) /dev/stdin "$(DESTDIR)$(UNITDIR)/gpu-ebpf-bridge.service"
+	packaging/fill-in.sh systemd/gpu-ebpf-bridge.service "$(PREFIX)" | $(COPY) /dev/stdin "$(DESTDIR)$(UNITDIR)/gpu-ebpf-bridge.service"
 	test -e "$(DESTDIR)$(DEFAULTSDIR)/gpu-ebpf-bridge" || $(COPY) systemd/gpu-ebpf-bridge.default "$(DESTDIR)$(DEFAULTSDIR)/gpu-ebpf-bridge"
 	$(COPY) -t "$(DESTDIR)$(PREFIX)/include" bpf/gpu_ebpf_bridge.h
 	$(COPY) -t "$(DESTDIR)$(PREFIX)/share/man/man8" packaging/gpu-ebpf-bridge.8

@@ -45,7 +45,7 @@ echo "/etc/default/$name" >"$root/DEBIAN/conffiles"
 # usage: hook SCRIPT ACTION HOOK
 hook() {
 	# shellcheck disable=SC2016 # for the script to expand
-	printf '#!/bin/sh\nset -e\n[ "$1" = %s ] || exit 0\n%s\n' "$2" "$(sed 1d "packaging/hooks/$3.sh")" >"$root/DEBIAN/$1"
+	printf '#!/bin/sh\nset -e\n[ "$1" = %s ] || exit 0\n%s\n' "$2" "$(packaging/fill-in.sh "packaging/hooks/$3.sh" | sed 1d)" >"$root/DEBIAN/$1"
 	chmod 755 "$root/DEBIAN/$1"
 }
 hook postinst configure after-upgrade

@@ -10,7 +10,8 @@ pins=$(cat /etc/default/gpu-ebpf-bridge /etc/sysconfig/gpu-ebpf-bridge 2>/dev/nu
 	sed -n 's|^ *OPTIONS *=.*-pin-dir[= ]\([^"'\''[:space:]]*\).*|\1|p' | tail -n 1)
 pins=${pins:-/sys/fs/bpf}
 if ! gpu-ebpf-bridge --health --pin-dir="$pins" >/dev/null 2>&1; then
-	for map in meta device per_pid per_pid_per_device status device_info pid_info per_cgroup; do
-		rm -f "$pins/gpu_$map" || true
+	maps="@MAPS@"
+	for map in $maps; do
+		rm -f "$pins/$map" || true
 	done
 fi

@@ -22,7 +22,7 @@ cp -a %{staged}/. %{buildroot}
 
 %preun
 [ "$1" -eq 0 ] || exit 0
-%(sed 1d %{packaging}/hooks/before-removal.sh)
+%(%{packaging}/fill-in.sh %{packaging}/hooks/before-removal.sh | sed 1d)
 
 %postun
 %(sed 1d %{packaging}/hooks/after-removal.sh)

@@ -55,7 +55,7 @@ start_gadget exec "$built/consumer" "$built/gadget.bpf.o" "$host/sys/fs/bpf"
 check "a gadget on the host reads the device" says "^[0-9]+ 73 20 " ask "device 0"
 check "  and the process" says "^0 4242 " ask "process $$"
 check "SIGTERM exits 0" is 0 stop
-check "  and keeps the pins" is 8 pins "$host"
+check "  and keeps the pins" is "$map_count" pins "$host"
 echo "gpu sm=74" >"$host/usr/lib64/scenario"
 start 3<&- 4>&-
 check "the gadget survives a rollout" eventually says "^[0-9]+ 74 20 " ask "device 0"

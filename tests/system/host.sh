@@ -7,6 +7,7 @@ built=$target/programs cache=$target/system
 # Under sudo, tools would leave root's files in the user's home.
 export HOME=$work/home
 mkdir -p "$cache" "$HOME"
+map_count=$(packaging/map-names.sh | wc -l)
 deb=$(echo "dist/${name}_${version}_"*.deb)
 
 # usage: kernel SUITE. Prints the path of that Debian release's cloud kernel.
@@ -41,6 +42,7 @@ copy_libraries() {
 # usage: copy_test_programs ROOT. They get their libraries apart, so that the bridge cannot come to rely on them.
 copy_test_programs() {
 	install -D -t "$1/opt/test" "$built"/{consumer,workload,*.so,*.bpf.o} tests/system/{checks.sh,guest/*}
+	echo "$map_count" >"$1/opt/test/map-count"
 	ldd "$built/consumer" | grep -oE '/[^ ]*/lib(bpf|elf|z|zstd)\.so[^ ]*' | xargs install -D -t "$1/opt/test/lib"
 }
 

@@ -45,7 +45,7 @@ in_root() { rpm --root "$root" --dbpath /rpmdb --nodeps "$@" 2> >(grep -v '^rpm:
 check "the .rpm installs" in_root --install "$rpm"
 echo 'OPTIONS="--keep-pins --pin-dir=/sys/fs/bpf/mine"' >"$root/etc/sysconfig/$name"
 chroot "$root" $name --mode=mock --keep-pins --pin-dir=/sys/fs/bpf/mine --log-level=error &
-check "its binary publishes" eventually is 8 pins "$root"
+check "its binary publishes" eventually is "$map_count" pins "$root"
 kill $! && wait
 rm "$root/calls"
 check "it upgrades" in_root --upgrade --replacepkgs "$rpm"

@@ -39,11 +39,11 @@ cgroup_checks_from_a_container() {
 	}
 
 	"${enter[@]}" "$unit" &
-	eventually is 8 pins
+	eventually is "$map_count" pins
 	check "a privileged container finds the same ids" eventually is "$id_two 205 3 2" kit two my_cgroup
 	stop_container
 	"${enter[@]}" setpriv --bounding-set=-all,+bpf "$unit" &
-	eventually is 8 pins
+	eventually is "$map_count" pins
 	check "one that cannot see them marks them absent" eventually is "0 5 0" kit two "pid_info 20001"
 	stop_container
 }

@@ -5,7 +5,7 @@ cd /opt/test || exit
 . checks.sh
 # Gives the serial port time to drain.
 trap 'sleep 1' EXIT
-unit=gpu-ebpf-bridge driver=/usr/lib/x86_64-linux-gnu
+unit=gpu-ebpf-bridge driver=/usr/lib/x86_64-linux-gnu map_count=$(<map-count)
 
 quietly() { "$@" >/tmp/output 2>&1 || { cat /tmp/output && false; }; }
 property() { systemctl show --value --property="$1" $unit; }
@@ -29,7 +29,7 @@ scenario "process gpu=1 pid=$$ memory=4242 sm=9"
 check "the host is headless" fails test -e /dev/nvidiactl
 check "enable --now works" quietly systemctl enable --now $unit
 systemctl --quiet is-active $unit || { journal --lines=20 && exit; }
-check "  and pins eight maps" is 8 pins
+check "  and pins every map" is "$map_count" pins
 check "  and the journal names the library" eventually says $'\n'"loaded $driver/libnvidia-ml.so.1: driver 570.86.15, 2 GPUs" journal
 check "  and the status is one line" is "Publishing 2 of 2 GPUs, driver 570.86.15" property StatusText
 check "  and it has CAP_BPF alone, under seccomp, on one CPU" says $'CapEff:\t0000008000000000.*Seccomp:\t2' cat "/proc/$(property MainPID)/status"
@@ -54,7 +54,7 @@ gadget_survives() {
 	scenario "gpu sm=$value"
 	check "  and the same gadget gets fresh data from a new daemon" eventually says "^1 1 2 [0-9]+ $(property MainPID) .* $value 20 " \
 		eval 'ask meta; ask "device 0"'
-	check "  and the store holds eight maps" is 8 property NFileDescriptorStore
+	check "  and the store holds every map" is "$map_count" property NFileDescriptorStore
 }
 hang_the_driver() {
 	scenario "fault call=PowerUsage hang=1"
