@@ -13,10 +13,10 @@ fi
 libraries=$tools/libraries
 mkdir -p "$libraries"
 cp -pu /usr/include/{libelf.h,gelf.h,zlib*.h,zconf*.h} "$libraries"
-# Empty archives: the link fails if any of that code comes to be needed.
+# Empty linker scripts: the link fails if any of that code comes to be needed. RUSTFLAGS keeps them from build.rs.
 for library in elf z; do
-	[[ -e $libraries/lib$library.a ]] || ar rc "$libraries/lib$library.a"
+	echo "/* empty */" >"$libraries/lib$library.so"
 done
 
-PATH=$tools/bin:$PATH LIBBPF_SYS_EXTRA_CFLAGS=-I$libraries LIBBPF_SYS_LIBRARY_PATH=$libraries \
-	cargo zigbuild --release --locked --features libbpf-sys/static --target "$arch-unknown-linux-gnu.2.28"
+PATH=$tools/bin:$PATH LIBBPF_SYS_EXTRA_CFLAGS=-I$libraries RUSTFLAGS=-L$libraries \
+	cargo zigbuild --release --locked --target "$arch-unknown-linux-gnu.2.28"

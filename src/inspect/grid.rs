@@ -1,5 +1,7 @@
 //! Lays out columns of text.
 
+use unicode_width::UnicodeWidthChar;
+
 /// A title that starts with `>` makes its column align right.
 pub fn lay_out(titles: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Vec<String> {
     let heading = titles.iter().map(|title| title.trim_start_matches('>').to_owned()).collect();
@@ -30,13 +32,8 @@ pub fn clip(text: &str, columns: usize) -> String {
     text.chars().take_while(fits).collect()
 }
 
-/// Close enough for names: the common combining, East Asian and emoji ranges.
 fn cells(character: char) -> usize {
-    match u32::from(character) {
-        0x300..=0x36f | 0xfe00..=0xfe0f => 0,
-        0x1100..=0x115f | 0x2e80..=0xa4cf | 0xac00..=0xd7a3 | 0xf900..=0xfaff | 0xff00..=0xff60 | 0x1f300.. => 2,
-        _ => 1,
-    }
+    character.width().unwrap_or(0)
 }
 
 #[test]

@@ -26,7 +26,6 @@ pub const BTF: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/maps.btf"));
 
 /// The maps that the Go daemon also has.
 pub const V1: [&Spec; 4] = [GPU_META, GPU_DEVICE, GPU_PER_PID, GPU_PER_PID_PER_DEVICE];
-pub const ALL: [&Spec; 8] = [V1[0], V1[1], V1[2], V1[3], GPU_STATUS, GPU_DEVICE_INFO, GPU_PID_INFO, GPU_PER_CGROUP];
 
 impl fmt::Display for Shape {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,6 +1,8 @@
 //! The daemon keeps every time as CLOCK_BOOTTIME nanoseconds, which cannot step. Wall times exist only at its edges.
 
 use nix::time::{ClockId, clock_gettime};
+use std::fmt::Display;
+use std::time::{Duration, UNIX_EPOCH};
 
 pub const MILLISECOND: u64 = 1_000_000;
 pub const SECOND: u64 = 1_000_000_000;
@@ -11,6 +13,11 @@ pub fn boot_ns() -> u64 {
 
 pub fn wall_ns() -> i64 {
     read(ClockId::CLOCK_REALTIME)
+}
+
+/// In UTC, to the millisecond.
+pub fn rfc3339(wall_ns: i64) -> impl Display {
+    humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_nanos(wall_ns.max(0).unsigned_abs()))
 }
 
 fn read(clock: ClockId) -> i64 {
