@@ -1,8 +1,8 @@
 //! Polls NVIDIA GPUs through NVML and publishes their state in pinned BPF maps.
 //!
 //! ```text
-//! source --> Snapshot --> records --> publisher --> maps --> BPF consumers
-//!                                                     \--> inspect
+//! source --> Snapshot --> ledger --> records --> publisher --> maps --> BPF consumers
+//!                                                                \--> inspect
 //! ```
 //!
 //! `service` drives the left half. The interfaces of this project are its command line, its maps and its C header.
@@ -15,14 +15,17 @@ mod cli;
 #[path = "../ffi/nvml.rs"]
 mod ffi;
 mod inspect;
+mod ledger;
 mod maps;
+mod model;
 mod publisher;
 mod records;
+mod schema;
 mod service;
 mod source;
 mod support;
 
-use cli::Action;
+use cli::{Command, Invocation};
 use std::ffi::OsString;
 use std::process::ExitCode;
 use support::{logging, output};
@@ -31,25 +34,26 @@ const VERSION_LINE: &str = concat!("gpu-ebpf-bridge ", env!("CARGO_PKG_VERSION")
 
 /// Runs the program with these arguments, its own name left out.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let options = match cli::parse(arguments) {
-        Ok(options) => options,
+    let Invocation { command, log_level } = match cli::parse(arguments) {
+        Ok(invocation) => invocation,
         Err(mistake) => {
             logging::start(log::LevelFilter::Error, logging::Style::Tool);
             log::error!("{mistake} (see gpu-ebpf-bridge --help)");
             return ExitCode::from(2);
         }
     };
-    let style = if options.action == Action::Serve { logging::Style::Daemon } else { logging::Style::Tool };
-    logging::start(options.log_level, style);
+    let style = if matches!(command, Command::Serve(_)) { logging::Style::Daemon } else { logging::Style::Tool };
+    logging::start(log_level, style);
     let succeeded = |()| true;
-    let outcome = match options.action {
-        Action::Help => output::print(&cli::help()).map(succeeded),
-        Action::Version => output::print(&format!("{VERSION_LINE}\n")).map(succeeded),
-        Action::Serve => service::run(&options).map(succeeded),
-        Action::Dump(format) => inspect::dump(&options.pin_dir, format).map(succeeded),
-        Action::Watch => inspect::watch(&options.pin_dir).map(succeeded),
-        Action::Health => inspect::health(&options.pin_dir),
-        Action::Check => inspect::check(&options),
+    let outcome = match command {
+        Command::Help => output::print(&cli::help()).map(succeeded),
+        Command::Version => output::print(&format!("{VERSION_LINE}\n")).map(succeeded),
+        Command::Serve(options) => service::run(&options).map(succeeded),
+        Command::Dump { pin_dir, format } => inspect::dump(&pin_dir, format).map(succeeded),
+        Command::Watch { pin_dir } => inspect::watch(&pin_dir).map(succeeded),
+        Command::Health { pin_dir } => inspect::health(&pin_dir),
+        Command::Check { pin_dir, source } => inspect::check(&pin_dir, &source),
+        Command::Probe { source, duration_ns } => service::probe(&source, duration_ns).map(succeeded),
     };
     match outcome.inspect_err(|problem| log::error!("{problem}")) {
         Ok(true) => ExitCode::SUCCESS,

@@ -19,7 +19,7 @@ _gpu_ebpf_bridge() {
 	pin-dir | host-path) choices=(-d) ;;
 	nvml-library-path) choices=(-f) ;;
 	*) choices=(-W "--mode --poll-interval --pin-dir --keep-pins --log-level --idle-if-no-gpu --host-path
-		--symlink-nvidia-devs --nvml-library-path --mock-pids --check --dump --format --watch --health --version --help") ;;
+		--symlink-nvidia-devs --nvml-library-path --mock-pids --check --dump --format --watch --health --probe --version --help") ;;
 	esac
 	mapfile -t COMPREPLY < <(compgen "${choices[@]}" -- "$word")
 }

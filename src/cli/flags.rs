@@ -1,10 +1,19 @@
 //! The table of flags, and the help text made from it.
 
+use std::fmt;
+
+#[derive(Clone, Copy)]
 pub struct Flag {
     pub name: &'static str,
     /// What the help calls its value. A switch has none.
     pub value: Option<&'static str>,
     help: &'static str,
+}
+
+impl fmt::Display for Flag {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "--{}", self.name)
+    }
 }
 
 const fn valued(name: &'static str, value: &'static str, help: &'static str) -> Flag {
@@ -15,28 +24,43 @@ const fn switch(name: &'static str, help: &'static str) -> Flag {
     Flag { name, value: None, help }
 }
 
-const DAEMON: &[Flag] = &[
-    valued("mode", "MODE", "real, mock or auto (the default: mock only\nwhere no NVML library is installed)"),
-    valued("poll-interval", "DURATION", "time between snapshots (default 100ms)"),
-    valued("pin-dir", "DIR", "bpffs directory (default /sys/fs/bpf)"),
-    switch("keep-pins", "leave the maps pinned at exit"),
-    valued("log-level", "LEVEL", "debug, info (the default), warn or error"),
-    switch("idle-if-no-gpu", "wait for a GPU instead of failing"),
-    valued("host-path", "DIR", "where the host's /, or its /usr and /dev,\nis mounted; NVML is looked for there"),
-    switch("symlink-nvidia-devs", "link the host's /dev/nvidia* into /dev"),
-    valued("nvml-library-path", "FILE", "absolute path of libnvidia-ml.so.1"),
-    valued("mock-pids", "PID,...", "give mock telemetry to these processes"),
-];
+pub const MODE: Flag =
+    valued("mode", "MODE", "real, mock or auto (the default: mock only\nwhere no NVML library is installed)");
+pub const POLL_INTERVAL: Flag = valued("poll-interval", "DURATION", "time between snapshots (default 100ms)");
+pub const PIN_DIR: Flag = valued("pin-dir", "DIR", "bpffs directory (default /sys/fs/bpf)");
+pub const KEEP_PINS: Flag = switch("keep-pins", "leave the maps pinned at exit");
+pub const LOG_LEVEL: Flag = valued("log-level", "LEVEL", "debug, info (the default), warn or error");
+pub const IDLE_IF_NO_GPU: Flag = switch("idle-if-no-gpu", "wait for a GPU instead of failing");
+pub const HOST_PATH: Flag =
+    valued("host-path", "DIR", "where the host's /, or its /usr and /dev,\nis mounted; NVML is looked for there");
+pub const SYMLINK_NVIDIA_DEVS: Flag = switch("symlink-nvidia-devs", "link the host's /dev/nvidia* into /dev");
+pub const NVML_LIBRARY_PATH: Flag = valued("nvml-library-path", "FILE", "absolute path of libnvidia-ml.so.1");
+pub const MOCK_PIDS: Flag = valued("mock-pids", "PID,...", "give mock telemetry to these processes");
 
-const TOOLS: &[Flag] = &[
-    switch("check", "diagnose this machine; exit 0 if the bridge\ncan run or is running"),
-    switch("dump", "print the maps"),
-    valued("format", "FORMAT", "for --dump: plain (the default), table or json"),
-    switch("watch", "show the maps live; q quits"),
-    switch("health", "exit 0 if the data is fresh, or the daemon\nis waiting or released on purpose"),
-    switch("version", "print the version"),
-    switch("help", "print this help"),
+pub const CHECK: Flag = switch("check", "diagnose this machine; exit 0 if the bridge\ncan run or is running");
+pub const DUMP: Flag = switch("dump", "print the maps");
+pub const FORMAT: Flag = valued("format", "FORMAT", "for --dump: plain (the default), table or json");
+pub const WATCH: Flag = switch("watch", "show the maps live; q quits");
+pub const HEALTH: Flag =
+    switch("health", "exit 0 if the data is fresh, or the daemon\nis waiting or released on purpose");
+pub const PROBE: Flag =
+    valued("probe", "DURATION", "read the GPUs for this long without BPF, and\nprint snapshots as lines of JSON");
+pub const VERSION: Flag = switch("version", "print the version");
+pub const HELP: Flag = switch("help", "print this help");
+
+const DAEMON: &[Flag] = &[
+    MODE,
+    POLL_INTERVAL,
+    PIN_DIR,
+    KEEP_PINS,
+    LOG_LEVEL,
+    IDLE_IF_NO_GPU,
+    HOST_PATH,
+    SYMLINK_NVIDIA_DEVS,
+    NVML_LIBRARY_PATH,
+    MOCK_PIDS,
 ];
+const TOOLS: &[Flag] = &[CHECK, DUMP, FORMAT, WATCH, HEALTH, PROBE, VERSION, HELP];
 
 pub fn all() -> impl Iterator<Item = &'static Flag> {
     DAEMON.iter().chain(TOOLS)

@@ -1,8 +1,9 @@
 use super::*;
+use crate::support::clock::MILLISECOND;
 use fastrand::Rng;
 use std::os::unix::ffi::OsStringExt;
 
-fn parsed(line: &str) -> Result<Options, String> {
+fn parsed(line: &str) -> Result<Invocation, String> {
     parse(line.split_whitespace().map(OsString::from))
 }
 
@@ -37,8 +38,16 @@ fn every_spelling_means_the_same_and_the_last_one_wins() {
         let canonical: String = last.iter().map(|(name, value)| format!(" --{name}={value}")).collect();
         let options = parsed(&line).unwrap();
         assert_eq!(options, parsed(&canonical).unwrap(), "{line}");
-        assert_eq!(options.pin_dir.to_str(), Some(*last.get("pin-dir").unwrap_or(&"/sys/fs/bpf")), "{line}");
-        assert_eq!(options.keep_pins, last.get("keep-pins").is_some_and(|value| value.starts_with(['1', 't', 'T'])));
+        let pin_dir = match options.command {
+            Command::Serve(daemon) => {
+                let keep_pins = last.get("keep-pins").is_some_and(|value| value.starts_with(['1', 't', 'T']));
+                assert_eq!(daemon.keep_pins, keep_pins, "{line}");
+                daemon.pin_dir
+            }
+            Command::Dump { pin_dir, .. } => pin_dir,
+            other => panic!("{line}: {other:?}"),
+        };
+        assert_eq!(pin_dir.to_str(), Some(*last.get("pin-dir").unwrap_or(&"/sys/fs/bpf")), "{line}");
     }
 }
 
@@ -50,7 +59,8 @@ fn noise_gives_sane_options_or_a_message() {
     for _ in 0..20_000 {
         let mut word = || (0..random.usize(..5)).flat_map(|_| pieces[random.usize(..pieces.len())]).copied().collect();
         match parse([OsString::from_vec(word()), OsString::from_vec(word())]) {
-            Ok(options) => assert!(options.interval_ns >= MILLISECOND),
+            Ok(Invocation { command: Command::Serve(daemon), .. }) => assert!(daemon.source.interval_ns >= MILLISECOND),
+            Ok(_) => {}
             Err(message) => assert!(message.len() > 10, "{message}"),
         }
     }
@@ -61,8 +71,12 @@ fn intervals_at_the_edges() {
     for (text, milliseconds, warns) in
         [("1ms", 1, false), ("250ms", 250, false), ("251ms", 251, true), ("0", 100, true), ("-1h", 100, true)]
     {
-        let options = parsed(&format!("-poll-interval {text}")).unwrap();
-        assert_eq!((options.interval_ns, options.warning.is_some()), (milliseconds * MILLISECOND, warns), "{text}");
+        let Command::Serve(options) = parsed(&format!("-poll-interval {text}")).unwrap().command else { panic!() };
+        assert_eq!(
+            (options.source.interval_ns, options.warning.is_some()),
+            (milliseconds * MILLISECOND, warns),
+            "{text}"
+        );
     }
 }
 

@@ -37,25 +37,25 @@ impl Given {
         Ok(Self(given))
     }
 
-    pub fn is_on(&self, name: &str) -> bool {
-        self.0.get(name).and_then(|value| boolean(value)) == Some(true)
+    pub fn is_on(&self, flag: Flag) -> bool {
+        self.0.get(flag.name).and_then(|value| boolean(value)) == Some(true)
     }
 
-    pub fn text(&self, name: &str) -> Option<String> {
-        self.0.get(name).map(|value| value.to_string_lossy().into_owned())
+    pub fn text(&self, flag: Flag) -> Option<String> {
+        self.0.get(flag.name).map(|value| value.to_string_lossy().into_owned())
     }
 
     /// An empty path counts as none, as it does in Go.
-    pub fn path(&self, name: &str) -> Option<PathBuf> {
-        self.0.get(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    pub fn path(&self, flag: Flag) -> Option<PathBuf> {
+        self.0.get(flag.name).filter(|value| !value.is_empty()).map(PathBuf::from)
     }
 
-    pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>, String> {
-        let Some(text) = self.text(name) else { return Ok(None) };
+    pub fn choice<T: Copy>(&self, flag: Flag, choices: &[(&str, T)]) -> Result<Option<T>, String> {
+        let Some(text) = self.text(flag) else { return Ok(None) };
         let chosen = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(&text));
         chosen.map(|&(_, value)| Some(value)).ok_or_else(|| {
             let words: Vec<&str> = choices.iter().map(|&(word, _)| word).collect();
-            format!("--{name} cannot be {text:?}; use one of {}", words.join(", "))
+            format!("{flag} cannot be {text:?}; use one of {}", words.join(", "))
         })
     }
 }

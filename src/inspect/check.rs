@@ -1,11 +1,13 @@
 //! `--check`: one line for each thing that the bridge needs, with a remedy for each that is missing.
 
 use super::{health, units, view::View};
-use crate::cli::Options;
 use crate::maps::directory::{self, Idle};
-use crate::maps::{create_map, open_pinned, privilege, spec};
+use crate::maps::{create_map, open_pinned, privilege};
+use crate::model::MAX_GPUS;
+use crate::schema::spec;
+use crate::source::SourceOptions;
 use crate::source::nvml::survey::{GpuReport, Survey};
-use crate::source::{MAX_DEVICES, Mode, host::procfs};
+use crate::source::{Mode, host::procfs};
 use crate::support::{output, problem::Problem, sys, text};
 use crossbeam_channel::RecvTimeoutError;
 use nix::unistd::{AccessFlags, eaccess};
@@ -47,8 +49,7 @@ impl Report {
     }
 }
 
-pub fn check(options: &Options) -> Result<bool, Problem> {
-    let directory = &options.pin_dir;
+pub fn check(directory: &Path, options: &SourceOptions) -> Result<bool, Problem> {
     output::print(&format!("{} on {}\n", crate::VERSION_LINE, std::env::consts::ARCH))?;
     let mut report = Report::default();
     report.add("kernel", kernel())?;
@@ -139,7 +140,7 @@ fn pins(path: &Path) -> Result<String, Problem> {
 }
 
 /// Asks from another thread, since any call can hang. Returns whether the driver answered to the end.
-fn survey_driver(options: &Options, report: &mut Report) -> Result<bool, Problem> {
+fn survey_driver(options: &SourceOptions, report: &mut Report) -> Result<bool, Problem> {
     let library = match options.library.find() {
         Ok(library) => library,
         Err(unavailable) => return report.add("library", Finding::Failure(unavailable.problem)).map(|()| true),
@@ -170,17 +171,17 @@ fn survey(library: &Path, found: impl Fn(String, Finding)) {
     let gpus = text::counted(*device_count as usize, "GPU", "GPUs");
     found("driver".into(), Finding::Good(format!("{driver_version}, NVML {library_version}, {gpus}")));
     let mut any_works = false;
-    for index in 0..(*device_count).min(MAX_DEVICES as u32) {
+    for index in 0..(*device_count).min(MAX_GPUS as u32) {
         let report = survey.gpu(index);
         any_works |= report.is_ok();
         found(format!("GPU {index}"), report.map_or_else(Finding::Warning, describe));
     }
     if !any_works {
         found("GPUs".into(), Finding::Failure(Problem::new("none can be read", "see the lines above")));
-    } else if *device_count as usize > MAX_DEVICES {
+    } else if *device_count as usize > MAX_GPUS {
         found(
             "GPUs".into(),
-            Finding::Warning(Problem::new("too many for the maps", format!("the first {MAX_DEVICES} are published"))),
+            Finding::Warning(Problem::new("too many for the maps", format!("the first {MAX_GPUS} are published"))),
         );
     }
 }

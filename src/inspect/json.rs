@@ -1,9 +1,7 @@
 //! `--dump --format=json`: every map by name, with the C field names in C order.
 
 use super::view::View;
-use crate::maps::spec::{self, Spec};
-use crate::records::schema::HEALTH_NO_DEVICE;
-use crate::records::{Record, Value, split_pid_device_key};
+use crate::schema::*;
 use crate::support::{problem::Problem, text};
 use serde::{Serialize, Serializer};
 
@@ -31,35 +29,69 @@ impl Serialize for Json {
 }
 
 pub fn render(view: &View) -> Result<String, Problem> {
-    let records = &view.records;
-    let devices = (0..).zip(&records.devices).filter(|(_, device)| device.timestamp_ns != 0);
-    let infos = (0..).zip(&records.device_info).filter(|(_, info)| info.health != HEALTH_NO_DEVICE);
-    let per_device = records.per_pid_per_device.iter().map(|(key, entry)| {
-        let (pid, index) = split_pid_device_key(*key);
-        object(&[("pid", pid), ("device", index)], entry)
-    });
-    // What is left in the newer maps under the Go daemon describes another time.
-    let newer = |spec: &Spec, json| (spec.name, view.status().and(view.maps.newest(spec)).map_or(Json::Null, |_| json));
-    let document = Json::Object(vec![
+    finish(serde_json::to_string_pretty(&document(view)))
+}
+
+pub fn render_line(view: &View) -> Result<String, Problem> {
+    finish(serde_json::to_string(&document(view)))
+}
+
+fn finish(text: serde_json::Result<String>) -> Result<String, Problem> {
+    text.map(|text| text + "\n").map_err(|error| Problem::unexpected("write JSON", error))
+}
+
+fn document(view: &View) -> Json {
+    let mut members = vec![
         ("mock", Json::Flag(view.is_mock())),
         ("stale", Json::Flag(!view.is_fresh())),
         ("age_ns", view.age_ns().map_or(Json::Null, |age_ns| Json::Number(age_ns.into()))),
-        (spec::GPU_META.name, object(&[], &records.meta)),
-        (spec::GPU_DEVICE.name, list(devices.map(|(index, device)| object(&[("device", index)], device)))),
-        (spec::GPU_PER_PID.name, list(records.per_pid.iter().map(|(pid, totals)| object(&[("pid", *pid)], totals)))),
-        (spec::GPU_PER_PID_PER_DEVICE.name, list(per_device)),
-        newer(spec::GPU_STATUS, object(&[], &records.status)),
-        newer(spec::GPU_DEVICE_INFO, list(infos.map(|(index, info)| object(&[("device", index)], info)))),
-        newer(spec::GPU_PID_INFO, list(records.pid_info.iter().map(|(_, info)| object(&[], info)))),
-        newer(spec::GPU_PER_CGROUP, list(records.per_cgroup.iter().map(|(_, cgroup)| object(&[], cgroup)))),
-    ]);
-    serde_json::to_string_pretty(&document)
-        .map(|text| text + "\n")
-        .map_err(|error| Problem::unexpected("write JSON", error))
+    ];
+    let mut maps = maps(&view.records);
+    maps.sort_by_key(|(name, _)| spec::ALL.iter().position(|spec| spec.name == *name));
+    for (name, contents) in maps {
+        // What is left in the newer maps under the Go daemon describes another time.
+        let is_current = spec::V1.iter().any(|spec| spec.name == name) || view.status().is_some();
+        members.push((name, if is_current && !view.missing.contains(&name) { contents } else { Json::Null }));
+    }
+    Json::Object(members)
 }
 
-fn list(items: impl Iterator<Item = Json>) -> Json {
-    Json::List(items.collect())
+macro_rules! maps {
+    (
+        singles { $($single:ident: $single_spec:ident, $single_type:ty;)* }
+        per_gpu { $($array:ident: $array_spec:ident, $array_type:ty;)* }
+        hashes { $($hash:ident: $hash_spec:ident, $key:ty, $hash_type:ty;)* }
+    ) => {
+        fn maps(records: &Records) -> Vec<(&'static str, Json)> {
+            vec![
+                $((spec::$single_spec.name, object(&[], &records.$single)),)*
+                $((spec::$array_spec.name, occupied_slots(&records.$array)),)*
+                $((spec::$hash_spec.name, entries(spec::$hash_spec, &records.$hash)),)*
+            ]
+        }
+    };
+}
+
+with_maps!(maps);
+
+fn occupied_slots<Slot: Record>(slots: &[Slot]) -> Json {
+    let occupied = (0..).zip(slots).filter(|(_, slot)| **slot != Slot::default());
+    Json::List(occupied.map(|(index, slot)| object(&[("device", index)], slot)).collect())
+}
+
+/// The records of the newer maps repeat their keys. The others get theirs put in front.
+fn entries<Key: Copy + Into<u64>>(map: &spec::Spec, entries: &[(Key, impl Record)]) -> Json {
+    let key_members = |key: u64| {
+        let (high, low) = split_pid_device_key(key);
+        if map.name == spec::GPU_PER_PID.name {
+            vec![("pid", low)]
+        } else if map.name == spec::GPU_PER_PID_PER_DEVICE.name {
+            vec![("pid", high), ("device", low)]
+        } else {
+            Vec::new()
+        }
+    };
+    Json::List(entries.iter().map(|(key, record)| object(&key_members((*key).into()), record)).collect())
 }
 
 fn object(key: &[(&'static str, u32)], record: &impl Record) -> Json {

@@ -3,8 +3,8 @@
 use super::units::{self, or_absent, with_unit};
 use super::view::{Gpu, View};
 use super::{grid, table};
-use crate::records::schema::HEALTH_OK;
-use crate::source::{MAX_DEVICES, Metric};
+use crate::model::{MAX_GPUS, Metric};
+use crate::schema::HEALTH_OK;
 use crate::support::problem::Problem;
 use crate::support::text;
 use std::collections::VecDeque;
@@ -23,7 +23,7 @@ pub type Line = (Tone, String);
 
 /// SM utilization at each frame. None where it was stale or not measured.
 #[derive(Default)]
-pub struct History([VecDeque<Option<u64>>; MAX_DEVICES]);
+pub struct History([VecDeque<Option<u64>>; MAX_GPUS]);
 
 impl History {
     pub fn record(&mut self, view: Option<&View>) {

@@ -17,6 +17,7 @@ pub use health::health;
 pub use watch::watch;
 
 use crate::cli::Format;
+use crate::schema::Records;
 use crate::support::{output, problem::Problem};
 use std::path::Path;
 use view::View;
@@ -31,4 +32,9 @@ pub fn dump(directory: &Path, format: Format) -> Result<(), Problem> {
         Format::Table => table::render(&view),
         Format::Json => json::render(&view)?,
     })
+}
+
+/// What `--dump --format=json` would print if the maps held these records, on one line.
+pub fn json_line(records: &Records) -> Result<String, Problem> {
+    json::render_line(&View::of(records.clone()))
 }

@@ -1,6 +1,6 @@
 //! `--dump`: the format that scripts written for the Go daemon read.
 
-use crate::records::{Record, Records, Value, split_pid_device_key};
+use crate::schema::{Record, Records, Value, split_pid_device_key};
 
 pub fn render(records: &Records) -> String {
     let devices = records.devices.iter().enumerate().filter(|(_, device)| device.timestamp_ns != 0);

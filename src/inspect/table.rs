@@ -3,8 +3,9 @@
 use super::grid;
 use super::units::{self, ABSENT, or_absent, with_unit};
 use super::view::{Gpu, View};
-use crate::records::{schema::*, split_pid_device_key};
-use crate::source::{Kind, Metric, host::procfs};
+use crate::model::{Metric, Pid};
+use crate::schema::*;
+use crate::source::host::procfs;
 use crate::support::{clock::Offset, text};
 use std::cmp::Reverse;
 
@@ -128,12 +129,11 @@ pub fn processes(view: &View, most: usize) -> Vec<String> {
         };
         let sampled_ns =
             Offset(view.records.meta.clock_offset_ns).to_boot(entry.timestamp_ns).filter(|_| entry.timestamp_ns != 0);
-        let letters = [(Kind::Compute, "C"), (Kind::Graphics, "G"), (Kind::Mps, "M")];
-        let kinds =
-            |info: &PidInfo| letters.map(|(kind, letter)| if info.kinds as u8 & kind.bit() != 0 { letter } else { "" });
+        let letters = [(KIND_COMPUTE, "C"), (KIND_GRAPHICS, "G"), (KIND_MPS, "M")];
+        let kinds = |info: &PidInfo| letters.map(|(kind, letter)| if info.kinds & kind != 0 { letter } else { "" });
         vec![
             pid.to_string(),
-            known(is_still(view, pid).then(|| procfs::name(pid)).flatten().map(|name| text::printable(&name))),
+            known(is_still(view, pid).then(|| procfs::name(Pid(pid))).flatten().map(|name| text::printable(&name))),
             if entry.mig_instance == 0 { index.to_string() } else { format!("{index}:{}", entry.mig_instance) },
             known(info.map(|info| kinds(info).concat())),
             or_absent(measured(PID_VALID_MEMORY, entry.used_gpu_memory), units::bytes),
@@ -165,10 +165,10 @@ fn cgroups(view: &View) -> Vec<String> {
 
 /// Whether the PID in our /proc is the process that the maps mean. In old data it may have been reused.
 fn is_still(view: &View, pid: u32) -> bool {
-    let started_ns = procfs::start_time_ns(pid).filter(|_| procfs::in_host_pid_namespace());
+    let started_ns = procfs::start_time_ns(Pid(pid)).filter(|_| procfs::in_host_pid_namespace());
     started_ns.is_some_and(|started_ns| started_ns <= view.records.meta.last_update_boottime_ns)
 }
 
 fn cgroup_path(view: &View, pid: u32) -> Option<String> {
-    is_still(view, pid).then(|| procfs::cgroup_path(pid, &mut [0; _]).map(text::printable))?
+    is_still(view, pid).then(|| procfs::cgroup_path(Pid(pid), &mut [0; _]).map(text::printable))?
 }

@@ -1,6 +1,6 @@
 //! Numbers as people read them.
 
-use crate::records::schema::*;
+use crate::schema::*;
 use crate::support::clock::{MILLISECOND, SECOND};
 
 pub const ABSENT: &str = "-";

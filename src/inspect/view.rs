@@ -1,16 +1,18 @@
 //! One reading of the pinned maps, and what can be concluded from it.
 
 use super::units;
-use crate::maps::{MapSet, contents, directory, open_pinned, privilege, spec};
-use crate::records::{Records, schema::*};
-use crate::source::{Metric, Mock};
+use crate::maps::{MapSet, contents, directory, open_pinned, privilege};
+use crate::model::Metric;
+use crate::schema::*;
+use crate::source::Mock;
 use crate::support::{clock, problem::Problem, sorted};
 use std::path::Path;
 use std::{io, thread, time::Duration};
 
 pub struct View {
     pub records: Records,
-    pub maps: MapSet,
+    /// The names of the maps that are not pinned.
+    pub missing: Vec<&'static str>,
     pub now_ns: u64,
 }
 
@@ -28,7 +30,12 @@ impl View {
             });
         }
         let records = read_between_snapshots(&maps).map_err(|error| privilege::explain("read the maps", &error))?;
-        Ok(Self { records, maps, now_ns: clock::boot_ns() })
+        let missing = spec::ALL.iter().filter(|spec| maps.newest(spec).is_none()).map(|spec| spec.name).collect();
+        Ok(Self { missing, ..Self::of(records) })
+    }
+
+    pub fn of(records: Records) -> Self {
+        Self { records, missing: Vec::new(), now_ns: clock::boot_ns() }
     }
 
     /// None if nothing was ever published, or the stamp lies in the future.
@@ -103,17 +110,19 @@ impl Gpu<'_> {
     pub fn measured(&self, metric: Metric, value: impl Into<u64>) -> Option<u64> {
         use Metric::{ComputeMode, MemUsed, MemUtil, SmUtil, Throttle};
         let universal = matches!(metric, SmUtil | MemUtil | MemUsed | Throttle | ComputeMode);
+        let bit = bits_of(METRIC_BITS, |listed| listed == metric);
         Some(value.into())
-            .filter(|&value| self.info.map_or(value != 0 || universal, |info| info.valid_fields & metric.bit() != 0))
+            .filter(|&value| self.info.map_or(value != 0 || universal, |info| info.valid_fields & bit != 0))
     }
 }
 
 /// A daemon that was killed while writing leaves the sequence odd for good, so this gives up in the end.
 fn read_between_snapshots(maps: &MapSet) -> io::Result<Records> {
     for _ in 0..20 {
+        let sequence = || contents::single::<Status>(maps, spec::GPU_STATUS).map(|status| status.sequence);
+        let before = sequence()?;
         let records = contents::read_records(maps)?;
-        let [after] = contents::array::<Status, 1>(maps, spec::GPU_STATUS)?;
-        if !records.has_status() || (after.sequence == records.status.sequence && after.sequence % 2 == 0) {
+        if !records.has_status() || (sequence()? == before && before % 2 == 0) {
             return Ok(records);
         }
         thread::sleep(Duration::from_millis(1));

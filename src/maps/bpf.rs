@@ -1,8 +1,8 @@
 //! Safe wrappers around libbpf's map calls.
 #![allow(unsafe_code)]
 
-use super::spec::{self, Shape, Spec};
-use crate::records::Plain;
+use crate::schema::Plain;
+use crate::schema::spec::{self, Shape, Spec};
 use libbpf_sys as sys;
 use std::ffi::{CString, c_int, c_void};
 use std::marker::PhantomData;

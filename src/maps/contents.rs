@@ -1,27 +1,34 @@
 //! Reads whole maps back into records.
 
-use super::spec::{self, Spec};
 use super::{Map, MapSet};
-use crate::records::{Plain, Records};
+use crate::schema::spec::{self, Spec};
+use crate::schema::{Plain, Records, with_maps};
 use std::io;
 
-/// A map that is missing reads as empty.
-pub fn read_records(maps: &MapSet) -> io::Result<Records> {
-    let [status] = array(maps, spec::GPU_STATUS)?;
-    let [meta] = array(maps, spec::GPU_META)?;
-    Ok(Records {
-        status,
-        meta,
-        devices: array(maps, spec::GPU_DEVICE)?,
-        device_info: array(maps, spec::GPU_DEVICE_INFO)?,
-        per_pid: entries(maps, spec::GPU_PER_PID)?,
-        per_pid_per_device: entries(maps, spec::GPU_PER_PID_PER_DEVICE)?,
-        pid_info: entries(maps, spec::GPU_PID_INFO)?,
-        per_cgroup: entries(maps, spec::GPU_PER_CGROUP)?,
-    })
+macro_rules! read_records {
+    (
+        singles { $($single:ident: $single_spec:ident, $single_type:ty;)* }
+        per_gpu { $($array:ident: $array_spec:ident, $array_type:ty;)* }
+        hashes { $($hash:ident: $hash_spec:ident, $key:ty, $hash_type:ty;)* }
+    ) => {
+        /// A map that is missing reads as empty.
+        pub fn read_records(maps: &MapSet) -> io::Result<Records> {
+            Ok(Records {
+                $($single: single(maps, spec::$single_spec)?,)*
+                $($array: array(maps, spec::$array_spec)?,)*
+                $($hash: entries(maps, spec::$hash_spec)?,)*
+            })
+        }
+    };
 }
 
-pub fn array<Value: Plain, const N: usize>(maps: &MapSet, spec: &Spec) -> io::Result<[Value; N]> {
+with_maps!(read_records);
+
+pub fn single<Value: Plain>(maps: &MapSet, spec: &Spec) -> io::Result<Value> {
+    array(maps, spec).map(|[value]| value)
+}
+
+fn array<Value: Plain, const N: usize>(maps: &MapSet, spec: &Spec) -> io::Result<[Value; N]> {
     let entries = entries::<u32, Value>(maps, spec)?;
     Ok(std::array::from_fn(|index| entries.get(index).map(|entry| entry.1).unwrap_or_default()))
 }

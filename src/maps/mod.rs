@@ -1,4 +1,4 @@
-//! The BPF maps as kernel objects: their shapes, their pins, and who may write them.
+//! The BPF maps as kernel objects: their pins, and who may write them.
 
 mod bpf;
 pub mod contents;
@@ -6,7 +6,6 @@ pub mod directory;
 mod pins;
 pub mod privilege;
 mod set;
-pub mod spec;
 
 pub use bpf::{Access, Btf, Map, RawMap};
 pub use pins::{Pins, create_map, open_pinned};

@@ -1,8 +1,8 @@
-//! Keeps the eight names in the pin directory pointing at maps that the daemon writes.
+//! Keeps the maps' names in the pin directory pointing at maps that the daemon writes.
 
 use super::directory::{self, Claim, Idle, Inode, Refusal};
-use super::spec::{self, Spec};
 use super::{Access, Btf, MapSet, RawMap, privilege};
+use crate::schema::spec::{self, Spec};
 use crate::support::problem::Problem;
 use std::path::{Path, PathBuf};
 use std::{fs, io};

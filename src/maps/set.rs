@@ -1,5 +1,5 @@
 use super::RawMap;
-use super::spec::Spec;
+use crate::schema::spec::Spec;
 use std::sync::Arc;
 
 /// Consumers keep the map that they loaded with, so one whose pin was replaced is still written, up to this many.

@@ -1,7 +1,8 @@
 //! A copy of what a map holds, so that only differences need writing.
 
-use crate::maps::{Map, MapSet, spec::Spec};
-use crate::records::{MOST_ENTRIES, Plain};
+use crate::maps::{Map, MapSet};
+use crate::records::MOST_ENTRIES;
+use crate::schema::{Plain, spec::Spec};
 use crate::support::sorted::Cursor;
 use std::io;
 

@@ -1,58 +1,32 @@
 //! Writes records into the maps: only what changed, and in an order that keeps readers right at every instant.
 
+mod all_mirrors;
 mod home_cpu;
 mod mirror;
 
-use crate::maps::{MapSet, spec};
-use crate::records::{Records, schema::*};
+use crate::maps::MapSet;
+use crate::schema::*;
 use crate::support::clock::{self, SECOND};
+use all_mirrors::AllMirrors;
 use home_cpu::HomeCpu;
-use mirror::Mirrors;
 use std::io;
 
 /// After a loss, every write is checked for this long.
 const DISTRUST_NS: u64 = 60 * SECOND;
 
 pub struct Publisher {
-    meta: Mirrors<u32, Meta>,
-    status: Mirrors<u32, Status>,
-    devices: Mirrors<u32, DeviceMetrics>,
-    device_info: Mirrors<u32, DeviceInfo>,
-    per_pid: Mirrors<u32, PidTotals>,
-    per_pid_per_device: Mirrors<u64, PidMetrics>,
-    pid_info: Mirrors<u32, PidInfo>,
-    per_cgroup: Mirrors<u64, CgroupMetrics>,
+    maps: AllMirrors,
     home_cpu: HomeCpu,
     sequence: u64,
     restored_entries: u64,
     distrust_until_ns: u64,
 }
 
-macro_rules! on_every_map {
-    ($publisher:expr, $method:ident($($argument:expr),*)) => {[
-        $publisher.meta.$method($($argument),*),
-        $publisher.status.$method($($argument),*),
-        $publisher.devices.$method($($argument),*),
-        $publisher.device_info.$method($($argument),*),
-        $publisher.per_pid.$method($($argument),*),
-        $publisher.per_pid_per_device.$method($($argument),*),
-        $publisher.pid_info.$method($($argument),*),
-        $publisher.per_cgroup.$method($($argument),*),
-    ]};
-}
-
 impl Publisher {
     /// `left` is the status that an earlier daemon left in the maps, or zeros.
     pub fn new(left: &Status) -> Self {
         Self {
-            meta: Mirrors::new(spec::GPU_META),
-            status: Mirrors::new(spec::GPU_STATUS),
-            devices: Mirrors::new(spec::GPU_DEVICE),
-            device_info: Mirrors::new(spec::GPU_DEVICE_INFO),
-            per_pid: Mirrors::new(spec::GPU_PER_PID),
-            per_pid_per_device: Mirrors::new(spec::GPU_PER_PID_PER_DEVICE),
-            pid_info: Mirrors::new(spec::GPU_PID_INFO),
-            per_cgroup: Mirrors::new(spec::GPU_PER_CGROUP),
+            maps: AllMirrors::new(),
             home_cpu: HomeCpu::preferring(left.writer_cpu),
             sequence: left.sequence,
             restored_entries: 0,
@@ -62,7 +36,7 @@ impl Publisher {
 
     /// From now on, writes to exactly these maps.
     pub fn follow(&mut self, maps: &MapSet) -> io::Result<()> {
-        on_every_map!(self, follow(maps)).into_iter().collect()
+        self.maps.follow(maps)
     }
 
     pub fn restored_entries(&self) -> u64 {
@@ -71,7 +45,7 @@ impl Publisher {
 
     /// Looks at what the maps really hold, so that the next `publish` mends whatever was evicted or changed.
     pub fn audit(&mut self) -> io::Result<()> {
-        let lost = on_every_map!(self, reload()).into_iter().sum::<io::Result<u64>>()?;
+        let lost = self.maps.reload()?;
         self.count_lost(lost);
         Ok(())
     }
@@ -83,21 +57,13 @@ impl Publisher {
         self.write_status(&records.status)?;
         self.change_clock_offset(records.meta.clock_offset_ns)?;
 
-        self.per_pid.update(&records.per_pid)?;
-        self.per_pid_per_device.update(&records.per_pid_per_device)?;
-        self.pid_info.update(&records.pid_info)?;
-        self.per_cgroup.update(&records.per_cgroup)?;
+        self.maps.update_hashes(records)?;
         self.silence_slots(|index| records.devices.get(index).is_none_or(|slot| slot.timestamp_ns == 0))?;
-        self.devices.edit(|index, _| records.devices.get(index).copied())?;
-        self.device_info.edit(|index, _| records.device_info.get(index).copied())?;
-
-        self.per_pid.remove_departed()?;
-        self.per_pid_per_device.remove_departed()?;
-        self.pid_info.remove_departed()?;
-        self.per_cgroup.remove_departed()?;
+        self.maps.update_arrays(records)?;
+        self.maps.remove_departed()?;
         self.restore_evicted(records)?;
 
-        self.meta.edit(|_, _| Some(records.meta))?;
+        self.maps.meta.edit(|_, _| Some(records.meta))?;
         self.sequence = self.sequence.wrapping_add(1);
         self.write_status(&records.status)
     }
@@ -105,17 +71,17 @@ impl Publisher {
     pub fn write_status(&mut self, status: &Status) -> io::Result<()> {
         let Self { sequence, restored_entries, .. } = *self;
         let status = Status { sequence, restored_entries, writer_cpu: self.home_cpu.number(), ..*status };
-        self.status.edit(|_, _| Some(status))
+        self.maps.status.edit(|_, _| Some(status))
     }
 
     /// A reader subtracts the offset from the timestamp of every busy slot, and must never get a time in the future or
     /// before boot. Whichever of the two were written first, a large step would cause one of those. So no slot is busy
     /// while the offset changes.
     fn change_clock_offset(&mut self, clock_offset_ns: i64) -> io::Result<()> {
-        if self.meta.values().any(|meta| meta.clock_offset_ns != clock_offset_ns) {
+        if self.maps.meta.values().any(|meta| meta.clock_offset_ns != clock_offset_ns) {
             self.silence_slots(|_| true)?;
-            self.devices.edit(|_, _| Some(DeviceMetrics::default()))?;
-            self.meta.edit(|_, meta| Some(Meta { clock_offset_ns, ..*meta }))?;
+            self.maps.devices.edit(|_, _| Some(DeviceMetrics::default()))?;
+            self.maps.meta.edit(|_, meta| Some(Meta { clock_offset_ns, ..*meta }))?;
         }
         Ok(())
     }
@@ -123,9 +89,9 @@ impl Publisher {
     /// A write is not atomic, so a reader could pair an emptied slot's zero timestamp with its old utilization. A busy
     /// slot is therefore first made idle, with the time of boot so that it is no fresh 0%.
     fn silence_slots(&mut self, about_to_be_emptied: impl Fn(usize) -> bool) -> io::Result<()> {
-        let boot = self.meta.values().map(|meta| meta.clock_offset_ns).max().unwrap_or(0);
+        let boot = self.maps.meta.values().map(|meta| meta.clock_offset_ns).max().unwrap_or(0);
         let silent = DeviceMetrics { timestamp_ns: boot.max(0).cast_unsigned(), ..DeviceMetrics::default() };
-        self.devices.edit(|index, slot| (slot.sm_util_pct != 0 && about_to_be_emptied(index)).then_some(silent))
+        self.maps.devices.edit(|index, slot| (slot.sm_util_pct != 0 && about_to_be_emptied(index)).then_some(silent))
     }
 
     /// A map whose free nodes an earlier writer scattered over many CPUs evicts at any write, and nothing can gather
@@ -134,13 +100,13 @@ impl Publisher {
         const MOST_ROUNDS: usize = 3;
         if clock::boot_ns() < self.distrust_until_ns {
             for _ in 0..MOST_ROUNDS {
-                let lost = self.per_pid.reload()? + self.per_pid_per_device.reload()?;
+                let lost = self.maps.per_pid.reload()? + self.maps.per_pid_per_device.reload()?;
                 if lost == 0 {
                     break;
                 }
                 self.count_lost(lost);
-                self.per_pid.update(&records.per_pid)?;
-                self.per_pid_per_device.update(&records.per_pid_per_device)?;
+                self.maps.per_pid.update(&records.per_pid)?;
+                self.maps.per_pid_per_device.update(&records.per_pid_per_device)?;
             }
         }
         Ok(())

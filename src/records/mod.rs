@@ -1,29 +1,16 @@
-//! The pure step from a snapshot to what the maps should hold. It reads no clock and makes no system call.
+//! The pure steps between the model and what the maps hold. They read no clock and make no system call.
 
 mod devices;
-mod layout;
 mod processes;
-pub mod schema;
+mod restore;
 
-pub use layout::{Plain, Record, Value};
 pub use processes::MOST_ENTRIES;
+pub use restore::restore_ledger;
 
-use crate::source::{MAX_DEVICES, Origin, Snapshot};
+use crate::ledger::Ledger;
+use crate::model::{MAX_GPUS, Origin, Snapshot};
+use crate::schema::*;
 use crate::support::clock::Offset;
-use schema::*;
-
-/// The contents of all eight maps. The lists are sorted by key.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Records {
-    pub meta: Meta,
-    pub status: Status,
-    pub devices: [DeviceMetrics; MAX_DEVICES],
-    pub device_info: [DeviceInfo; MAX_DEVICES],
-    pub per_pid: Vec<(u32, PidTotals)>,
-    pub per_pid_per_device: Vec<(u64, PidMetrics)>,
-    pub pid_info: Vec<(u32, PidInfo)>,
-    pub per_cgroup: Vec<(u64, CgroupMetrics)>,
-}
 
 /// What the service knows and the snapshot does not.
 #[derive(Clone, Copy)]
@@ -37,51 +24,31 @@ pub struct Circumstances {
     pub overruns: u64,
 }
 
-pub fn pid_device_key(pid: u32, device: u8) -> u64 {
-    u64::from(pid) << 32 | u64::from(device)
-}
-
-pub fn split_pid_device_key(key: u64) -> (u32, u32) {
-    ((key >> 32) as u32, key as u32)
-}
-
-/// Turns each snapshot into records. What accumulates (peaks, Xid counts, idle times) comes from the records before.
+/// Turns each snapshot into records, in buffers that it keeps.
 #[derive(Default)]
 pub struct Builder {
-    current: Records,
-    previous: Records,
+    records: Records,
     ranking: processes::Ranking,
 }
 
 impl Builder {
-    /// Carries on from what an earlier daemon left in the maps, as far as that can be trusted.
-    pub fn continuing(mut left: Records, origin: Origin) -> Self {
-        if !left.has_status() || left.status.source != source_number(origin) {
-            return Self::default();
-        }
-        // Nobody watched in between: a PID may have been reused, and a GPU may have been busy.
-        left.pid_info.retain(|(_, info)| info.valid_fields & PID_VALID_START_TIME != 0);
-        left.device_info.iter_mut().for_each(|info| info.idle_since_boottime_ns = 0);
-        Self { current: left, ..Self::default() }
-    }
-
     pub fn records(&self) -> &Records {
-        &self.current
+        &self.records
     }
 
-    pub fn build(&mut self, snapshot: &Snapshot, now: &Circumstances) -> &Records {
-        std::mem::swap(&mut self.current, &mut self.previous);
-        let (records, previous) = (&mut self.current, &self.previous);
-        for (index, device) in snapshot.devices.iter().enumerate() {
-            records.devices[index] = devices::metrics(device, now.offset);
-            records.device_info[index] = devices::info(device, index, &previous.device_info);
+    /// The ledger must have seen the snapshot.
+    pub fn build(&mut self, snapshot: &Snapshot, ledger: &Ledger, now: &Circumstances) -> &Records {
+        let records = &mut self.records;
+        for (index, (gpu, history)) in snapshot.gpus.iter().zip(&ledger.gpus).enumerate() {
+            records.devices[index] = devices::metrics(gpu, now.offset);
+            records.device_info[index] = devices::info(gpu, history);
         }
-        let dropped_pids = processes::fill(records, previous, snapshot, now.offset, &mut self.ranking);
-        let n_devices = snapshot.device_count.min(MAX_DEVICES as u32);
+        let dropped_pids = processes::fill(records, snapshot, &ledger.processes, now.offset, &mut self.ranking);
+        let n_devices = snapshot.gpu_count.min(MAX_GPUS as u32);
         records.meta = Meta {
             schema_version: SCHEMA_VERSION,
             n_devices,
-            last_update_boottime_ns: snapshot.read_at_ns.unwrap_or(previous.meta.last_update_boottime_ns),
+            last_update_boottime_ns: snapshot.read_at_ns.unwrap_or(records.meta.last_update_boottime_ns),
             helper_pid: now.helper_pid,
             clock_offset_ns: now.offset.0,
             _reserved: 0,
@@ -95,7 +62,7 @@ impl Builder {
             overruns: now.overruns,
             nvml_errors: snapshot.failed_calls,
             dropped_pids,
-            dropped_devices: snapshot.device_count - n_devices,
+            dropped_devices: snapshot.gpu_count - n_devices,
             helper_pid: now.helper_pid,
             driver_version: snapshot.driver_version,
             ..Status::default()
@@ -104,22 +71,11 @@ impl Builder {
     }
 }
 
-impl Records {
-    /// False under the Go daemon, where the newer maps are missing, empty or left over.
-    pub fn has_status(&self) -> bool {
-        self.status.helper_pid != 0 && self.status.helper_pid == self.meta.helper_pid
-    }
-}
-
 fn source_number(origin: Origin) -> u32 {
     match origin {
         Origin::Nvml => SOURCE_NVML,
         Origin::Mock => SOURCE_MOCK,
     }
-}
-
-fn bit_if<Bits: Default>(condition: bool, bit: Bits) -> Bits {
-    if condition { bit } else { Bits::default() }
 }
 
 #[cfg(test)]

@@ -1,8 +1,9 @@
-use super::schema::*;
-use super::{Records, bit_if, pid_device_key};
-use crate::source::{Owner, Process, Snapshot};
+//! The records of each process and cgroup.
+
+use crate::ledger::{ProcessHistory, ProcessLedger};
+use crate::model::{GpuSet, Pid, Process, Snapshot, total_memory};
+use crate::schema::*;
 use crate::support::clock::Offset;
-use crate::support::sorted::Cursor;
 use std::cmp::Reverse;
 
 /// An LRU map hands its free nodes to CPUs 128 at a time, and evicts live entries when none are left to hand out.
@@ -12,13 +13,13 @@ pub const MOST_ENTRIES: usize = HASH_ENTRIES - 3 * 128;
 /// Working space, kept so that a tick allocates nothing.
 pub type Ranking = Vec<(Rank, usize)>;
 /// Most memory first. The PID settles ties, so that the same processes win at every tick.
-type Rank = (Reverse<u64>, u32);
+type Rank = (Reverse<u64>, Pid);
 
 /// Fills the per-process and per-cgroup lists. Returns how many PIDs did not fit.
 pub fn fill(
     records: &mut Records,
-    previous: &Records,
     snapshot: &Snapshot,
+    processes: &ProcessLedger,
     offset: Offset,
     ranking: &mut Ranking,
 ) -> u32 {
@@ -26,62 +27,39 @@ pub fn fill(
     records.per_pid_per_device.clear();
     records.pid_info.clear();
     records.per_cgroup.clear();
-    let first_left_out = first_left_out(snapshot, ranking);
-    let mut owners = Cursor(&snapshot.owners);
-    let (mut earlier_info, mut earlier_entries) = (Cursor(&previous.pid_info), Cursor(&previous.per_pid_per_device));
+    let first_left_out = first_left_out(processes, ranking);
     let mut dropped = 0;
-    for entries in by_pid(snapshot) {
-        let pid = entries[0].pid;
-        let owner = owners.seek(pid).copied().unwrap_or_default();
-        let mut info = info(entries, owner, snapshot);
-        let mut totals = totals(entries);
-        if owner.cgroup_id.is_some() {
+    for (history, entries) in processes.iter() {
+        let info = info(entries, history, snapshot);
+        let totals = totals(entries, offset);
+        if history.owner.cgroup.is_some() {
             records.per_cgroup.push((info.cgroup_id, cgroup_share(&info, &totals)));
         }
         if first_left_out.is_some_and(|limit| rank(entries) >= limit) {
             dropped += 1;
             continue;
         }
-        // Another start time means another process.
-        let earlier = earlier_info.seek(pid).filter(|earlier| earlier.start_boottime_ns == info.start_boottime_ns);
-        info.peak_gpu_memory = totals.used_gpu_memory_total.max(earlier.map_or(0, |earlier| earlier.peak_gpu_memory));
         for process in entries {
-            let key = pid_device_key(pid, process.device);
-            // A new NVML session has no sample of an idle process, but the maps still do.
-            let remembered = earlier.and(earlier_entries.seek(key)).filter(|entry| entry.timestamp_ns != 0);
-            let remembered_ns =
-                remembered.and_then(|entry| Offset(previous.meta.clock_offset_ns).to_boot(entry.timestamp_ns));
-            let sampled_ns = process.sampled_at_ns.max(remembered_ns).filter(|&at_ns| at_ns >= info.start_boottime_ns);
-            let entry = entry(process, sampled_ns.map_or(0, |at_ns| offset.to_wall(at_ns)));
-            totals.timestamp_ns = totals.timestamp_ns.max(entry.timestamp_ns);
-            records.per_pid_per_device.push((key, entry));
+            records.per_pid_per_device.push((pid_device_key(process.pid, process.gpu), entry(process, offset)));
         }
-        records.per_pid.push((pid, totals));
-        records.pid_info.push((pid, info));
+        records.per_pid.push((info.pid, totals));
+        records.pid_info.push((info.pid, info));
     }
     merge_cgroups(&mut records.per_cgroup);
     dropped
 }
 
-fn by_pid(snapshot: &Snapshot) -> impl Iterator<Item = &[Process]> {
-    snapshot.processes.chunk_by(|one, other| one.pid == other.pid)
-}
-
-fn memory(entries: &[Process]) -> u64 {
-    entries.iter().filter_map(|process| process.memory).fold(0, u64::saturating_add)
-}
-
 fn rank(entries: &[Process]) -> Rank {
-    (Reverse(memory(entries)), entries[0].pid)
+    (Reverse(total_memory(entries)), entries[0].pid)
 }
 
 /// A PID is published on all its devices or on none, so that its totals match its entries.
-fn first_left_out(snapshot: &Snapshot, ranking: &mut Ranking) -> Option<Rank> {
-    if snapshot.processes.len() <= MOST_ENTRIES {
+fn first_left_out(processes: &ProcessLedger, ranking: &mut Ranking) -> Option<Rank> {
+    if processes.entry_count() <= MOST_ENTRIES {
         return None;
     }
     ranking.clear();
-    ranking.extend(by_pid(snapshot).map(|entries| (rank(entries), entries.len())));
+    ranking.extend(processes.iter().map(|(_, entries)| (rank(entries), entries.len())));
     ranking.sort_unstable();
     let mut taken = 0;
     ranking.iter().find_map(|&(rank, entries)| {
@@ -90,50 +68,57 @@ fn first_left_out(snapshot: &Snapshot, ranking: &mut Ranking) -> Option<Rank> {
     })
 }
 
-fn entry(process: &Process, timestamp_ns: u64) -> PidMetrics {
+fn timestamp(process: &Process, offset: Offset) -> u64 {
+    process.sampled_at_ns.map_or(0, |at_ns| offset.to_wall(at_ns))
+}
+
+fn entry(process: &Process, offset: Offset) -> PidMetrics {
     let load = process.load.unwrap_or_default();
     PidMetrics {
-        timestamp_ns,
+        timestamp_ns: timestamp(process, offset),
         used_gpu_memory: process.memory.unwrap_or(0),
         sm_util_pct: load.sm.into(),
         mem_util_pct: load.memory.into(),
         enc_util_pct: load.encoder.into(),
         dec_util_pct: load.decoder.into(),
-        gpu_device: process.device,
-        mig_instance: process.mig_instance.unwrap_or(0),
+        gpu_device: process.gpu.get() as u8,
+        mig_instance: process.instance.unwrap_or_default().0,
         ..PidMetrics::default()
     }
 }
 
-fn totals(entries: &[Process]) -> PidTotals {
+fn totals(entries: &[Process], offset: Offset) -> PidTotals {
     let loads = || entries.iter().filter_map(|process| process.load);
     PidTotals {
-        used_gpu_memory_total: memory(entries),
+        timestamp_ns: entries.iter().map(|process| timestamp(process, offset)).max().unwrap_or(0),
+        used_gpu_memory_total: total_memory(entries),
         sm_util_pct_max: loads().map(|load| load.sm.into()).max().unwrap_or(0),
         mem_util_pct_max: loads().map(|load| load.memory.into()).max().unwrap_or(0),
-        gpu_device_primary: if let [only] = entries { only.device } else { DEVICE_PRIMARY_MULTI },
+        gpu_device_primary: if let [only] = entries { only.gpu.get() as u8 } else { DEVICE_PRIMARY_MULTI },
         device_count: entries.len() as u8,
         ..PidTotals::default()
     }
 }
 
-fn info(entries: &[Process], owner: Owner, snapshot: &Snapshot) -> PidInfo {
+fn info(entries: &[Process], history: &ProcessHistory, snapshot: &Snapshot) -> PidInfo {
+    let owner = history.owner;
     let numa_bits = || {
-        let nodes = entries.iter().map(|process| snapshot.devices.get(usize::from(process.device))?.identity.numa_node);
+        let nodes = entries.iter().map(|process| snapshot.gpus[process.gpu.get()].identity.numa_node);
         nodes.map(|node| 1u64.checked_shl(node?.into()))
     };
     PidInfo {
-        pid: entries[0].pid,
+        pid: entries[0].pid.0,
         valid_fields: bit_if(entries.iter().all(|process| process.memory.is_some()), PID_VALID_MEMORY)
             | bit_if(entries.iter().all(|process| process.load.is_some()), PID_VALID_UTILIZATION)
-            | bit_if(owner.cgroup_id.is_some(), PID_VALID_CGROUP_ID)
+            | bit_if(owner.cgroup.is_some(), PID_VALID_CGROUP_ID)
             | bit_if(owner.started_at_ns.is_some(), PID_VALID_START_TIME)
             | bit_if(numa_bits().all(|bit| bit.is_some()), PID_VALID_NUMA_MASK),
-        device_mask: entries.iter().fold(0, |mask, process| mask | 1 << process.device),
-        kinds: entries.iter().fold(0, |kinds, process| kinds | u32::from(process.kinds)),
+        device_mask: entries.iter().map(|process| process.gpu).collect::<GpuSet>().0.into(),
+        kinds: bits_of(&KIND_BITS, |kind| entries.iter().any(|process| process.kinds.contains(kind))),
         numa_mask: numa_bits().flatten().fold(0, |mask, bit| mask | bit),
-        cgroup_id: owner.cgroup_id.unwrap_or(0),
+        cgroup_id: owner.cgroup.unwrap_or_default().0,
         start_boottime_ns: owner.started_at_ns.unwrap_or(0),
+        peak_gpu_memory: history.peak_memory,
         ..PidInfo::default()
     }
 }

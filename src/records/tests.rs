@@ -1,7 +1,7 @@
 //! Properties of the step from snapshot to records, against a model written the slow and obvious way.
 
 use super::*;
-use crate::source::{Condition, Load, Metric, Owner, Process};
+use crate::model::*;
 use crate::support::{sorted, text::Text};
 use fastrand::Rng;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,32 +13,46 @@ fn circumstances(offset: i64) -> Circumstances {
     Circumstances { origin, state, helper_pid: 7, offset, interval_ns: 1, tick_ns: 1, overruns: 0 }
 }
 
+/// The ledger and the builder, as the daemon runs them.
+#[derive(Default)]
+struct Steps {
+    ledger: Ledger,
+    builder: Builder,
+}
+
+impl Steps {
+    fn build(&mut self, snapshot: &Snapshot, now: &Circumstances) -> &Records {
+        self.ledger.step(snapshot);
+        self.builder.build(snapshot, &self.ledger, now)
+    }
+}
+
 fn sometimes<T>(random: &mut Rng, value: impl FnOnce(&mut Rng) -> T) -> Option<T> {
     (random.u8(..5) != 0).then(|| value(random))
 }
 
 fn random_snapshot(random: &mut Rng, pids: u32, cgroups: u64) -> Snapshot {
-    let mut snapshot = Snapshot { device_count: random.u32(1..=20), read_at_ns: Some(5000), ..Snapshot::default() };
-    let devices = snapshot.device_count.min(16) as u8;
-    for device in &mut snapshot.devices[..devices.into()] {
+    let mut snapshot = Snapshot { gpu_count: random.u32(1..=20), read_at_ns: Some(5000), ..Snapshot::default() };
+    let devices = snapshot.gpu_count.min(16) as u8;
+    for device in &mut snapshot.gpus[..devices.into()] {
         device.condition = sometimes(random, |_| Condition::Readable).unwrap_or(Condition::Lost);
         device.read_at_ns = random.u64(1..5000);
         device.metrics[Metric::SmUtil] = sometimes(random, |random| random.u64(..=100));
         device.identity.numa_node = sometimes(random, |random| random.u16(..70));
     }
-    for pid in 1..=pids {
+    for pid in (1..=pids).map(Pid) {
         let on: BTreeSet<u8> = (0..random.usize(..4)).map(|_| random.u8(..devices)).collect();
         snapshot.processes.extend(on.iter().map(|&device| Process {
             pid,
-            device,
-            kinds: random.u8(1..8),
-            mig_instance: sometimes(random, |random| random.u8(..14)),
+            gpu: GpuIndex::new(device.into()).unwrap(),
+            kinds: [Kind::Compute, Kind::Graphics, Kind::Mps].into_iter().filter(|_| random.bool()).collect(),
+            instance: sometimes(random, |random| InstanceId(random.u8(..14))),
             memory: sometimes(random, |random| random.u64(..50) << 30),
             load: sometimes(random, |random| Load { sm: random.u8(..=100), ..Load::default() }),
             sampled_at_ns: sometimes(random, |random| random.u64(100..5000)),
         }));
-        let cgroup_id = sometimes(random, |random| random.u64(1..=cgroups));
-        snapshot.owners.push((pid, Owner { started_at_ns: Some(random.u64(1..3)), cgroup_id }));
+        let cgroup = sometimes(random, |random| CgroupId(random.u64(1..=cgroups)));
+        snapshot.owners.push((pid, Owner { started_at_ns: Some(random.u64(1..3)), cgroup }));
     }
     snapshot
 }
@@ -48,7 +62,7 @@ fn memory_by_pid(snapshot: &Snapshot) -> BTreeMap<u32, u64> {
     snapshot
         .processes
         .iter()
-        .for_each(|process| *totals.entry(process.pid).or_default() += process.memory.unwrap_or(0));
+        .for_each(|process| *totals.entry(process.pid.0).or_default() += process.memory.unwrap_or(0));
     totals
 }
 
@@ -57,14 +71,14 @@ fn totals_agree_with_their_parts() {
     let mut random = Rng::with_seed(5);
     for _ in 0..300 {
         let snapshot = random_snapshot(&mut random, 30, 4);
-        let records = Builder::default().build(&snapshot, &circumstances(OFFSET)).clone();
-        assert_eq!(records.meta.n_devices + records.status.dropped_devices, snapshot.device_count);
-        for (device, slot) in snapshot.devices.iter().zip(records.devices) {
+        let records = Steps::default().build(&snapshot, &circumstances(OFFSET)).clone();
+        assert_eq!(records.meta.n_devices + records.status.dropped_devices, snapshot.gpu_count);
+        for (device, slot) in snapshot.gpus.iter().zip(records.devices) {
             let readable = device.condition == Condition::Readable;
             assert_eq!(slot.timestamp_ns, if readable { device.read_at_ns + OFFSET as u64 } else { 0 });
             assert_eq!(u64::from(slot.sm_util_pct), device.metrics[Metric::SmUtil].filter(|_| readable).unwrap_or(0));
         }
-        let keys = snapshot.processes.iter().map(|process| u64::from(process.pid) << 32 | u64::from(process.device));
+        let keys = snapshot.processes.iter().map(|process| u64::from(process.pid.0) << 32 | process.gpu.get() as u64);
         assert!(keys.eq(records.per_pid_per_device.iter().map(|entry| entry.0)));
         assert!(
             memory_by_pid(&snapshot)
@@ -80,7 +94,7 @@ fn totals_agree_with_their_parts() {
             assert_eq!(usize::from(totals.device_count), parts.len());
             assert_eq!(totals.gpu_device_primary, if parts.len() == 1 { parts[0].gpu_device } else { 0xFF });
             assert_eq!(info.device_mask, parts.iter().map(|part| 1 << part.gpu_device).sum::<u32>());
-            if let Some(id) = sorted::find(&snapshot.owners, *pid).unwrap().cgroup_id {
+            if let Some(CgroupId(id)) = sorted::find(&snapshot.owners, Pid(*pid)).unwrap().cgroup {
                 let sum = cgroups.entry(id).or_default();
                 *sum = (sum.0 + totals.used_gpu_memory_total, sum.1 | info.device_mask, sum.2 + 1);
             }
@@ -96,7 +110,7 @@ fn an_overfull_snapshot_keeps_the_largest_holders() {
     let mut random = Rng::with_seed(6);
     for _ in 0..5 {
         let snapshot = random_snapshot(&mut random, 9000, u64::MAX);
-        let records = Builder::default().build(&snapshot, &circumstances(OFFSET)).clone();
+        let records = Steps::default().build(&snapshot, &circumstances(OFFSET)).clone();
         assert!((MOST_ENTRIES - 2..=MOST_ENTRIES).contains(&records.per_pid_per_device.len()));
         assert_eq!(records.per_cgroup.len(), MOST_ENTRIES);
         assert!(records.per_cgroup.is_sorted_by_key(|entry| entry.0));
@@ -109,12 +123,12 @@ fn an_overfull_snapshot_keeps_the_largest_holders() {
 
 #[test]
 fn a_peak_lasts_as_long_as_its_process() {
-    let (mut random, mut builder) = (Rng::with_seed(7), Builder::default());
+    let (mut random, mut builder) = (Rng::with_seed(7), Steps::default());
     let mut model: BTreeMap<u32, (Option<u64>, u64)> = BTreeMap::new();
     for _ in 0..500 {
         let snapshot = random_snapshot(&mut random, 10, 2);
         let next = memory_by_pid(&snapshot).into_iter().map(|(pid, memory)| {
-            let start = sorted::find(&snapshot.owners, pid).unwrap().started_at_ns;
+            let start = sorted::find(&snapshot.owners, Pid(pid)).unwrap().started_at_ns;
             (pid, (start, model.get(&pid).filter(|known| known.0 == start).map_or(memory, |known| known.1.max(memory))))
         });
         model = next.collect();
@@ -129,7 +143,7 @@ fn a_clock_step_moves_every_timestamp_with_the_offset() {
     let mut random = Rng::with_seed(8);
     for _ in 0..100 {
         let (snapshot, step) = (random_snapshot(&mut random, 10, 2), random.i64(-OFFSET / 2..OFFSET));
-        let mut builder = Builder::default();
+        let mut builder = Steps::default();
         let before = builder.build(&snapshot, &circumstances(OFFSET)).clone();
         let after = builder.build(&snapshot, &circumstances(OFFSET + step));
         for (old, new) in before.per_pid.iter().zip(&after.per_pid) {
@@ -141,14 +155,14 @@ fn a_clock_step_moves_every_timestamp_with_the_offset() {
 
 #[test]
 fn xid_history_follows_a_gpu_to_another_index() {
-    let (mut snapshot, mut builder) = (Snapshot::default(), Builder::default());
-    for (device, uuid) in snapshot.devices.iter_mut().zip([b"GPU-a", b"GPU-b"]) {
+    let (mut snapshot, mut builder) = (Snapshot::default(), Steps::default());
+    for (device, uuid) in snapshot.gpus.iter_mut().zip([b"GPU-a", b"GPU-b"]) {
         (device.condition, device.identity.uuid) = (Condition::Readable, Text::new(uuid));
     }
-    snapshot.devices[1].new_xids.count = 3;
+    snapshot.gpus[1].new_xids.count = 3;
     builder.build(&snapshot, &circumstances(OFFSET));
-    snapshot.devices[1].new_xids.count = 0;
-    snapshot.devices.swap(0, 1);
+    snapshot.gpus[1].new_xids.count = 0;
+    snapshot.gpus.swap(0, 1);
     let info = builder.build(&snapshot, &circumstances(OFFSET)).device_info;
     assert_eq!([(3, HEALTH_FAULTED), (0, HEALTH_OK)], [0, 1].map(|index| (info[index].xid_count, info[index].health)));
 }

@@ -1,9 +1,10 @@
 //! The daemon's hold on its source: choosing one, waiting for it, losing it, and letting go on request.
 
-use crate::cli::Options;
 use crate::maps::directory::Idle;
+use crate::model::{Origin, Snapshot};
+use crate::source::SourceOptions as Options;
 use crate::source::nvml::{Nvml, Unavailable, device_nodes};
-use crate::source::{Mock, Mode, Origin, Snapshot, Tick};
+use crate::source::{Mock, Mode, Tick};
 use crate::support::backoff::Backoff;
 use crate::support::change_log::ChangeLog;
 use crate::support::problem::Problem;
@@ -116,7 +117,7 @@ impl<'a> Link<'a> {
                 }
             }
         }
-        snapshot.processes.sort_unstable_by_key(|process| (process.pid, process.device));
+        snapshot.processes.sort_unstable_by_key(crate::model::Process::key);
         if snapshot.read_at_ns.is_some() {
             self.retry = Backoff::default();
             if let Some(greeting) = self.greeting.take_if(|greeting| self.log.should_log(greeting)) {
@@ -157,7 +158,7 @@ impl<'a> Link<'a> {
             device_nodes::link(host_root)?;
         }
         let library = nvml.open(snapshot)?;
-        let gpus = text::counted(snapshot.device_count as usize, "GPU", "GPUs");
+        let gpus = text::counted(snapshot.gpu_count as usize, "GPU", "GPUs");
         let unused = if self.options.mock_pids.is_empty() { "" } else { "; --mock-pids needs --mode=mock here" };
         Ok(format!("loaded {}: driver {}, {gpus}{unused}", library.display(), snapshot.driver_version))
     }

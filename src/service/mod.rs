@@ -2,16 +2,21 @@
 
 mod link;
 mod outlet;
+mod probe;
 mod schedule;
 mod signals;
 mod systemd;
 
-use crate::cli::Options;
+pub use probe::probe;
+
+use crate::cli::ServeOptions as Options;
 use crate::maps::Pins;
 use crate::maps::directory::Refusal;
-use crate::records::{Circumstances, schema};
+use crate::model::{Origin, Snapshot};
+use crate::records::Circumstances;
+use crate::schema;
+use crate::source::Tick;
 use crate::source::host::{Owners, procfs};
-use crate::source::{Origin, Snapshot, Tick};
 use crate::support::clock::{self, MILLISECOND};
 use crate::support::problem::Problem;
 use crossbeam_channel::{Receiver, Select};
@@ -68,12 +73,12 @@ impl<'a> Service<'a> {
             options,
             pins,
             systemd,
-            link: Link::new(options),
+            link: Link::new(&options.source),
             outlet: None,
             owners: None,
-            schedule: Schedule::new(options.interval_ns),
+            schedule: Schedule::new(options.source.interval_ns),
             snapshot: Snapshot::default(),
-            tick: Tick { interval_ns: options.interval_ns, ..Tick::default() },
+            tick: Tick { interval_ns: options.source.interval_ns, ..Tick::default() },
             upkeep_due_ns: 0,
             pid: std::process::id(),
         }
@@ -137,7 +142,7 @@ impl<'a> Service<'a> {
             self.outlet = Some(Outlet::open(&self.options.pin_dir, &self.pins, self.link.origin(), &mut self.systemd)?);
             self.owners = Some(Owners::new());
             self.upkeep_due_ns = clock::boot_ns() + UPKEEP_NS;
-            let interval = Duration::from_nanos(self.options.interval_ns);
+            let interval = Duration::from_nanos(self.options.source.interval_ns);
             info!("{} publishing to {} every {interval:?}", crate::VERSION_LINE, self.options.pin_dir.display());
             if self.link.origin() == Origin::Nvml {
                 procfs::pid_namespace_problem().iter().for_each(|problem| warn!("{problem}"));
@@ -157,19 +162,19 @@ impl<'a> Service<'a> {
             state: self.state_number(),
             helper_pid: self.pid,
             offset: self.tick.offset,
-            interval_ns: self.options.interval_ns,
+            interval_ns: self.options.source.interval_ns,
             tick_ns: clock::boot_ns() - started_ns,
             overruns: self.schedule.skipped(),
         };
         self.outlet.iter_mut().for_each(|outlet| outlet.publish(&self.snapshot, &circumstances));
-        self.snapshot.devices.iter_mut().for_each(|device| device.new_xids = Default::default());
+        self.snapshot.gpus.iter_mut().for_each(|device| device.new_xids = Default::default());
     }
 
     fn state_number(&self) -> u32 {
         match self.link.state() {
             State::Open => schema::STATE_PUBLISHING,
             State::Released => schema::STATE_RELEASED,
-            State::Closed if self.options.idle_if_no_gpu => schema::STATE_WAITING,
+            State::Closed if self.options.source.idle_if_no_gpu => schema::STATE_WAITING,
             State::Closed => schema::STATE_RECOVERING,
         }
     }

@@ -1,11 +1,14 @@
 //! Everything after the snapshot: records, publisher and pins, and what the log says about them.
 
 use super::systemd::Systemd;
-use crate::maps::{Pins, contents, directory, open_pinned, privilege, spec};
+use crate::ledger::Ledger;
+use crate::maps::{Pins, contents, directory, open_pinned, privilege};
+use crate::model::Pid;
+use crate::model::{MAX_GPUS, Origin, Snapshot};
 use crate::publisher::Publisher;
-use crate::records::schema::{Meta, STATE_STOPPED, Status};
-use crate::records::{Builder, Circumstances, MOST_ENTRIES};
-use crate::source::{MAX_DEVICES, Origin, Snapshot, host::procfs};
+use crate::records::{Builder, Circumstances, MOST_ENTRIES, restore_ledger};
+use crate::schema::{Meta, STATE_STOPPED, Status, spec};
+use crate::source::host::procfs;
 use crate::support::change_log::ChangeLog;
 use crate::support::clock::{self, MILLISECOND, SECOND};
 use crate::support::{problem::Problem, text};
@@ -30,6 +33,7 @@ impl SharedPins {
 }
 
 pub struct Outlet {
+    ledger: Ledger,
     builder: Builder,
     publisher: Publisher,
     pins_mended: usize,
@@ -57,7 +61,8 @@ impl Outlet {
         publisher.follow(&maps).map_err(unreadable)?;
         systemd.store(&maps);
         Ok(Self {
-            builder: Builder::continuing(left, origin),
+            ledger: restore_ledger(&left, origin),
+            builder: Builder::default(),
             publisher,
             pins_mended: 0,
             mended_log: ChangeLog::default(),
@@ -74,13 +79,15 @@ impl Outlet {
     }
 
     pub fn publish(&mut self, snapshot: &Snapshot, circumstances: &Circumstances) {
-        let Status { dropped_devices, dropped_pids, .. } = self.builder.build(snapshot, circumstances).status;
+        self.ledger.step(snapshot);
+        let Status { dropped_devices, dropped_pids, .. } =
+            self.builder.build(snapshot, &self.ledger, circumstances).status;
         self.publish_again();
         if snapshot.read_at_ns.is_some() && self.left_out_log.should_log(&(dropped_devices > 0, dropped_pids > 0)) {
             match (dropped_devices, dropped_pids) {
                 (0, 0) => info!("everything fits the maps again"),
                 _ => warn!(
-                    "left out {dropped_devices} GPUs and {dropped_pids} processes: the maps hold the first {MAX_DEVICES} \
+                    "left out {dropped_devices} GPUs and {dropped_pids} processes: the maps hold the first {MAX_GPUS} \
                      GPUs and the {MOST_ENTRIES} process entries with the most memory"
                 ),
             }
@@ -141,11 +148,11 @@ impl Outlet {
 fn writer_without_lock(directory: &Path) -> Option<u32> {
     const LONGEST_INTERVAL_NS: u64 = 2 * SECOND;
     let maps = open_pinned(directory).ok()?;
-    let read = || contents::array::<Meta, 1>(&maps, spec::GPU_META).ok().map(|[meta]| meta);
-    let [status] = contents::array::<Status, 1>(&maps, spec::GPU_STATUS).ok()?;
+    let read = || contents::single::<Meta>(&maps, spec::GPU_META).ok();
+    let status: Status = contents::single(&maps, spec::GPU_STATUS).ok()?;
     let first = read().filter(|meta| meta.helper_pid != status.helper_pid)?;
     let is_recent = || clock::boot_ns().wrapping_sub(first.last_update_boottime_ns) < LONGEST_INTERVAL_NS;
-    while is_recent() && procfs::start_time_ns(first.helper_pid).is_some() {
+    while is_recent() && procfs::start_time_ns(Pid(first.helper_pid)).is_some() {
         thread::sleep(Duration::from_nanos(50 * MILLISECOND));
         if read()?.last_update_boottime_ns != first.last_update_boottime_ns {
             return Some(first.helper_pid);

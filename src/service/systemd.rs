@@ -1,8 +1,9 @@
 //! The conversation with systemd: readiness, status, the watchdog and the file descriptor store.
 
 use super::link::{Link, State};
-use crate::maps::{MapSet, RawMap, spec};
-use crate::source::{Condition, Origin, Snapshot};
+use crate::maps::{MapSet, RawMap};
+use crate::model::{Condition, Origin, Snapshot};
+use crate::schema::spec;
 use crate::support::{clock, problem::Problem, sys, text};
 use nix::sys::socket::{ControlMessage, MsgFlags, UnixAddr, sendmsg};
 use sd_notify::NotifyState;
@@ -96,12 +97,12 @@ impl Systemd {
 
     /// Sends the status line when it changes, and readiness with the first.
     pub fn report(&mut self, link: &Link<'_>, snapshot: &Snapshot) {
-        let readable = snapshot.devices.iter().filter(|device| device.condition == Condition::Readable).count();
-        let summary = (link.state(), readable, snapshot.device_count);
+        let readable = snapshot.gpus.iter().filter(|device| device.condition == Condition::Readable).count();
+        let summary = (link.state(), readable, snapshot.gpu_count);
         if self.reported.as_ref().is_some_and(|(old, problem)| *old == summary && *problem == link.problem) {
             return;
         }
-        let gpus = text::counted(snapshot.device_count as usize, "GPU", "GPUs");
+        let gpus = text::counted(snapshot.gpu_count as usize, "GPU", "GPUs");
         let status = match (link.state(), &link.problem) {
             (State::Open, _) if link.origin() == Origin::Mock => format!("Publishing MOCK data for {gpus}"),
             (State::Open, _) => format!("Publishing {readable} of {gpus}, driver {}", snapshot.driver_version),

@@ -1,9 +1,9 @@
 //! Made-up telemetry, for developing gadgets where there is no GPU.
 
-use super::{Condition, Identity, Kind, Load, Metric, Process, Snapshot};
+use crate::model::{Condition, GpuIndex, Identity, Kind, Load, Metric, Pid, Process, Snapshot};
 use crate::support::clock::{self, SECOND};
 use crate::support::text::Text;
-use nix::{errno::Errno, sys::signal::kill, unistd::Pid};
+use nix::{errno::Errno, sys::signal::kill, unistd};
 use std::f64::consts::TAU;
 use std::ops::Range;
 
@@ -14,7 +14,7 @@ const POWER_LIMIT_MW: u64 = 400_000;
 
 pub struct Mock {
     /// Each with its place in the original list, which decides its device and memory.
-    pids: Vec<(usize, u32)>,
+    pids: Vec<(usize, Pid)>,
     pids_are_real: bool,
     identities: [Identity; DEVICES],
     energy_mj: [u64; DEVICES],
@@ -26,9 +26,9 @@ impl Mock {
     pub const DEVICE_MEMORY: u64 = 80 * 1024 * MIB;
 
     /// With no PIDs, it makes up six.
-    pub fn new(real_pids: &[u32]) -> Self {
+    pub fn new(real_pids: &[Pid]) -> Self {
         let pids_are_real = !real_pids.is_empty();
-        let pids = if pids_are_real { real_pids.to_vec() } else { Self::DEFAULT_PIDS.collect() };
+        let pids = if pids_are_real { real_pids.to_vec() } else { Self::DEFAULT_PIDS.map(Pid).collect() };
         let identity = |index: usize| Identity {
             uuid: Text::new(format!("GPU-00000000-0000-0000-0000-{index:012}").as_bytes()),
             name: Text::new(b"Mock GPU 80GB"),
@@ -49,12 +49,12 @@ impl Mock {
         let now_ns = clock::boot_ns();
         let elapsed_ns = now_ns - std::mem::replace(&mut self.polled_at_ns, now_ns);
         snapshot.read_at_ns = Some(now_ns);
-        snapshot.device_count = DEVICES as u32;
+        snapshot.gpu_count = DEVICES as u32;
         snapshot.driver_version = Text::new(b"mock");
         self.list_processes(now_ns, &mut snapshot.processes);
-        for (index, device) in snapshot.devices.iter_mut().enumerate().take(DEVICES) {
+        for (index, device) in snapshot.gpus.iter_mut().enumerate().take(DEVICES) {
             let wave = |least: u64, most: u64| sine(now_ns, index * 3, least, most);
-            let tenants = snapshot.processes.iter().filter(|process| usize::from(process.device) == index);
+            let tenants = snapshot.processes.iter().filter(|process| process.gpu.get() == index);
             let held: u64 = tenants.filter_map(|process| process.memory).sum();
             let power_mw = wave(120_000, POWER_LIMIT_MW);
             self.energy_mj[index] += (u128::from(power_mw) * u128::from(elapsed_ns) / u128::from(SECOND)) as u64;
@@ -95,14 +95,14 @@ impl Mock {
 
     fn list_processes(&mut self, now_ns: u64, processes: &mut Vec<Process>) {
         if self.pids_are_real {
-            self.pids.retain(|&(_, pid)| kill(Pid::from_raw(pid as i32), None) != Err(Errno::ESRCH));
+            self.pids.retain(|&(_, pid)| kill(unistd::Pid::from_raw(pid.0 as i32), None) != Err(Errno::ESRCH));
         }
         processes.clear();
         processes.extend(self.pids.iter().map(|&(place, pid)| Process {
             pid,
-            device: (place / PROCESS_MEMORY.len() % DEVICES) as u8,
-            kinds: Kind::Compute.bit(),
-            mig_instance: None,
+            gpu: GpuIndex::new(place / PROCESS_MEMORY.len() % DEVICES).unwrap_or_default(),
+            kinds: [Kind::Compute].into_iter().collect(),
+            instance: None,
             memory: Some(PROCESS_MEMORY[place % PROCESS_MEMORY.len()]),
             load: Some(Load {
                 sm: sine(now_ns, place, 4, 32) as u8,

@@ -3,11 +3,10 @@
 pub mod host;
 mod mock;
 pub mod nvml;
-mod snapshot;
 
 pub use mock::Mock;
-pub use snapshot::*;
 
+use crate::model::Pid;
 use crate::support::clock::Offset;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +14,16 @@ pub enum Mode {
     Auto,
     Real,
     Mock,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SourceOptions {
+    pub mode: Mode,
+    pub interval_ns: u64,
+    pub library: nvml::LibrarySearch,
+    pub symlink_devices: bool,
+    pub idle_if_no_gpu: bool,
+    pub mock_pids: Vec<Pid>,
 }
 
 /// One turn of the poll loop.

@@ -1,6 +1,7 @@
 //! Finds the id that `bpf_get_current_cgroup_id()` gives a process: the inode of its directory in a cgroup2 mount.
 
 use super::procfs;
+use crate::model::{CgroupId, Pid};
 use nix::fcntl::AtFlags;
 use nix::sched::{CloneFlags, setns};
 use nix::sys::stat::fstatat;
@@ -29,7 +30,7 @@ impl Cgroups {
         Self(["/proc/self", "/proc/1"].into_iter().flat_map(mounts_of).collect())
     }
 
-    pub fn id_of(&self, pid: u32) -> Option<u64> {
+    pub fn id_of(&self, pid: Pid) -> Option<CgroupId> {
         let mut buffer = [0; _];
         let path = Path::new(OsStr::from_bytes(procfs::cgroup_path(pid, &mut buffer)?));
         self.0.iter().find_map(|mount| {
@@ -38,7 +39,7 @@ impl Cgroups {
                 return None;
             }
             let found = fstatat(&mount.directory, inside, AtFlags::AT_EMPTY_PATH).ok()?;
-            (found.st_dev == mount.device).then_some(found.st_ino)
+            (found.st_dev == mount.device).then_some(CgroupId(found.st_ino))
         })
     }
 }

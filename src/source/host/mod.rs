@@ -4,7 +4,7 @@ mod cgroups;
 mod exits;
 pub mod procfs;
 
-use super::{Owner, Snapshot};
+use crate::model::{Owner, Pid, Snapshot};
 use crate::support::clock::{self, MILLISECOND, SECOND};
 use cgroups::Cgroups;
 use exits::Exits;
@@ -29,7 +29,7 @@ struct Host {
 
 #[derive(Default)]
 struct Tracked {
-    pid: u32,
+    pid: Pid,
     owner: Owner,
     /// While this is open and has not fired, the PID cannot have been reused.
     exit_watch: Option<OwnedFd>,
@@ -101,6 +101,6 @@ impl Host {
             tracked.exit_watch = watch.filter(|_| tracked.owner.started_at_ns.is_some());
             *watches += usize::from(tracked.exit_watch.is_some());
         }
-        tracked.owner.cgroup_id = tracked.owner.started_at_ns.and_then(|_| self.cgroups.id_of(tracked.pid));
+        tracked.owner.cgroup = tracked.owner.started_at_ns.and_then(|_| self.cgroups.id_of(tracked.pid));
     }
 }

@@ -1,5 +1,6 @@
 //! Facts from /proc. Those that the poll loop needs are read without allocating.
 
+use crate::model::Pid;
 use crate::support::problem::Problem;
 use std::fs::{self, File};
 use std::io::{Read, Write};
@@ -27,7 +28,7 @@ pub fn pid_namespace_problem() -> Option<Problem> {
     })
 }
 
-pub fn start_time_ns(pid: u32) -> Option<u64> {
+pub fn start_time_ns(pid: Pid) -> Option<u64> {
     const FIELDS_AFTER_NAME: usize = 19;
     let mut buffer = [0; 1024];
     // The name comes second, and can hold spaces and brackets.
@@ -37,16 +38,16 @@ pub fn start_time_ns(pid: u32) -> Option<u64> {
 }
 
 /// The process's path in the unified hierarchy, relative to the reader's cgroup namespace.
-pub fn cgroup_path(pid: u32, buffer: &mut Buffer) -> Option<&[u8]> {
+pub fn cgroup_path(pid: Pid, buffer: &mut Buffer) -> Option<&[u8]> {
     read(pid, "cgroup", buffer)?.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"0::"))
 }
 
-pub fn name(pid: u32) -> Option<Vec<u8>> {
+pub fn name(pid: Pid) -> Option<Vec<u8>> {
     read(pid, "comm", &mut [0; 128])?.strip_suffix(b"\n").map(Vec::from)
 }
 
 /// These files are produced whole by the first read.
-fn read<'a>(pid: u32, file: &str, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+fn read<'a>(pid: Pid, file: &str, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
     let mut path = std::io::Cursor::new([0; 32]);
     write!(path, "/proc/{pid}/{file}").ok()?;
     let path = str::from_utf8(path.get_ref().get(..path.position() as usize)?).ok()?;

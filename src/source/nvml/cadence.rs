@@ -1,7 +1,8 @@
 //! How often each reading is taken, and what becomes of it when taking it fails.
 
 use super::error::{Error, Result};
-use crate::source::{Kind, Metric, Tick};
+use crate::model::{Kind, Metric};
+use crate::source::Tick;
 use crate::support::clock::{self, MILLISECOND, SECOND};
 
 /// How long a value outlives the first failure to read it again.

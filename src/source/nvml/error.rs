@@ -1,7 +1,7 @@
 //! NVML's failures, sorted by what the caller does next.
 
 use crate::ffi;
-use crate::source::Condition;
+use crate::model::Condition;
 use crate::support::problem::Problem;
 use std::fmt;
 

@@ -4,7 +4,8 @@ use super::cadence::{AFTER_PUBLISHING, BEFORE_PUBLISHING, HOLD_NS, Outcome, Read
 use super::driver::{self, Buffers};
 use super::error::{Error, Result};
 use super::{identity, reader::Reader};
-use crate::source::{Condition, Device, Kind, Metric, Metrics, Tick};
+use crate::model::{Condition, GpuState, Kind, Metric, Metrics};
+use crate::source::Tick;
 use crate::support::{backoff::Backoff, clock};
 use log::debug;
 
@@ -36,7 +37,7 @@ impl Gpu {
     }
 
     /// Returns whether the device was read afresh, or the error that makes it unreadable.
-    pub fn poll(&mut self, context: &mut Context<'_>, device: &mut Device) -> Result<bool> {
+    pub fn poll(&mut self, context: &mut Context<'_>, device: &mut GpuState) -> Result<bool> {
         let tick = context.tick;
         if let Some(mut retry) = self.identity_retry.take_if(|retry| retry.due_ns <= tick.started_ns) {
             let (identity, complete) = identity::read(&self.reader.device);
@@ -88,7 +89,7 @@ impl Gpu {
         self.slow_timers.iter().enumerate().map(|(which, timer)| (timer.due_tick, which)).min()
     }
 
-    pub fn take_slow_reading(&mut self, which: usize, context: &mut Context<'_>, device: &mut Device) {
+    pub fn take_slow_reading(&mut self, which: usize, context: &mut Context<'_>, device: &mut GpuState) {
         let row = &AFTER_PUBLISHING[which];
         // These take turns already, so the next is simply one period from now.
         let period = row.period_in_ticks(context.tick);

@@ -2,7 +2,7 @@
 
 use super::driver::Device;
 use super::error::Result;
-use crate::source::Identity;
+use crate::model::Identity;
 
 /// Returns false if a part failed for a reason that may pass.
 pub fn read(device: &Device) -> (Identity, bool) {

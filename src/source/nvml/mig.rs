@@ -3,7 +3,7 @@
 use super::driver::{Buffers, Device, Listed, Memory};
 use super::error::{Error, Result};
 use crate::ffi;
-use crate::source::Kind;
+use crate::model::Kind;
 
 #[derive(Default)]
 pub struct Instances {

@@ -20,7 +20,8 @@ mod xid;
 
 pub use locate::{LibrarySearch, Unavailable};
 
-use super::{Device, MAX_DEVICES, Snapshot, Tick};
+use super::Tick;
+use crate::model::{GpuState, MAX_GPUS, Snapshot};
 use crate::support::clock::{self, MILLISECOND};
 use crate::support::problem::Problem;
 use driver::{Buffers, Session};
@@ -36,7 +37,7 @@ pub struct Nvml {
     loader: Loader,
     open: Option<Open>,
     buffers: Buffers,
-    journals: [Journal; MAX_DEVICES],
+    journals: [Journal; MAX_GPUS],
 }
 
 struct Open {
@@ -55,17 +56,16 @@ impl Nvml {
         self.close();
         let (path, session) = self.loader.start()?;
         let count = count_devices(&session)?;
-        let slots: Vec<Slot> =
-            (0..count.min(MAX_DEVICES as u32)).map(|index| Slot::open(&session, index as u8)).collect();
+        let slots: Vec<Slot> = (0..count.min(MAX_GPUS as u32)).map(|index| Slot::open(&session, index as u8)).collect();
         if let Some(problem) = none_readable(&slots) {
             return Err(problem.into());
         }
-        if count != snapshot.device_count {
+        if count != snapshot.gpu_count {
             // The indices may now mean other GPUs.
-            snapshot.devices = [Device::default(); _];
+            snapshot.gpus = [GpuState::default(); _];
         }
         snapshot.forget_readings();
-        snapshot.device_count = count;
+        snapshot.gpu_count = count;
         snapshot.driver_version = session.driver_version().unwrap_or_default();
         self.open = Some(Open { session, slots, xids: XidWatch::default() });
         Ok(path)
@@ -81,16 +81,16 @@ impl Nvml {
         let mut context = Context { tick, buffers: &mut self.buffers, failed_calls: &mut snapshot.failed_calls };
         snapshot.read_at_ns = None;
         snapshot.processes.clear();
-        for (slot, device) in slots.iter_mut().zip(&mut snapshot.devices) {
+        for (slot, device) in slots.iter_mut().zip(&mut snapshot.gpus) {
             if slot.poll(session, &mut context, device) {
                 snapshot.read_at_ns = Some(device.read_at_ns);
             }
             snapshot.processes.extend(slot.gpu.iter().flat_map(|gpu| gpu.reader.tenants.processes()));
         }
-        xids.enrol(session, slots, &mut snapshot.devices, tick.started_ns);
+        xids.enrol(session, slots, &mut snapshot.gpus, tick.started_ns);
         // Bounded, so that a storm cannot make a snapshot late.
         let until_ns = clock::boot_ns() + (tick.interval_ns / 10).min(2 * MILLISECOND);
-        xids.drain(slots, &mut snapshot.devices, until_ns, |index, xid| self.journals[index].count_xid(xid));
+        xids.drain(slots, &mut snapshot.gpus, until_ns, |index, xid| self.journals[index].count_xid(xid));
         slots.iter().zip(&mut self.journals).for_each(|(slot, journal)| journal.report(slot));
     }
 
@@ -113,7 +113,7 @@ impl Nvml {
             if taken > 0 && clock::boot_ns() + CALL_NS > next_tick_ns {
                 return;
             }
-            let gpus = slots.iter_mut().zip(&mut snapshot.devices).filter_map(|(slot, device)| {
+            let gpus = slots.iter_mut().zip(&mut snapshot.gpus).filter_map(|(slot, device)| {
                 let gpu = slot.gpu.as_mut()?;
                 Some((gpu.next_slow_reading()?, gpu, device))
             });

@@ -5,7 +5,8 @@ use super::driver::{Buffers, Device, Memory};
 use super::error::Result;
 use super::{fallback::Fallback, mig::Instances, nvlink::Nvlink, tenants::Tenants};
 use crate::ffi;
-use crate::source::{Metric, Metrics, Tick};
+use crate::model::{Metric, Metrics};
+use crate::source::Tick;
 
 /// A GPU's handle, with what its readings have to remember.
 pub struct Reader {

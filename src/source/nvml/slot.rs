@@ -3,7 +3,7 @@
 use super::driver::{self, Session};
 use super::error::{Error, Next};
 use super::gpu::{Context, Gpu};
-use crate::source::{Condition, Device};
+use crate::model::{Condition, GpuState};
 use crate::support::{backoff::Backoff, clock};
 use std::rc::Rc;
 
@@ -27,7 +27,7 @@ impl Slot {
     }
 
     /// Returns whether the device was read afresh.
-    pub fn poll(&mut self, session: &Rc<Session>, context: &mut Context<'_>, device: &mut Device) -> bool {
+    pub fn poll(&mut self, session: &Rc<Session>, context: &mut Context<'_>, device: &mut GpuState) -> bool {
         if self.gpu.is_none() && self.retry.due_ns <= context.tick.started_ns {
             self.reopen(session);
             *context.failed_calls += u64::from(self.gpu.is_none());

@@ -3,7 +3,8 @@
 use super::cadence::{AFTER_PUBLISHING, BEFORE_PUBLISHING, Reading};
 use super::driver::{Buffers, Session};
 use super::{count_devices, identity, reader::Reader};
-use crate::source::{Identity, Kind, Metrics, Tick};
+use crate::model::{Identity, Kind, Metrics};
+use crate::source::Tick;
 use crate::support::clock::{self, MILLISECOND, Offset};
 use crate::support::problem::Problem;
 use std::path::Path;

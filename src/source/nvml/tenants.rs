@@ -3,7 +3,8 @@
 use super::driver::{Buffers, Device, Listed};
 use super::error::Result;
 use crate::ffi::ProcessSample;
-use crate::source::{Kind, Load, Process, Tick};
+use crate::model::{GpuIndex, InstanceId, Kind, Load, Process};
+use crate::source::Tick;
 use crate::support::clock::{self, MILLISECOND};
 
 /// The driver samples as rarely as once a second, so a shorter look back would often find nothing.
@@ -63,9 +64,9 @@ impl Tenants {
             any_new |= known.is_none();
             self.processes.push(Process {
                 pid,
-                device,
-                kinds: entries.iter().fold(0, |kinds, entry| kinds | entry.kind.bit()),
-                mig_instance: entries.iter().find_map(|entry| entry.mig_instance),
+                gpu: GpuIndex::new(device.into()).unwrap_or_default(),
+                kinds: entries.iter().map(|entry| entry.kind).collect(),
+                instance: entries.iter().find_map(|entry| entry.mig_instance).map(InstanceId),
                 memory: memory_of(entries),
                 ..known.copied().unwrap_or_default()
             });
@@ -89,7 +90,7 @@ impl Tenants {
         for sample in samples {
             let sampled_ns = sample.wall_us.checked_mul(1000).and_then(|wall_ns| tick.offset.to_boot(wall_ns));
             let sampled_ns = sampled_ns.filter(|at_ns| (since_ns..=now_ns + CLOCK_TOLERANCE_NS).contains(at_ns));
-            let position = self.processes.binary_search_by_key(&sample.pid, |process| process.pid);
+            let position = self.processes.binary_search_by_key(&sample.pid, |process| process.pid.0);
             let (Some(sampled_ns), Some(load), Ok(position)) = (sampled_ns, load_of(sample), position) else {
                 continue;
             };

@@ -3,7 +3,7 @@
 use super::driver::{EventSet, Session};
 use super::slot::Slot;
 use crate::ffi;
-use crate::source::{Device, MAX_DEVICES};
+use crate::model::{GpuState, MAX_GPUS};
 use crate::support::clock::{self, SECOND};
 use std::rc::Rc;
 
@@ -21,12 +21,12 @@ pub fn is_application_fault(xid: u32) -> bool {
 #[derive(Default)]
 pub struct XidWatch {
     set: Option<EventSet>,
-    retry_at_ns: [u64; MAX_DEVICES],
+    retry_at_ns: [u64; MAX_GPUS],
 }
 
 impl XidWatch {
     /// Registers each open GPU that is not being watched.
-    pub fn enrol(&mut self, session: &Rc<Session>, slots: &[Slot], devices: &mut [Device], now_ns: u64) {
+    pub fn enrol(&mut self, session: &Rc<Session>, slots: &[Slot], devices: &mut [GpuState], now_ns: u64) {
         for (index, slot) in slots.iter().enumerate() {
             let due = !devices[index].xids_watched && self.retry_at_ns[index] <= now_ns;
             let Some(gpu) = slot.gpu.as_ref().filter(|_| due) else { continue };
@@ -46,7 +46,7 @@ impl XidWatch {
     }
 
     /// Counts waiting events until `until_ns`, and tells `seen` each one's device index and Xid.
-    pub fn drain(&self, slots: &[Slot], devices: &mut [Device], until_ns: u64, mut seen: impl FnMut(usize, u32)) {
+    pub fn drain(&self, slots: &[Slot], devices: &mut [GpuState], until_ns: u64, mut seen: impl FnMut(usize, u32)) {
         let Some(set) = &self.set else { return };
         for _ in 0..MOST_PER_TICK {
             // An error here is a lost GPU's, which its own readings report.
@@ -58,7 +58,7 @@ impl XidWatch {
                 let xids = &mut devices[index].new_xids;
                 xids.count += 1;
                 xids.from_applications += u64::from(is_application_fault(event.xid()));
-                (xids.last, xids.last_at_ns) = (event.xid(), now_ns);
+                (xids.last, xids.last_at_ns) = (crate::model::Xid(event.xid()), now_ns);
                 seen(index, event.xid());
             }
             if now_ns >= until_ns {

@@ -2,7 +2,7 @@
 
 use super::device::MOST_BYTES;
 use super::{Answer, Device, Error, Result, ffi};
-use crate::source::{Kind, MAX_PID};
+use crate::model::{Kind, Pid};
 
 /// The kernel module lists at most 950 processes.
 const MOST_RECORDS: usize = 4096;
@@ -17,7 +17,7 @@ const DETAIL_WORDS: usize = size_of::<ffi::ProcessDetail>() / 8;
 
 #[derive(Clone, Copy)]
 pub struct Listed {
-    pub pid: u32,
+    pub pid: Pid,
     pub kind: Kind,
     pub memory: Option<u64>,
     pub mig_instance: Option<u8>,
@@ -139,7 +139,7 @@ fn parse(record: &[u64], kind: Kind) -> Option<Listed> {
     let first_half = |word: &u64| word.to_ne_bytes().first_chunk().copied().map(u32::from_ne_bytes);
     let instance = record.get(2).and_then(first_half).filter(|&id| id != ffi::NO_INSTANCE);
     Some(Listed {
-        pid: record.first().and_then(first_half).filter(|pid| (1..=MAX_PID).contains(pid))?,
+        pid: record.first().and_then(first_half).and_then(Pid::new)?,
         kind,
         memory: record.get(1).copied().filter(|&bytes| bytes <= MOST_BYTES),
         mig_instance: instance.and_then(|id| id.try_into().ok()),

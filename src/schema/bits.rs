@@ -1,0 +1,118 @@
+//! The header's constants, and which of them stands for what in the model.
+
+use crate::model::{Kind, Metric};
+
+macro_rules! constants {
+    ($($name:ident: $type:ty = $value:expr;)*) => {
+        $(pub const $name: $type = $value;)*
+        #[cfg(test)]
+        fn constant_claims() -> Vec<String> {
+            vec![$(format!("GPU_{} == {}", stringify!($name), $name)),*]
+        }
+    };
+}
+
+constants! {
+    SCHEMA_VERSION: u32 = 1;
+    DEVICE_PRIMARY_MULTI: u8 = 0xFF;
+    HASH_ENTRIES: usize = 4096;
+    FRESH_INTERVALS: u64 = 3;
+    FRESH_FLOOR_NS: u64 = 300_000_000;
+    SOURCE_NVML: u32 = 1;
+    SOURCE_MOCK: u32 = 2;
+    STATE_PUBLISHING: u32 = 1;
+    STATE_WAITING: u32 = 2;
+    STATE_RELEASED: u32 = 3;
+    STATE_RECOVERING: u32 = 4;
+    STATE_STOPPED: u32 = 5;
+    HEALTH_NO_DEVICE: u32 = 0;
+    HEALTH_OK: u32 = 1;
+    HEALTH_FAULTED: u32 = 2;
+    HEALTH_LOST: u32 = 3;
+    HEALTH_RESET_REQUIRED: u32 = 4;
+    HEALTH_UNKNOWN: u32 = 5;
+    VALID_TIMESTAMP_NS: u64 = 1;
+    VALID_SM_UTIL_PCT: u64 = 1 << 1;
+    VALID_MEM_UTIL_PCT: u64 = 1 << 2;
+    VALID_MEM_TOTAL: u64 = 1 << 3;
+    VALID_MEM_USED: u64 = 1 << 4;
+    VALID_MEM_RESERVED: u64 = 1 << 5;
+    VALID_TEMP_C: u64 = 1 << 6;
+    VALID_POWER_MW: u64 = 1 << 7;
+    VALID_SM_CLOCK_MHZ: u64 = 1 << 8;
+    VALID_MEM_CLOCK_MHZ: u64 = 1 << 9;
+    VALID_THROTTLE_REASONS: u64 = 1 << 10;
+    VALID_PCIE_TX_KBPS: u64 = 1 << 11;
+    VALID_PCIE_RX_KBPS: u64 = 1 << 12;
+    VALID_ENC_UTIL_PCT: u64 = 1 << 13;
+    VALID_DEC_UTIL_PCT: u64 = 1 << 14;
+    VALID_NVLINK_TX_KBPS: u64 = 1 << 15;
+    VALID_NVLINK_RX_KBPS: u64 = 1 << 16;
+    VALID_ECC_CORRECTED_TOTAL: u64 = 1 << 17;
+    VALID_ECC_UNCORRECTED_TOTAL: u64 = 1 << 18;
+    VALID_FAN_SPEED_PCT: u64 = 1 << 19;
+    VALID_COMPUTE_MODE: u64 = 1 << 20;
+    VALID_MIG_ENABLED: u64 = 1 << 32;
+    VALID_POWER_LIMIT_MW: u64 = 1 << 33;
+    VALID_ENERGY_MJ: u64 = 1 << 34;
+    VALID_MINOR: u64 = 1 << 35;
+    VALID_NUMA_NODE: u64 = 1 << 36;
+    VALID_XIDS: u64 = 1 << 37;
+    KIND_COMPUTE: u32 = 1;
+    KIND_GRAPHICS: u32 = 1 << 1;
+    KIND_MPS: u32 = 1 << 2;
+    PID_VALID_MEMORY: u32 = 1;
+    PID_VALID_UTILIZATION: u32 = 1 << 1;
+    PID_VALID_CGROUP_ID: u32 = 1 << 2;
+    PID_VALID_START_TIME: u32 = 1 << 3;
+    PID_VALID_NUMA_MASK: u32 = 1 << 4;
+}
+
+pub const METRIC_BITS: &[(Metric, u64)] = &[
+    (Metric::SmUtil, VALID_SM_UTIL_PCT),
+    (Metric::MemUtil, VALID_MEM_UTIL_PCT),
+    (Metric::MemTotal, VALID_MEM_TOTAL),
+    (Metric::MemUsed, VALID_MEM_USED),
+    (Metric::MemReserved, VALID_MEM_RESERVED),
+    (Metric::Temperature, VALID_TEMP_C),
+    (Metric::Power, VALID_POWER_MW),
+    (Metric::SmClock, VALID_SM_CLOCK_MHZ),
+    (Metric::MemClock, VALID_MEM_CLOCK_MHZ),
+    (Metric::Throttle, VALID_THROTTLE_REASONS),
+    (Metric::PcieTx, VALID_PCIE_TX_KBPS),
+    (Metric::PcieRx, VALID_PCIE_RX_KBPS),
+    (Metric::Encoder, VALID_ENC_UTIL_PCT),
+    (Metric::Decoder, VALID_DEC_UTIL_PCT),
+    (Metric::NvlinkTx, VALID_NVLINK_TX_KBPS),
+    (Metric::NvlinkRx, VALID_NVLINK_RX_KBPS),
+    (Metric::EccCorrected, VALID_ECC_CORRECTED_TOTAL),
+    (Metric::EccUncorrected, VALID_ECC_UNCORRECTED_TOTAL),
+    (Metric::Fan, VALID_FAN_SPEED_PCT),
+    (Metric::ComputeMode, VALID_COMPUTE_MODE),
+    (Metric::MigEnabled, VALID_MIG_ENABLED),
+    (Metric::PowerLimit, VALID_POWER_LIMIT_MW),
+    (Metric::Energy, VALID_ENERGY_MJ),
+];
+
+pub const KIND_BITS: [(Kind, u32); 3] =
+    [(Kind::Compute, KIND_COMPUTE), (Kind::Graphics, KIND_GRAPHICS), (Kind::Mps, KIND_MPS)];
+
+/// The bits of those entries of `table` that are `present`.
+pub fn bits_of<Name: Copy, Bits>(table: &[(Name, Bits)], present: impl Fn(Name) -> bool) -> Bits
+where
+    Bits: Copy + Default + std::ops::BitOr<Output = Bits>,
+{
+    table.iter().filter(|(name, _)| present(*name)).fold(Bits::default(), |bits, (_, bit)| bits | *bit)
+}
+
+pub fn bit_if<Bits: Default>(condition: bool, bit: Bits) -> Bits {
+    if condition { bit } else { Bits::default() }
+}
+
+#[test]
+fn constants_agree_with_the_header() {
+    use crate::{model::MAX_GPUS, source::host::procfs::START_TIME_STEP_NS};
+    let mut claims = constant_claims();
+    claims.push(format!("GPU_MAX_DEVICES == {MAX_GPUS} && GPU_START_TIME_STEP_NS == {START_TIME_STEP_NS}"));
+    crate::support::c_checks::assert_all("#include \"bpf/gpu_ebpf_bridge.h\"", &claims);
+}

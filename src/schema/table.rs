@@ -1,0 +1,71 @@
+//! The one table of maps. Reading, writing and printing all follow from it.
+//!
+//! The header declares the maps, and build.rs takes their names and shapes from there. The table adds the Rust types.
+
+use super::structs::*;
+use crate::model::MAX_GPUS;
+
+/// Calls a macro with the table. A row is the field in `Records`, the map's `spec`, and its types. Hashes are written
+/// in this order.
+macro_rules! with_maps {
+    ($user:ident) => {
+        $user! {
+            singles {
+                meta: GPU_META, Meta;
+                status: GPU_STATUS, Status;
+            }
+            per_gpu {
+                devices: GPU_DEVICE, DeviceMetrics;
+                device_info: GPU_DEVICE_INFO, DeviceInfo;
+            }
+            hashes {
+                per_pid: GPU_PER_PID, u32, PidTotals;
+                per_pid_per_device: GPU_PER_PID_PER_DEVICE, u64, PidMetrics;
+                pid_info: GPU_PID_INFO, u32, PidInfo;
+                per_cgroup: GPU_PER_CGROUP, u64, CgroupMetrics;
+            }
+        }
+    };
+}
+
+pub(crate) use with_maps;
+
+macro_rules! records {
+    (
+        singles { $($single:ident: $single_spec:ident, $single_type:ty;)* }
+        per_gpu { $($array:ident: $array_spec:ident, $array_type:ty;)* }
+        hashes { $($hash:ident: $hash_spec:ident, $key:ty, $hash_type:ty;)* }
+    ) => {
+        /// The contents of the maps. The lists are sorted by key.
+        #[derive(Clone, Debug, Default, PartialEq)]
+        pub struct Records {
+            $(pub $single: $single_type,)*
+            $(pub $array: [$array_type; MAX_GPUS],)*
+            $(pub $hash: Vec<($key, $hash_type)>,)*
+        }
+
+        #[test]
+        fn the_table_agrees_with_the_header() {
+            use super::{Record, spec};
+            let rows = [
+                $((spec::$single_spec, <$single_type>::layout_claims()),)*
+                $((spec::$array_spec, <$array_type>::layout_claims()),)*
+                $((spec::$hash_spec, <$hash_type>::layout_claims()),)*
+            ];
+            for map in spec::ALL {
+                assert_eq!(rows.iter().filter(|(listed, _)| listed.name == map.name).count(), 1, "{}", map.name);
+            }
+            let claims = rows.map(|(_, claims)| claims).concat();
+            crate::support::c_checks::assert_all("#include \"bpf/gpu_ebpf_bridge.h\"", &claims);
+        }
+    };
+}
+
+with_maps!(records);
+
+impl Records {
+    /// False under the Go daemon, where the newer maps are missing, empty or left over.
+    pub fn has_status(&self) -> bool {
+        self.status.helper_pid != 0 && self.status.helper_pid == self.meta.helper_pid
+    }
+}
