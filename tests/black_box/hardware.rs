@@ -1,179 +1,187 @@
-//! `make test-gpu`: the maps against nvidia-smi, field by field.
+//! The bundle for a real GPU, on a simulated one. docs/real-gpu.md describes it.
+
+#[path = "../hardware/captures.rs"]
+mod captures;
+#[path = "../hardware/machine.rs"]
+mod machine;
 
 use crate::support::*;
-use std::collections::BTreeMap;
-use std::process::Command;
-use std::time::{Duration, Instant};
+use machine::Machine;
+use std::fs;
+use std::os::unix::{fs::chown, process::CommandExt};
+use std::process::Stdio;
 
-/// A field, what nvidia-smi calls it, how many of the field's units are in one of nvidia-smi's, and the allowed
-/// difference. A name with a space is a line of `nvidia-smi -q` or `nvidia-smi nvlink`.
-const FIELDS: [(&str, &str, u64, u64); 26] = [
-    ("sm_util_pct", "utilization.gpu", 1, 5),
-    ("mem_util_pct", "utilization.memory", 1, 5),
-    ("mem_total", "memory.total", MIB, MIB),
-    ("mem_used", "memory.used", MIB, 2 * MIB),
-    ("mem_reserved", "memory.reserved", MIB, MIB),
-    ("temp_c", "temperature.gpu", 1, 2),
-    ("power_mw", "power.draw", 1000, 10_000),
-    ("sm_clock_mhz", "clocks.sm", 1, 30),
-    ("mem_clock_mhz", "clocks.mem", 1, 0),
-    ("throttle_reasons", "clocks_throttle_reasons.active", 1, 0),
-    ("pcie_tx_kbps", "Tx Throughput", 1, 50_000),
-    ("pcie_rx_kbps", "Rx Throughput", 1, 50_000),
-    ("enc_util_pct", "utilization.encoder", 1, 5),
-    ("dec_util_pct", "utilization.decoder", 1, 5),
-    ("nvlink_tx_kbps", "Data Tx", 1, 50_000),
-    ("nvlink_rx_kbps", "Data Rx", 1, 50_000),
-    ("ecc_corrected_total", "ecc.errors.corrected.volatile.total", 1, 0),
-    ("ecc_uncorrected_total", "ecc.errors.uncorrected.volatile.total", 1, 0),
-    ("fan_speed_pct", "fan.speed", 1, 3),
-    ("compute_mode", "compute_mode", 1, 0),
-    ("mig_enabled", "mig.mode.current", 1, 0),
-    ("power_limit_mw", "enforced.power.limit", 1000, 10),
-    ("minor", "Minor Number", 1, 0),
-    ("uuid", "uuid", 0, 0),
-    ("name", "name", 0, 0),
-    ("pci_address", "pci.bus_id", 0, 0),
-];
+const SCENARIO: &str = "driver gpus=2
+    gpu nvlink_tx=0 nvlink_rx=0
+    gpu index=1 mig=1 name=Card,%20mark%202
+    process gpu=0 pid=100 sm=90 mem=30 enc=60 dec=2
+    process gpu=1 pid=101 instance=6
+    process gpu=1 pid=101 instance=5";
 
-/// Both sides look at different moments, so a field passes if it agrees in any round.
-struct Comparison<'a> {
-    nvidia_smi: &'a str,
-    maps: &'a Maps,
-    /// Whether it agreed (None if nvidia-smi gave no value), and the two values.
-    outcomes: BTreeMap<String, (Option<bool>, String)>,
+/// Two GPUs as an older nvidia-smi might show them, which has no `utilization.decoder`.
+fn two_gpus() -> Machine {
+    let machine = Machine::new(SCENARIO);
+    machine.answer(
+        "csv",
+        "index, uuid, pci.bus_id, driver_version, utilization.gpu, utilization.memory, utilization.encoder, \
+         memory.total, memory.used, memory.reserved, temperature.gpu, power.draw, enforced.power.limit, \
+         clocks.current.sm, clocks.current.memory, clocks_throttle_reasons.active, \
+         ecc.errors.corrected.volatile.total, ecc.errors.uncorrected.volatile.total, fan.speed, compute_mode, \
+         mig.mode.current, name\n\
+         0, GPU-51a1a7ed-0000-4000-8000-000000000000, 0000000F:A0:00.0, 570.86.15, 40 %, 20 %, 11 %, 81559 MiB, \
+         10240 MiB, 479 MiB, 60, 250.12 W, 700.00 W, 1410 MHz, 2619 MHz, 0x0000000000000024, 300, 200, 104 %, \
+         Exclusive_Process, Disabled, NVIDIA H100 80GB HBM3\n\
+         1, GPU-51a1a7ed-0000-4000-8000-000000000001, 0000000F:A1:00.0, 570.86.15, [N/A], [N/A], [N/A], 81560 MiB, \
+         10241 MiB, 480 MiB, 61, 249.00 W, 700.00 W, 1411 MHz, 2620 MHz, 0x0000000000000024, 301, 201, 105 %, \
+         Exclusive_Process, Enabled, [Unknown Error]\n",
+    );
+    let gpu = |bus, minor| {
+        format!(
+            "GPU 0000000F:{bus}:00.0\n Serial Number : 165000000004{minor}\n Minor Number : {minor}\n \
+             Tx Throughput : 120000 KB/s\n Rx Throughput : 210000 KB/s\n"
+        )
+    };
+    let process = |pid, instance| {
+        format!(
+            " GPU instance ID : {instance}\n Process ID : {pid}\n  Name : train --key=hush\n  Used GPU Memory : 256 MiB\n"
+        )
+    };
+    machine
+        .answer("q", &[gpu("A0", 7), process(100, "N/A"), gpu("A1", 8), process(101, "6"), process(101, "5")].concat());
+    machine.answer("pmon", "# gpu pid type sm mem enc dec command\n0 100 C 88 31 60 2 train\n1 101 C - - - - train\n");
+    machine.answer(
+        "topo",
+        "\tGPU0\tGPU1\tCPU Affinity\tNUMA Affinity\nGPU0\t X \tNV4\t0-3\t\t0\nGPU1\tNV4\t X \t4-7\t\t1\n",
+    );
+    machine.answer("nvlink", "GPU 0: A\n\t Link 0: Data Tx: 77 KiB\n\t Link 0: Data Rx: 9 KiB\nGPU 1: B\n");
+    machine
 }
 
-impl Comparison<'_> {
-    fn ask(&self, gpu: u64, arguments: &str) -> Option<String> {
-        let answer = run(Command::new(self.nvidia_smi).args(arguments.split(' ')).args(["-i", &gpu.to_string()]));
-        (answer.code == Some(0)).then(|| answer.stdout.trim().to_owned())
-    }
-
-    fn sum_of_lines(&self, gpu: u64, arguments: &str, label: &str) -> Option<f64> {
-        let text = self.ask(gpu, arguments)?;
-        let lines = text.lines().filter(|line| line.contains(label));
-        lines
-            .filter_map(|line| number(line.rsplit(':').next()?.split_whitespace().next()?))
-            .reduce(|sum, part| sum + part)
-    }
-
-    fn theirs(&self, gpu: u64, name: &str) -> Option<String> {
-        let link_total = || Some((self.sum_of_lines(gpu, "nvlink -gt d", name)?, Instant::now()));
-        if name.starts_with("Data ") {
-            let (before, since) = link_total()?;
-            std::thread::sleep(Duration::from_millis(500));
-            link_total().map(|(after, until)| ((after - before) / (until - since).as_secs_f64()).round().to_string())
-        } else if name.contains(' ') {
-            self.sum_of_lines(gpu, "-q", name).map(|value| value.to_string())
-        } else {
-            self.ask(gpu, &format!("--query-gpu={name} --format=csv,noheader,nounits"))
-                .filter(|text| !text.contains("N/A"))
-        }
-    }
-
-    fn compare_gpu(&mut self, gpu: u64) {
-        for (field, name, scale, tolerance) in FIELDS {
-            let subject = format!("GPU {gpu:2} {field}");
-            if self.outcomes.get(&subject).is_some_and(|outcome| outcome.0 != Some(false)) {
-                continue;
-            }
-            let theirs = self.theirs(gpu, name);
-            let is_metric = RELEASED[1].fields.iter().any(|known| known.0 == field);
-            let record = if is_metric { self.maps.device(gpu) } else { self.maps.info(gpu) };
-            let ours = if scale == 0 { record.text(field) } else { record[field].to_string() };
-            let agrees = theirs.as_ref().map(|theirs| match number(theirs).filter(|_| scale != 0) {
-                Some(theirs) => {
-                    let share = if field.ends_with("kbps") { record[field] / 4 } else { 0 };
-                    record[field].abs_diff((theirs * scale as f64) as u64) <= tolerance.max(share)
-                }
-                // nvidia-smi pads a PCI domain, and uses capitals.
-                None => theirs.trim_start_matches('0').eq_ignore_ascii_case(ours.trim_start_matches('0')),
-            });
-            self.outcomes
-                .insert(subject, (agrees, format!("bridge {ours}, nvidia-smi {}", theirs.as_deref().unwrap_or("-"))));
-        }
-    }
-
-    fn compare_processes(&mut self, gpu: u64) {
-        for line in self
-            .ask(gpu, "--query-compute-apps=pid,used_memory --format=csv,noheader,nounits")
-            .unwrap_or_default()
-            .lines()
-        {
-            let Some((Ok(pid), mebibytes)) = line.split_once(", ").map(|(pid, rest)| (pid.parse::<u64>(), rest)) else {
-                continue;
-            };
-            let ours =
-                self.maps.get("gpu_per_pid_per_device", pid << 32 | gpu).map(|entry| entry["used_gpu_memory"] / MIB);
-            let agrees = ours.is_some_and(|ours| ours.abs_diff(mebibytes.parse().unwrap_or(0)) <= 2);
-            let outcome = self.outcomes.entry(format!("GPU {gpu:2} PID {pid} MiB")).or_default();
-            if outcome.0 != Some(true) {
-                *outcome = (Some(agrees), format!("bridge {ours:?}, nvidia-smi {mebibytes}"));
-            }
-        }
-    }
-}
-
-fn number(text: &str) -> Option<f64> {
-    match text {
-        "Default" | "Disabled" => Some(0.0),
-        "Enabled" => Some(1.0),
-        "Prohibited" => Some(2.0),
-        "Exclusive_Process" => Some(3.0),
-        _ => text
-            .strip_prefix("0x")
-            .map_or(text.parse().ok(), |hex| u64::from_str_radix(hex, 16).ok().map(|bits| bits as f64)),
-    }
-}
-
-/// Prints a line for each field. Returns how many agreed, and which did not.
-fn compare(nvidia_smi: &str, maps: &Maps, rounds: usize) -> (usize, Vec<String>) {
-    let mut comparison = Comparison { nvidia_smi, maps, outcomes: BTreeMap::new() };
-    for gpu in (0..rounds).flat_map(|_| 0..maps.meta()["n_devices"]) {
-        comparison.compare_gpu(gpu);
-        comparison.compare_processes(gpu);
-    }
-    for (subject, (agrees, values)) in &comparison.outcomes {
-        println!(
-            "{:12} {subject:29} {values}",
-            agrees.map_or("not compared", |agrees| if agrees { "agrees" } else { "DIFFERS" })
-        );
-    }
-    let with = |verdict| comparison.outcomes.iter().filter(move |(_, outcome)| outcome.0 == Some(verdict));
-    (with(true).count(), with(false).map(|(subject, _)| subject.clone()).collect())
+fn processes_of(machine: &Machine) -> usize {
+    let programs = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.path().join("exe").read_link().ok());
+    programs.filter(|program| program.starts_with(machine.sandbox.path("bundle"))).count()
 }
 
 #[test]
-#[ignore = "needs a real GPU: make test-gpu"]
-fn a_real_gpu_agrees_with_nvidia_smi() {
-    let sandbox = Sandbox::new();
-    let check = run(&mut sandbox.bridge("--mode=real --check"));
-    println!("{}", check.stdout);
-    assert_eq!(check.code, Some(0), "this test cannot run without a working GPU");
-    let (_daemon, maps) = Daemon::start(&sandbox, "--mode=real");
-    // The PCIe and NVLink rates come later than the rest.
-    std::thread::sleep(Duration::from_secs(3));
-    let (agreed, differing) = compare("nvidia-smi", &maps, 10);
-    assert!(agreed > 0 && differing.is_empty(), "{agreed} agree, and these differ: {differing:?}");
+fn one_command_loads_compares_times_and_measures() {
+    let machine = two_gpus();
+    machine.driver.remove_symbols(&["nvmlDeviceGetTemperatureV"]);
+    let report = machine.report(&mut machine.gpu_report("--seconds=3"));
+    assert_eq!(report.code, Some(0), "{}", report.stdout);
+    assert!(!report.text.contains("NOT RUN"), "{}", report.stdout);
+
+    let work = fs::read_to_string(machine.sandbox.path("cuda-log")).unwrap();
+    for device in 0..2 {
+        assert_contains(&work, &[&format!("device {device}: 4194304 up, 67108864 threads, 1048576 down")]);
+    }
+    assert_contains(report.section("Load"), &["devices loaded: 2, failures: 0"]);
+
+    let unanswered = ["GPU 0 dec_util_pct", "GPU 1 name", "GPU 1 nvlink_rx_kbps", "GPU 1 nvlink_tx_kbps"];
+    assert_eq!(report.subjects("bridge-only"), unanswered);
+    assert_eq!(report.subjects("agrees").len(), 27 + 5 + 21 + 2, "{}", report.stdout);
+
+    // The simulator sleeps in that call, so this bound holds on however slow a machine.
+    let median_ms: f64 = report.row("NVML calls", "nvmlDeviceGetPcieThroughput")[1].parse().unwrap();
+    assert!(median_ms >= 20.0);
+    assert_contains(&report.row("NVML calls", "nvmlDeviceGetUtilizationRates").join(" "), &["returned 3"]);
+    assert_ne!(report.row("NVML calls", "nvmlDeviceGetTemperature")[0], "0");
+    for subject in ["gpu_meta", "GPU 0", "GPU 1", "oldest of all"] {
+        assert!(report.row("Freshness", subject)[3].parse::<f64>().unwrap() > 0.0);
+    }
+
+    assert_contains(&report.text, &["GPU-(masked)", "Serial Number : (masked)", "\"energy_mj\": 9000001"]);
+    for secret in ["51a1a7ed", "165000000004", "hush"] {
+        assert!(!report.text.contains(secret) && !report.stdout.contains(secret), "{secret}");
+    }
+    assert_eq!(processes_of(&machine), 0);
+    assert_eq!(fs::read_dir(machine.sandbox.path("tmp")).unwrap().count(), 0);
 }
 
 #[test]
 fn the_comparison_tells_right_from_wrong() {
-    let rig = Rig::start("gpu nvlink_tx=0\nprocess pid=100");
-    rig.run(3000);
-    let script = r#"case "$1" in
-        *=memory.total) echo 81559 ;; *=power.draw) echo 250.12 ;; *=compute_mode) echo Exclusive_Process ;;
-        *=clocks_throttle_reasons.active) echo 0x0000000000000024 ;; *=pci.bus_id) echo 0000000F:A0:00.0 ;;
-        *=temperature.gpu) echo 75 ;; *=name) echo Another GPU ;; *-apps=*) printf '100, 256\n101, 9\n' ;;
-        -q) echo '        Tx Throughput     : 120000 KB/s' ;; nvlink) echo '  Link 0: Data Tx: 77 KiB' ;; *) echo '[N/A]' ;;
-        esac"#;
-    let stand_in = rig.sandbox.path("nvidia-smi");
-    // Written by another process, so that no thread of this one can still hold it open when it runs.
-    run(Command::new("sh")
-        .args(["-c", "printf '#!/bin/sh\\n%s\\n' \"$1\" >\"$0\"; chmod +x \"$0\""])
-        .arg(&stand_in)
-        .arg(script));
-    let differing = ["GPU  0 PID 101 MiB", "GPU  0 name", "GPU  0 temp_c"].map(String::from).to_vec();
-    assert_eq!(compare(stand_in.to_str().unwrap(), &rig.maps, 2), (8, differing));
+    let machine = two_gpus();
+    let wrong = "gpu index=0 temp=75 name=Another pcie_tx=222000 pcie_rx=111000 nvlink_rx=900000 mig=0
+        gpu index=1 mig=0
+        fault gpu=1 call=FanSpeed code=3";
+    machine.driver.set(&format!("{}\n{wrong}", SCENARIO.replace("pid=100", "pid=102")));
+    let report = machine.comparison();
+    let differing = ["0 name", "0 nvlink_rx_kbps", "0 pcie_rx_kbps", "0 pcie_tx_kbps", "0 temp_c", "1 mig_enabled"];
+    assert_eq!(report.subjects("DIFFERS"), differing.map(|subject| format!("GPU {subject}")));
+    assert_eq!(report.verdicts()["GPU 1 fan_speed_pct"], "MISSING");
+    assert_eq!(report.verdicts()["GPU 0 PID 100 used_gpu_memory"], "MISSING");
+    assert_eq!(report.code, Some(1));
+}
+
+#[test]
+fn a_tool_that_gives_no_values_is_no_pass() {
+    let machine = Machine::new("");
+    machine.answer("csv", "index, name\n0, [N/A]\n");
+    machine.answer("q", "");
+    let report = machine.comparison();
+    assert_contains(report.section("Summary"), &["FAILED: 0 agree"]);
+    assert_eq!(report.code, Some(1));
+}
+
+#[test]
+fn an_ordinary_user_gets_all_but_freshness() {
+    const NOBODY: u32 = 65534;
+    let machine = two_gpus();
+    chown(machine.sandbox.path("tmp"), Some(NOBODY), None).unwrap();
+    let report = machine.report(machine.gpu_report("--seconds=1").uid(NOBODY).gid(NOBODY).env("CUDA_FAULT", "full"));
+    assert_contains(
+        report.section("Summary"),
+        &["PASSED", "NVML calls: functions", "Freshness: NOT RUN: cannot mount", "devices loaded: 1, failures: 1"],
+    );
+    assert_contains(report.section("Load"), &["device 1: cuMemAlloc_v2 failed: CUDA_ERROR_OUT_OF_MEMORY"]);
+    assert_eq!(report.code, Some(0));
+}
+
+#[test]
+fn without_a_driver_each_part_says_what_it_lacks() {
+    let machine = two_gpus();
+    fs::write(machine.sandbox.path("driver/libcuda.so.1"), "").unwrap();
+    let report = machine.report(machine.gpu_report("--nvml-library-path=/no/such.so").env("PATH", "/no/such"));
+    assert_contains(report.section("Comparison"), &["NOT RUN: cannot start nvidia-smi"]);
+    assert_contains(report.section("NVML calls"), &["NOT RUN: the bridge found no NVML library"]);
+    assert_contains(report.section("Freshness"), &["NOT RUN", "/no/such.so"]);
+    assert_contains(report.section("Load"), &["NOT RUN", "libcuda.so.1"]);
+    assert_eq!(report.code, Some(1));
+}
+
+#[test]
+fn a_hung_driver_is_reported_and_not_waited_for() {
+    let machine = Machine::new("fault call=nvmlInit hang=1");
+    machine.answer("hang", "");
+    let report = machine.report(machine.gpu_report("--seconds=1 --patience=3").env("CUDA_FAULT", "hang"));
+    for title in ["Comparison", "Freshness", "Load"] {
+        assert_contains(report.section(title), &["NOT RUN", "gave no answer within 3s"]);
+    }
+    assert_eq!(report.row("NVML calls", "nvmlInit_v2").join(" "), "0 - - - 1 had not returned at the end");
+    assert_eq!(report.code, Some(1));
+    assert_eq!(processes_of(&machine), 0);
+}
+
+#[test]
+fn a_killed_run_leaves_its_first_sections_and_no_load() {
+    let machine = two_gpus();
+    let report = Daemon::spawn(machine.gpu_report("").stdout(Stdio::null()));
+    eventually("the load", || machine.sandbox.path("cuda-log").exists());
+    drop(report);
+    eventually("the end of its children", || processes_of(&machine) == 0);
+    assert_contains(&fs::read_to_string(machine.sandbox.path("gpu-report.txt")).unwrap(), &["570.86.15"]);
+}
+
+#[test]
+fn bad_options_name_the_remedy() {
+    let machine = Machine::new("");
+    for (arguments, code, remedy) in [
+        ("--seconds=0", 2, "from 1 to 3600"),
+        ("--skip=load,speed", 2, "load, timing and freshness"),
+        ("--fast", 2, "--help"),
+        ("--output=/no/such/report", 1, "name another file"),
+    ] {
+        let finished = run(&mut machine.gpu_report(arguments));
+        assert_eq!(finished.code, Some(code));
+        assert_contains(&finished.stderr, &[remedy]);
+    }
 }

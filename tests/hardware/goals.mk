@@ -1,8 +1,46 @@
-# Tests against real GPUs.
+# Tests against real GPUs, and against captures of them. docs/real-gpu.md describes both.
 
-.PHONY: test-gpu
+.PHONY: gpu-bundle test-gpu test-bundle test-captures
+
+BUNDLE := dist/gpu-bundle-$(ARCH)
+
+gpu-bundle: portable-binary $(BUILT)/nvml-names.h
+	tests/hardware/bundle.sh $(BUNDLE) $(BUILT)
 
 # For a machine with a real GPU.
-test-gpu:
-	@packaging/deps.sh build
-	$(CARGO_AS_ROOT) test --locked --test black_box hardware:: -- --ignored --nocapture
+test-gpu: gpu-bundle
+	$(SUDO) $(BUNDLE)/gpu-report --output=dist/gpu-report.txt
+
+# `make test` runs the same tests on a debug build.
+test-bundle: gpu-bundle
+	@packaging/deps.sh examples test
+	@$(MAKE) -s fixtures
+	GPU_BUNDLE=$(abspath $(BUNDLE)) $(CARGO_AS_ROOT) test --locked --test black_box hardware::
+
+# A replay is an ignored test, in a module named "captures", that reads its own sub-folder of $CAPTURES.
+test-captures:
+	@test -d "$(CAPTURES)" || { echo "usage: make $@ CAPTURES=FOLDER; see docs/real-gpu.md" >&2; exit 2; }
+	@packaging/deps.sh build examples test
+	@$(MAKE) -s fixtures
+	CAPTURES="$$(realpath "$(CAPTURES)")" $(CARGO_AS_ROOT) test --locked --no-fail-fast captures:: -- --ignored
+
+fixtures: $(addprefix $(BUILT)/,gpu-report cuda-load cuda-stand-in.so nvml-timer.so)
+
+HARDWARE_C := tests/hardware/programs
+
+$(BUILT)/gpu-report: $(wildcard tests/hardware/report/*.rs) | $(BUILT)
+	cargo build --locked --example gpu-report
+	install $(TARGET)/debug/examples/gpu-report $@
+
+$(BUILT)/nvml-names.h: ffi/nvml.rs | $(BUILT)
+	sed -n 's/.* = \(nvml[A-Za-z0-9_]*\)(.*/FORWARD(\1)/p' $< | sort -u >$@
+	test -s $@
+
+$(BUILT)/nvml-timer.so: $(HARDWARE_C)/nvml-timer.c $(BUILT)/nvml-names.h
+	$(CC) $(C_FLAGS) -shared -fPIC -I$(BUILT) $< -ldl -o $@
+
+$(BUILT)/cuda-load: $(HARDWARE_C)/cuda-load.c $(HARDWARE_C)/cuda.h | $(BUILT)
+	$(CC) $(C_FLAGS) -pthread $< -ldl -o $@
+
+$(BUILT)/cuda-stand-in.so: $(HARDWARE_C)/cuda-stand-in.c $(HARDWARE_C)/cuda.h | $(BUILT)
+	$(CC) $(C_FLAGS) -shared -fPIC $< -o $@
