@@ -6,7 +6,14 @@ umask 022
 name=gpu-ebpf-bridge
 summary="NVIDIA GPU state in pinned BPF maps"
 version=$(sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
-arch=$(uname -m)
+case ${PACKAGE_ARCH:-$(uname -m)} in
+x86_64 | amd64) arch=x86_64 debian_arch=amd64 ;;
+aarch64 | arm64) arch=aarch64 debian_arch=arm64 ;;
+*)
+	echo "$0: cannot package for ${PACKAGE_ARCH:-$(uname -m)}; use x86_64 or aarch64, or 'make install'" >&2
+	exit 2
+	;;
+esac
 target=${CARGO_TARGET_DIR:-$PWD/target}
 binary=$target/$arch-unknown-linux-gnu/release/$name
 # The project has no mailbox. Whoever distributes packages names their own.

@@ -34,6 +34,7 @@ system    cpio                         cpio                   cpio
 system    busybox                      busybox-static         busybox
 system    lintian                      lintian                -
 system    rpmlint                      rpmlint                rpmlint
+system    dnf                          dnf                    dnf
 system    jq                           jq                     jq
 system    /usr/bin/yq                  yq                     -
 lint      shellcheck                   shellcheck             ShellCheck

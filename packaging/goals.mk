@@ -9,11 +9,15 @@ UNITDIR ?= $(PREFIX)/lib/systemd/system
 ZSHDIR ?= $(PREFIX)/share/zsh/site-functions
 DOCDIR := $(PREFIX)/share/doc/gpu-ebpf-bridge
 COPY := install -D -m 644
+# usage: $(call fill_in,FILES,MODE,DIRECTORY)
+fill_in = for file in $(1); do \
+	packaging/fill-in.sh $$file "$(PREFIX)" | install -D -m $(2) /dev/stdin "$(DESTDIR)$(3)/$${file\#\#*/}" || exit; done
 
 # The one list of files, which every package is made from. It does not rebuild, so that it can run under sudo.
 install: $(if $(wildcard $(BINARY)),,gpu-ebpf-bridge)
 	install -D "$(BINARY)" "$(DESTDIR)$(PREFIX)/bin/gpu-ebpf-bridge"
-	packaging/fill-in.sh systemd/gpu-ebpf-bridge.service "$(PREFIX)" | $(COPY) /dev/stdin "$(DESTDIR)$(UNITDIR)/gpu-ebpf-bridge.service"
+	$(call fill_in,systemd/*.service,644,$(UNITDIR))
+	$(call fill_in,systemd/helpers/*,755,$(PREFIX)/libexec/gpu-ebpf-bridge)
 	test -e "$(DESTDIR)$(DEFAULTSDIR)/gpu-ebpf-bridge" || $(COPY) systemd/gpu-ebpf-bridge.default "$(DESTDIR)$(DEFAULTSDIR)/gpu-ebpf-bridge"
 	$(COPY) -t "$(DESTDIR)$(PREFIX)/include" bpf/gpu_ebpf_bridge.h
 	$(COPY) -t "$(DESTDIR)$(PREFIX)/share/man/man8" packaging/gpu-ebpf-bridge.8

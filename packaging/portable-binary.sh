@@ -8,6 +8,20 @@ if [[ ! -x $tools/bin/cargo-zigbuild ]]; then
 	"$tools/bin/pip" install --quiet cargo-zigbuild==0.22.1 ziglang==0.14.1
 fi
 
+triple=$arch-unknown-linux-gnu
+if [[ ! -d $(rustc --print target-libdir --target "$triple") ]]; then
+	if command -v micromamba >/dev/null; then
+		# A standard library fits only its own compiler, so both come from conda-forge.
+		oldest=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+		rust=$target/rust-$oldest-$arch
+		[[ -d $rust/lib/rustlib/$triple ]] ||
+			micromamba create --yes --quiet --prefix "$rust" --channel conda-forge "rust=$oldest" "rust-std-$triple=$oldest"
+		PATH=$rust/bin:$PATH
+	else
+		rustup target add "$triple"
+	fi
+fi
+
 # libbpf compiles against libelf and zlib, though none of their code is used. They get a folder of their own, because
 # with /usr/include zig would also see this machine's glibc.
 libraries=$tools/libraries
@@ -19,4 +33,4 @@ for library in elf z; do
 done
 
 PATH=$tools/bin:$PATH LIBBPF_SYS_EXTRA_CFLAGS=-I$libraries RUSTFLAGS=-L$libraries \
-	cargo zigbuild --release --locked --target "$arch-unknown-linux-gnu.2.28"
+	cargo zigbuild --release --locked --target "$triple.2.28"

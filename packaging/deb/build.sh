@@ -1,11 +1,6 @@
 #!/bin/bash
 . packaging/common.sh
 
-case $arch in
-x86_64) debian_arch=amd64 ;;
-aarch64) debian_arch=arm64 ;;
-*) debian_arch=$(dpkg --print-architecture) ;;
-esac
 root=$work/root docs=$work/root/usr/share/doc/$name
 stage "$root" PREFIX=/usr DEFAULTSDIR=/etc/default UNITDIR=/lib/systemd/system ZSHDIR=/usr/share/zsh/vendor-completions
 
@@ -45,7 +40,7 @@ echo "/etc/default/$name" >"$root/DEBIAN/conffiles"
 # usage: hook SCRIPT ACTION HOOK
 hook() {
 	# shellcheck disable=SC2016 # for the script to expand
-	printf '#!/bin/sh\nset -e\n[ "$1" = %s ] || exit 0\n%s\n' "$2" "$(packaging/fill-in.sh "packaging/hooks/$3.sh" | sed 1d)" >"$root/DEBIAN/$1"
+	printf '#!/bin/sh\nset -e\n[ "$1" = %s ] || exit 0\n%s\n' "$2" "$(sed 1d "packaging/hooks/$3.sh")" >"$root/DEBIAN/$1"
 	chmod 755 "$root/DEBIAN/$1"
 }
 hook postinst configure after-upgrade

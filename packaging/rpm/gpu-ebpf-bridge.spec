@@ -5,7 +5,7 @@
 
 Name: gpu-ebpf-bridge
 Version: %{bridge_version}
-Release: 1
+Release: %{bridge_release}
 Summary: %{bridge_summary}
 License: MIT OR Apache-2.0
 Group: System/Monitoring
@@ -22,7 +22,7 @@ cp -a %{staged}/. %{buildroot}
 
 %preun
 [ "$1" -eq 0 ] || exit 0
-%(%{packaging}/fill-in.sh %{packaging}/hooks/before-removal.sh | sed 1d)
+%(sed 1d %{packaging}/hooks/before-removal.sh)
 
 %postun
 %(sed 1d %{packaging}/hooks/after-removal.sh)
@@ -30,5 +30,5 @@ cp -a %{staged}/. %{buildroot}
 %files -f %{file_list}
 
 %changelog
-* %{bridge_date} %{bridge_maintainer} - %{version}-1
+* %{bridge_date} %{bridge_maintainer} - %{version}-%{release}
 - Version %{version}.

@@ -8,7 +8,7 @@ built=$target/programs cache=$target/system
 export HOME=$work/home
 mkdir -p "$cache" "$HOME"
 map_count=$(packaging/map-names.sh | wc -l)
-deb=$(echo "dist/${name}_${version}_"*.deb)
+deb=dist/${name}_${version}_$debian_arch.deb rpm=dist/$name-$version-1.$arch.rpm
 
 # usage: kernel SUITE. Prints the path of that Debian release's cloud kernel.
 kernel() {
@@ -29,6 +29,40 @@ boot() {
 	tr -d '\r' <"$cache/$1.results" | sed "s/^\(ok\|FAILED\) - /&$1: /"
 	grep -q '^finished' "$cache/$1.results" || tail -n 30 "$cache/$1.console"
 	check "$1: the guest ran to its end (console: $cache/$1.console)" grep -q '^finished' "$cache/$1.results"
+}
+
+# usage: debian_root ROOT. A minimal Debian with systemd, and the test programs.
+debian_root() {
+	if [[ ! -e $cache/debian.tar ]]; then
+		debootstrap --variant=minbase --include=systemd,systemd-sysv,udev,dbus,kmod bookworm "$work/base" \
+			"$(tests/tools/debian-fetch.sh --mirror)" >"$cache/debootstrap.log"
+		tar --create --file "$work/debian.tar" --directory "$work/base" --exclude='*.deb' --one-file-system .
+		mv "$work/debian.tar" "$cache"
+	fi
+	mkdir -m 755 "$1"
+	tar --extract --file "$cache/debian.tar" --directory "$1"
+	copy_test_programs "$1"
+}
+
+# usage: make_disk ROOT SCRIPT. The disk runs that script from guest/, then powers off.
+make_disk() {
+	cat >"$1/etc/systemd/system/test.service" <<-END
+		[Unit]
+		Wants=dbus.service
+		After=dbus.service
+		SuccessAction=poweroff-immediate
+		FailureAction=poweroff-immediate
+		[Service]
+		Type=exec
+		ExecStart=/bin/sh -c '/opt/test/$2 >/dev/ttyS1 2>&1'
+	END
+	mke2fs -q -t ext4 -d "$1" "$work/disk" 3G >/dev/null
+}
+
+# usage: boot_disk NAME KERNEL KERNEL_ARGUMENTS [QEMU_ARGUMENT]...
+boot_disk() {
+	boot "$1" "root=/dev/nvme0n1 rootwait rw systemd.unit=test.service $3" -accel tcg -kernel "$2" \
+		-drive "file=$work/disk,format=raw,if=none,id=disk,snapshot=on" -device nvme,drive=disk,serial=1 "${@:4}"
 }
 
 # usage: copy_libraries ROOT PROGRAM...

@@ -3,7 +3,7 @@
 # `make test-system`: the packages, the chart, the image, and guests with real systemd and many CPUs.
 set -uo pipefail
 suites=("$@")
-((${#suites[@]})) || suites=(packages chart container many-cpus systemd)
+((${#suites[@]})) || suites=(packages dnf chart container many-cpus systemd hosts)
 results=$(mktemp) target=${CARGO_TARGET_DIR:-target}
 # This runs under sudo, and `make clean` does not.
 trap 'rm -f "$results"; chown -R --reference="$target" "$target/system"' EXIT

@@ -1,21 +1,10 @@
 #!/bin/bash
 # An operator's life with the .deb, under real systemd, with the simulator as the driver.
-cd /opt/test || exit
-# shellcheck source=tests/system/checks.sh
-. checks.sh
-# Gives the serial port time to drain.
-trap 'sleep 1' EXIT
-unit=gpu-ebpf-bridge driver=/usr/lib/x86_64-linux-gnu map_count=$(<map-count)
-
-quietly() { "$@" >/tmp/output 2>&1 || { cat /tmp/output && false; }; }
-property() { systemctl show --value --property="$1" $unit; }
-journal() { journalctl --unit=$unit --output=cat "$@"; }
-consumer() { LD_LIBRARY_PATH=/opt/test/lib /opt/test/consumer "/opt/test/$1.bpf.o" /sys/fs/bpf; }
-# This driver, like NVIDIA's, needs its device nodes and makes them if it may.
-scenario() { printf '%s\n' "driver gpus=2 nodes=1" "$@" >$driver/draft && mv $driver/draft $driver/scenario; }
+# shellcheck source=tests/system/guest/service.sh
+. /opt/test/service.sh
 
 check "the package installs on a machine with no GPU" quietly dpkg -i first.deb
-check "  and the unit is valid" is "" systemd-analyze verify --man=no $unit.service
+check "  and the unit is valid" is "" systemd-analyze verify --man=no $unit.service $unit-pins.service
 check "  and scores 2.0 or better" quietly systemd-analyze security --threshold=20 $unit
 tail -n 1 /tmp/output
 check "with no GPU, starting fails" fails systemctl start $unit
@@ -45,21 +34,11 @@ for example in exit_memory throttled_call idle_gpu_burn; do
 	check "the example $example loads" is loaded consumer $example </dev/null
 done
 
-# usage: gadget_survives DESCRIPTION COMMAND...
-gadget_survives() {
-	local before value=$((++round))
-	before=$(property MainPID)
-	check "$1" quietly "${@:2}"
-	patience=120 eventually eval "[[ \$(property MainPID) != @(0|$before) ]]"
-	scenario "gpu sm=$value"
-	check "  and the same gadget gets fresh data from a new daemon" eventually says "^1 1 2 [0-9]+ $(property MainPID) .* $value 20 " \
-		eval 'ask meta; ask "device 0"'
-	check "  and the store holds every map" is "$map_count" property NFileDescriptorStore
-}
 hang_the_driver() {
 	scenario "fault call=PowerUsage hang=1"
 	eventually says "^0 " ask meta && scenario
 }
+stored=$map_count
 gadget_survives "restart" systemctl restart $unit
 gadget_survives "SIGKILL" systemctl kill --signal=KILL $unit
 echo 'OPTIONS="--poll-interval=150ms"' >/etc/default/$unit
@@ -106,5 +85,6 @@ check "purge works" quietly dpkg --purge $unit
 check "  and leaves no pins, even with --keep-pins" is 0 pins
 check "  and no files" is "" find /etc /usr -name '*gpu?ebpf?bridge*'
 check "  and no unit" is not-found property LoadState
+check "  and no state" is "" find /run -maxdepth 1 -name "$unit*"
 check "  and no daemon" is 0 property MainPID
 echo finished
