@@ -22,7 +22,10 @@ export SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/n
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-mkdir -p dist
+# What is for another architecture lies apart, so that dist/*.deb is what this machine can install.
+dist=dist
+[[ $arch == "$(uname -m)" ]] || dist=dist/$arch
+mkdir -p "$dist"
 
 # usage: stage DIRECTORY [VARIABLE=VALUE]...
 # Every package takes its files from the Makefile's one install list.

@@ -1,5 +1,5 @@
 #!/bin/bash
-# usage: deps.sh build|examples|test|portable|packages|container|system|lint...
+# usage: deps.sh build|examples|test|portable|packages|container|glibc-ARCH|system|lint...
 # Installs whatever those jobs need and this machine lacks, with apt or dnf, through sudo unless run as root.
 set -euo pipefail
 
@@ -24,9 +24,13 @@ portable  python:ensurepip             python3-venv           python3
 packages  dpkg-deb                     dpkg                   dpkg
 packages  rpmbuild                     rpm                    rpm-build
 container buildah                      buildah                buildah
+container readelf                      binutils               binutils
+glibc-aarch64 /usr/aarch64-linux-gnu/lib/libc.so.6 libc6-arm64-cross -
+glibc-x86_64  /usr/x86_64-linux-gnu/lib/libc.so.6  libc6-amd64-cross -
 system    podman                       podman                 podman
 system    crun                         crun                   crun
 system    qemu-system-x86_64           qemu-system-x86        qemu-system-x86
+system    qemu-system-aarch64          qemu-system-arm        qemu-system-aarch64
 system    debootstrap                  debootstrap            debootstrap
 system    /usr/share/keyrings/debian-archive-keyring.gpg debian-archive-keyring debian-keyring
 system    mke2fs                       e2fsprogs              e2fsprogs
@@ -36,6 +40,7 @@ system    lintian                      lintian                -
 system    rpmlint                      rpmlint                rpmlint
 system    dnf                          dnf                    dnf
 system    jq                           jq                     jq
+system    ip                           iproute2               iproute
 system    /usr/bin/yq                  yq                     -
 lint      shellcheck                   shellcheck             ShellCheck
 "

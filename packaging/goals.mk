@@ -31,13 +31,13 @@ portable-binary:
 	@packaging/deps.sh build portable
 	packaging/portable-binary.sh
 
-packages: portable-binary
-	@packaging/deps.sh packages
-	packaging/deb/build.sh
-	packaging/rpm/build.sh
-	packaging/tarball.sh
+# For both architectures, this machine's first, unless PACKAGE_ARCH names one.
+packages:
+	@packaging/deps.sh build portable packages
+	set -e; for arch in $(or $(PACKAGE_ARCH),$(ARCH) $(filter-out $(ARCH),x86_64 aarch64)); do export PACKAGE_ARCH=$$arch; \
+		packaging/portable-binary.sh; packaging/deb/build.sh; packaging/rpm/build.sh; packaging/tarball.sh; done
 
-# IMAGE=name:tag names the image.
+# IMAGE=name:tag names the image, and PACKAGE_ARCH builds it for another architecture.
 gpu-ebpf-bridge-container: portable-binary
 	@packaging/deps.sh container
 	packaging/container/build.sh

@@ -17,8 +17,9 @@ if [[ ! -d $(rustc --print target-libdir --target "$triple") ]]; then
 		[[ -d $rust/lib/rustlib/$triple ]] ||
 			micromamba create --yes --quiet --prefix "$rust" --channel conda-forge "rust=$oldest" "rust-std-$triple=$oldest"
 		PATH=$rust/bin:$PATH
-	else
-		rustup target add "$triple"
+	elif ! rustup target add "$triple"; then
+		echo "$0: Rust has no standard library for $triple; install it, or set PACKAGE_ARCH=$(uname -m)" >&2
+		exit 1
 	fi
 fi
 

@@ -48,4 +48,4 @@ hook prerm remove before-removal
 hook postrm remove after-removal
 
 # xz, because older dpkg cannot read zstd.
-dpkg-deb --root-owner-group -Zxz --build "$root" "dist/${name}_${version}_$debian_arch.deb"
+dpkg-deb --root-owner-group -Zxz --build "$root" "$dist/${name}_${version}_$debian_arch.deb"

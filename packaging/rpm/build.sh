@@ -10,7 +10,7 @@ gzip -9n "$root/usr/share/man/man8/$name.8"
 } >"$work/files"
 
 rpmbuild --quiet -bb "packaging/rpm/$name.spec" --target "$arch" \
-	--define "_topdir $work/rpm" --define "_rpmdir ${RPM_DIRECTORY:-$PWD/dist}" \
+	--define "_topdir $work/rpm" --define "_rpmdir ${RPM_DIRECTORY:-$PWD/$dist}" \
 	--define "_build_name_fmt %%{NAME}-%%{VERSION}-%%{RELEASE}.%%{ARCH}.rpm" \
 	--define "bridge_version $version" --define "bridge_summary $summary" --define "bridge_maintainer $maintainer" \
 	--define "bridge_release ${RPM_RELEASE:-1}" \

@@ -24,7 +24,7 @@ mapfile -t mounts < <(pod '.volumes[] as $volume | .containers[0].volumeMounts[]
 	"--volume='"$host"'\($volume.hostPath.path):\(.mountPath)\(if .readOnly then ":ro" else "" end)"' "$hostpath")
 # Without hostPID, which podman allows only if it may make cgroups. The guests cover that half.
 run=("${podman[@]}" run --pull never --cgroups disabled --network none --privileged --ulimit nofile=1024 --ulimit nproc=1024 "${mounts[@]}")
-"${podman[@]}" load --quiet --input "dist/$name-$version-$arch.oci.tar" >/dev/null
+"${podman[@]}" load --quiet --input "$image_archive" >/dev/null
 
 start() { "${run[@]}" --detach --replace --name bridge "$image" "${arguments[@]}" >/dev/null; }
 stop() { "${podman[@]}" kill --signal TERM bridge >/dev/null && "${podman[@]}" wait bridge; }

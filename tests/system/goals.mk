@@ -1,12 +1,15 @@
 # Tests that need packages, images or guests.
 
-.PHONY: test-system
+.PHONY: test-system system-fixtures
+
+system-fixtures: gpu-ebpf-bridge-container
+	@packaging/deps.sh examples test system
+	@$(MAKE) -s fixtures
 
 # The upgrade test starts from the first release.
 $(TARGET)/system/released.deb: | packages
 	tests/tools/released-package.sh 81bf304 $@
 
-test-system: packages gpu-ebpf-bridge-container $(TARGET)/system/released.deb
-	@packaging/deps.sh examples test system
-	@$(MAKE) -s fixtures
+test-system: packages system-fixtures $(TARGET)/system/released.deb
+	PACKAGE_ARCH=aarch64 packaging/container/build.sh
 	$(SUDO) tests/system/run.sh $(SUITES)

@@ -8,24 +8,30 @@ built=$target/programs cache=$target/system
 export HOME=$work/home
 mkdir -p "$cache" "$HOME"
 map_count=$(packaging/map-names.sh | wc -l)
-deb=dist/${name}_${version}_$debian_arch.deb rpm=dist/$name-$version-1.$arch.rpm
+deb=$dist/${name}_${version}_$debian_arch.deb rpm=$dist/$name-$version-1.$arch.rpm
+tarball=$dist/$name-$version-linux-$arch.tar.gz image_archive=$dist/$name-$version-$arch.oci.tar
 
 # usage: kernel SUITE. Prints the path of that Debian release's cloud kernel.
 kernel() {
-	if [[ ! -e $cache/vmlinuz-$1 ]]; then
-		tests/tools/debian-fetch.sh "$1" main linux-image-cloud-amd64 "$work/kernel" >&2
-		mv "$work"/kernel/boot/vmlinuz-* "$cache/vmlinuz-$1"
+	local file=$cache/vmlinuz-$1-$debian_arch
+	if [[ ! -e $file ]]; then
+		DEBIAN_ARCH=$debian_arch tests/tools/debian-fetch.sh "$1" main "linux-image-cloud-$debian_arch" "$work/kernel" >&2
+		mv "$work"/kernel/boot/vmlinuz-* "$file"
 	fi
-	echo "$cache/vmlinuz-$1"
+	echo "$file"
 }
 
 # usage: boot NAME KERNEL_ARGUMENTS QEMU_ARGUMENT...
 # The guest reports on its second serial port, and says "finished" last. Emulated, because CI has no KVM.
 boot() {
+	local console=ttyS0 machine=(-cpu "qemu64,-cx16" -serial "file:$cache/$1.console" -serial "file:$cache/$1.results")
+	if [[ $arch == aarch64 ]]; then
+		console=ttyAMA0 machine=(-machine virt -cpu cortex-a72 -serial "file:$cache/$1.console"
+			-chardev "file,id=results,path=$cache/$1.results" -device "pci-serial,chardev=results")
+	fi
 	# Without no_timer_check, the kernel panics if a busy host delivers its first timer interrupts late.
-	timeout 900 qemu-system-x86_64 -cpu qemu64,-cx16 -m 1536 -nic none -display none -no-reboot \
-		-serial "file:$cache/$1.console" -serial "file:$cache/$1.results" \
-		-append "console=ttyS0 panic=-1 quiet no_timer_check $2" "${@:3}" </dev/null || true
+	timeout 900 "qemu-system-$arch" "${machine[@]}" -m 1536 -nic none -display none -no-reboot \
+		-append "console=$console panic=-1 quiet no_timer_check $2" "${@:3}" </dev/null || true
 	tr -d '\r' <"$cache/$1.results" | sed "s/^\(ok\|FAILED\) - /&$1: /"
 	grep -q '^finished' "$cache/$1.results" || tail -n 30 "$cache/$1.console"
 	check "$1: the guest ran to its end (console: $cache/$1.console)" grep -q '^finished' "$cache/$1.results"
@@ -95,7 +101,12 @@ render() {
 	"$(find_helm)" template bridge "packaging/helm/$name" "$@"
 }
 
-# usage: pod JQ_FILTER [HELM_ARGUMENT]... Renders the chart and filters the pod's spec.
+# usage: daemon_set JQ_FILTER [HELM_ARGUMENT]... Renders the chart and filters it.
+daemon_set() {
+	render "${@:2}" | /usr/bin/yq -rc "$1"
+}
+
+# usage: pod JQ_FILTER [HELM_ARGUMENT]... The same for the pod's spec.
 pod() {
-	render "${@:2}" | /usr/bin/yq -rc ".spec.template.spec | $1"
+	daemon_set ".spec.template.spec | $1" "${@:2}"
 }

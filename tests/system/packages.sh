@@ -1,10 +1,9 @@
 #!/bin/bash
 # What is in dist/.
 . tests/system/host.sh
-tarball=dist/$name-$version-linux-$arch.tar.gz
 
-newest_glibc() { objdump -T "$binary" | grep -o 'GLIBC_[0-9.]*' | cat - <(echo GLIBC_2.28) | sort -V | tail -n 1; }
-other_libraries() { objdump -p "$binary" | awk '$1 == "NEEDED" && $2 !~ /^(lib(c|m|dl|pthread|rt)\.so|ld-linux)/'; }
+newest_glibc() { readelf --version-info "$binary" | grep -o 'GLIBC_[0-9.]*' | cat - <(echo GLIBC_2.28) | sort -V | tail -n 1; }
+other_libraries() { readelf --dynamic "$binary" | awk '/NEEDED/ && !/\[(lib(c|m|dl|pthread|rt)\.so|ld-linux)/'; }
 check "the binary needs no more than glibc 2.28" is GLIBC_2.28 newest_glibc
 check "the binary needs no other library" is "" other_libraries
 
@@ -21,6 +20,14 @@ for listing in "dpkg-deb --contents $deb" "rpm -qlp $rpm" "tar -tf $tarball"; do
 	check "${listing##*/} has every part" is "" echo -n "${missing-}"
 	check "${listing##*/} has nothing of NVIDIA's and no simulator" fails grep -iE 'nvidia|nvml|simulator' <<<"$files"
 done
+unpacked_binaries() {
+	dpkg-deb --fsys-tarfile "$deb" | tar -xO "./usr/bin/$name" | cksum
+	rpm2cpio "$rpm" | cpio --quiet --extract --to-stdout "./usr/bin/$name" | cksum
+	tar -xOf "$tarball" --wildcards "*/bin/$name" | cksum
+}
+check "no package strips or changes the binary" is "$(cksum <"$binary")" eval 'unpacked_binaries | uniq'
+check "the packages are marked $arch" is "$debian_arch $arch" \
+	echo "$(dpkg-deb --field "$deb" Architecture) $(rpm -qp --queryformat '%{ARCH}' "$rpm")"
 check "the .deb depends on libc alone" is "libc6 (>= 2.28)" dpkg-deb --field "$deb" Depends
 check "the .rpm does not depend on NVIDIA" fails grep -i nvidia <(rpm -qRp "$rpm")
 

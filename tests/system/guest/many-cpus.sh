@@ -1,18 +1,8 @@
 #!/bin/bash
 # PID 1 of the 48-CPU guest. The shim moves the daemon to another CPU at every wake-up, as a busy scheduler would.
-export PATH=/bin
-/bin/busybox --install /bin
-mkdir -p /proc /sys /dev /driver
-mount -t proc proc /proc
-mount -t sysfs sysfs /sys
-mount -t devtmpfs dev /dev
-mount -t bpf bpf /sys/fs/bpf
-exec >/dev/ttyS1 2>&1
-cd /opt/test || exit
-# shellcheck source=tests/system/checks.sh
-. checks.sh
+# shellcheck source=tests/system/guest/bare.sh
+. /opt/test/bare.sh
 
-cp simulator.so /driver/libnvidia-ml.so.1
 {
 	echo "driver pcie_ms=0 sample_ms=10"
 	printf 'process pid=%s sm=50\n' {1000..1063}

@@ -25,8 +25,7 @@ check "  and it has CAP_BPF alone, under seccomp, on one CPU" says $'CapEff:\t00
 check "  and warns of nothing" is "" journalctl --quiet --priority=warning "_PID=$(property MainPID)"
 
 start_gadget consumer gadget
-check "a gadget reads the device" eventually says \
-	"^[0-9]+ 41 21 85521858560 10738466816 503316480 61 250001 1411 2620 36 111001 222001 12 6 [0-9]{7} [0-9]{7} 301 201 105 3$" ask "device 1"
+check "a gadget reads the device" eventually says "$device_1" ask "device 1"
 check "  and the process" says "^[0-9]+ 4242 9 0 1 1$" ask "process $$"
 check "an iterator lists gpu_device" is $'loaded\n0:40 1:41 ' consumer iterator <<<list
 check "the consumer header loads, and finds the data fresh" eventually is $'loaded\n1 1' eval 'consumer kit <<<fresh'
