@@ -107,6 +107,7 @@ struct gpu_pid_metrics_aggregated {
 #define GPU_STATE_RELEASED 3 /* by SIGUSR1 */
 #define GPU_STATE_RECOVERING 4 /* no GPU can be read */
 #define GPU_STATE_STOPPED 5
+#define GPU_STATE_RELEASING 6 /* by SIGUSR1, but the driver is still open */
 
 struct gpu_status {
 	__u32 source; /* GPU_SOURCE_* */
@@ -122,7 +123,11 @@ struct gpu_status {
 	__u32 helper_pid; /* equals gpu_meta's while this daemon is the writer */
 	__u32 writer_cpu;
 	char driver_version[80];
-	__u64 _reserved[13];
+	__u64 driver_ns; /* what the poll thread spent in the driver for the latest tick */
+	__u32 stretch_pct; /* the period of the reading that is furthest behind; 100 is on time */
+	__u16 second_cpu; /* the CPUs that wrote before writer_cpu, plus one; 0 if none did */
+	__u16 third_cpu;
+	__u64 _reserved[11];
 };
 
 #define GPU_HEALTH_NO_DEVICE 0
@@ -131,6 +136,11 @@ struct gpu_status {
 #define GPU_HEALTH_LOST 3
 #define GPU_HEALTH_RESET_REQUIRED 4
 #define GPU_HEALTH_UNKNOWN 5 /* NVML is released or gone, or may not open this GPU */
+
+#define GPU_PACE_NORMAL 0 /* if its slot is filled, gpu_meta's stamp vouches for it */
+#define GPU_PACE_HELD 1 /* its last values stand in, for a second at most */
+#define GPU_PACE_SLOW 2 /* left out whenever its answers come too late */
+#define GPU_PACE_HUNG 3 /* a call has gone unanswered for five seconds */
 
 /* gpu_device_info.valid_fields: first the fields of gpu_device_metrics, then its own. */
 #define GPU_VALID_TIMESTAMP_NS (1ULL << 0)
@@ -188,7 +198,9 @@ struct gpu_device_info {
 	char uuid[96]; /* text ends in NUL, and is empty if unknown */
 	char name[96];
 	char pci_address[32];
-	__u64 _reserved[10];
+	__u8 pace; /* GPU_PACE_* */
+	__u8 _pad[7];
+	__u64 _reserved[9];
 };
 
 #define GPU_KIND_COMPUTE (1U << 0)

@@ -11,6 +11,11 @@ pub type Return = u32;
 #[repr(transparent)]
 pub struct Handle(*mut c_void);
 
+// SAFETY: a handle is never dereferenced here, and nvml.h allows calls from any thread, also at the same time.
+unsafe impl Send for Handle {}
+// SAFETY: the same.
+unsafe impl Sync for Handle {}
+
 impl Default for Handle {
     fn default() -> Self {
         Self(std::ptr::null_mut())

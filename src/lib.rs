@@ -28,7 +28,7 @@ mod support;
 use cli::{Command, Invocation};
 use std::ffi::OsString;
 use std::process::ExitCode;
-use support::{logging, output};
+use support::{log_queue, logging, output};
 
 const VERSION_LINE: &str = concat!("gpu-ebpf-bridge ", env!("CARGO_PKG_VERSION"));
 
@@ -48,14 +48,16 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let outcome = match command {
         Command::Help => output::print(&cli::help()).map(succeeded),
         Command::Version => output::print(&format!("{VERSION_LINE}\n")).map(succeeded),
-        Command::Serve(options) => service::run(&options).map(succeeded),
+        Command::Serve(options) => service::run(options).map(succeeded),
         Command::Dump { pin_dir, format } => inspect::dump(&pin_dir, format).map(succeeded),
         Command::Watch { pin_dir } => inspect::watch(&pin_dir).map(succeeded),
         Command::Health { pin_dir } => inspect::health(&pin_dir),
         Command::Check { pin_dir, source } => inspect::check(&pin_dir, &source),
         Command::Probe { source, duration_ns } => service::probe(&source, duration_ns).map(succeeded),
     };
-    match outcome.inspect_err(|problem| log::error!("{problem}")) {
+    let outcome = outcome.inspect_err(|problem| log::error!("{problem}"));
+    log_queue::drain();
+    match outcome {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) | Err(_) => ExitCode::FAILURE,
     }

@@ -31,7 +31,7 @@ GETTER(nvmlDeviceGetClockInfo, type == NVML_CLOCK_SM || type == NVML_CLOCK_MEM,
 GETTER(nvmlDeviceGetCurrentClocksEventReasons, 1, GPU->throttle, unsigned long long *out)
 GETTER(nvmlDeviceGetCurrentClocksThrottleReasons, 1, GPU->throttle, unsigned long long *out)
 GETTER(nvmlDeviceGetPcieThroughput, 1,
-       (sleep_ms(scenario.driver.pcie_ms), direction == NVML_PCIE_UTIL_TX_BYTES ? GPU->pcie_tx : GPU->pcie_rx),
+       (wait_us(scenario.driver.pcie_ms * 1000), direction == NVML_PCIE_UTIL_TX_BYTES ? GPU->pcie_tx : GPU->pcie_rx),
        nvmlPcieUtilCounter_t direction, unsigned *out)
 GETTER(nvmlDeviceGetEncoderUtilization, !GPU->mig, (*period_us = 167000, GPU->enc), unsigned *out, unsigned *period_us)
 GETTER(nvmlDeviceGetDecoderUtilization, !GPU->mig, (*period_us = 167000, GPU->dec), unsigned *out, unsigned *period_us)

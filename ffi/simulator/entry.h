@@ -22,16 +22,20 @@
 #define IS_MIG(device) (INSTANCE(device) != ANY)
 #define GPU (&scenario.gpus[INDEX(device)])
 
-/* Returns PROCEED, or the call's result. "out" is where garbage goes. */
+/* Returns PROCEED, or the call's result. "out" is where garbage goes. Only one thread is inside, except while it waits. */
 int enter(struct counter **counter, const char *function, uint64_t index, nvmlDevice_t device, void *out, size_t size);
+void leave(int *verdict);
 
-#define ENTER_AS(index, device, out, size)                                       \
-	static struct counter *counter;                                          \
-	int verdict = enter(&counter, __func__, (index), (device), (out), size); \
-	if (verdict != PROCEED)                                                  \
+#define ENTER_AS(index, device, out, size)                                                                     \
+	static struct counter *counter;                                                                        \
+	__attribute__((cleanup(leave))) int verdict = enter(&counter, __func__, (index), (device), (out), size); \
+	if (verdict != PROCEED)                                                                                \
 		return verdict
 #define ENTER_SYSTEM(out, size) ENTER_AS(ANY, NULL, out, size)
 #define ENTER(out) ENTER_AS(INDEX(device), device, out, sizeof(*(out)))
 
+extern unsigned sessions;
+
 uint64_t now_us(clockid_t clock);
-void sleep_ms(uint64_t milliseconds);
+/* Lets other threads in meanwhile. */
+void wait_us(uint64_t microseconds);

@@ -52,7 +52,8 @@ nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUti
 					     unsigned *count, unsigned long long last_seen_us)
 {
 	ENTER_AS(INDEX(device), device, samples, *count * sizeof(*samples));
-	uint64_t now = now_us(CLOCK_REALTIME), period_us = scenario.driver.sample_ms * 1000;
+	uint64_t now = now_us(CLOCK_REALTIME) + scenario.driver.samples_ahead_ms * 1000;
+	uint64_t period_us = scenario.driver.sample_ms * 1000;
 	unsigned capacity = samples ? *count : 0, found = 0;
 
 	if (GPU->mig)

@@ -29,7 +29,8 @@ struct field {
 #define F(name) { #name, offsetof(struct OWNER, name), sizeof(((struct OWNER *)0)->name) }
 #define OWNER driver
 static const struct field driver_fields[] = {
-	F(gpus), F(sample_ms), F(pcie_ms), F(v3_bytes), F(growth), F(resets), F(nodes), F(version), F(build), {}
+	F(gpus), F(sample_ms), F(samples_ahead_ms), F(seed), F(pcie_ms), F(v3_bytes), F(growth), F(resets), F(nodes),
+	F(version), F(build), {}
 };
 #undef OWNER
 #define OWNER process
@@ -49,7 +50,9 @@ static const struct field gpu_fields[] = {
 static const struct field sample_fields[] = { F(gpu), F(pid), F(sm), F(age_ms), F(ahead_ms), {} };
 #undef OWNER
 #define OWNER fault
-static const struct field fault_fields[] = { F(gpu), F(code), F(delay_ms), F(hang), F(garbage), F(silent), F(call), {} };
+static const struct field fault_fields[] = {
+	F(gpu), F(code), F(delay_ms), F(delay_us), F(longest_us), F(stall), F(hang), F(garbage), F(silent), F(call), {}
+};
 #undef OWNER
 #define OWNER xid
 static const struct field xid_fields[] = { F(gpu), F(code), F(count), {} };

@@ -18,6 +18,8 @@ typedef char text[96]; /* written with %XX for odd bytes */
 struct driver {
 	uint64_t gpus;
 	uint64_t sample_ms; /* how often utilization is sampled */
+	uint64_t samples_ahead_ms; /* how far the driver's wall clock is ahead, or behind if negative */
+	uint64_t seed; /* for random delays */
 	uint64_t pcie_ms; /* how long a PCIe call blocks */
 	uint64_t v3_bytes; /* the size of a _v3 process record */
 	uint64_t growth; /* a list that was too long for its buffer grows by this much */
@@ -54,7 +56,11 @@ struct sample {
 
 /* Applies to every function whose name contains "call". */
 struct fault {
-	uint64_t gpu, code, delay_ms, hang;
+	uint64_t gpu, code;
+	uint64_t delay_ms, delay_us; /* each call takes this long... */
+	uint64_t longest_us; /* ...or a random time from there to this */
+	uint64_t stall; /* does not answer while this line is there */
+	uint64_t hang; /* never answers */
 	uint64_t garbage; /* succeeds, and writes nonsense */
 	uint64_t silent; /* succeeds, and writes nothing */
 	text call;

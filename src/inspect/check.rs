@@ -1,53 +1,14 @@
 //! `--check`: one line for each thing that the bridge needs, with a remedy for each that is missing.
 
-use super::{health, units, view::View};
+use super::report::{Finding, Report};
+use super::{check_driver, health, units, view::View};
 use crate::maps::directory::{self, Idle};
 use crate::maps::{create_map, open_pinned, privilege};
-use crate::model::MAX_GPUS;
 use crate::schema::spec;
-use crate::source::SourceOptions;
-use crate::source::nvml::survey::{GpuReport, Survey};
-use crate::source::{Mode, host::procfs};
+use crate::source::{Mode, SourceOptions, host::procfs};
 use crate::support::{output, problem::Problem, sys, text};
-use crossbeam_channel::RecvTimeoutError;
 use nix::unistd::{AccessFlags, eaccess};
 use std::path::Path;
-use std::time::Duration;
-
-/// A healthy driver can take ten seconds to start on a machine with many GPUs.
-const DRIVER_PATIENCE: Duration = Duration::from_secs(30);
-
-enum Finding {
-    Good(String),
-    Skipped(String),
-    /// The bridge runs, but less well than it could.
-    Warning(Problem),
-    Failure(Problem),
-}
-
-impl From<Result<String, Problem>> for Finding {
-    fn from(result: Result<String, Problem>) -> Self {
-        result.map_or_else(Self::Failure, Self::Good)
-    }
-}
-
-#[derive(Default)]
-struct Report {
-    failures: usize,
-}
-
-impl Report {
-    fn add(&mut self, subject: &str, finding: Finding) -> Result<(), Problem> {
-        self.failures += usize::from(matches!(finding, Finding::Failure(_)));
-        let (mark, detail) = match finding {
-            Finding::Good(detail) => ("ok", detail),
-            Finding::Skipped(detail) => ("skip", detail),
-            Finding::Warning(problem) => ("warn", problem.to_string()),
-            Finding::Failure(problem) => ("FAIL", problem.to_string()),
-        };
-        output::print(&format!("{mark:4}  {subject:13}  {}\n", text::printable(detail.as_bytes())))
-    }
-}
 
 pub fn check(directory: &Path, options: &SourceOptions) -> Result<bool, Problem> {
     output::print(&format!("{} on {}\n", crate::VERSION_LINE, std::env::consts::ARCH))?;
@@ -65,9 +26,12 @@ pub fn check(directory: &Path, options: &SourceOptions) -> Result<bool, Problem>
     } else if options.mode == Mode::Mock {
         report.add("driver", Finding::Skipped("--mode=mock needs none".into()))?;
     } else {
-        driver_hung = !survey_driver(options, &mut report)?;
+        driver_hung = !check_driver::check(options, &mut report)?;
     }
     report.add("pins", pins(directory).into())?;
+    if let Some(cost) = measured_cost(directory) {
+        report.add("cost", cost)?;
+    }
 
     let is_waiting = directory::writer(directory).is_some_and(|writer| writer.idle == Some(Idle::Waiting));
     let (passed, verdict) = match health::judge(directory) {
@@ -139,64 +103,13 @@ fn pins(path: &Path) -> Result<String, Problem> {
     }
 }
 
-/// Asks from another thread, since any call can hang. Returns whether the driver answered to the end.
-fn survey_driver(options: &SourceOptions, report: &mut Report) -> Result<bool, Problem> {
-    let library = match options.library.find() {
-        Ok(library) => library,
-        Err(unavailable) => return report.add("library", Finding::Failure(unavailable.problem)).map(|()| true),
-    };
-    report.add("library", Finding::Good(library.display().to_string()))?;
-    let (sender, findings) = crossbeam_channel::unbounded();
-    let surveyor = move || survey(&library, |subject, finding| drop(sender.send((subject, finding))));
-    std::thread::Builder::new().spawn(surveyor).map_err(|error| Problem::unexpected("start a thread", error))?;
-    loop {
-        match findings.recv_timeout(DRIVER_PATIENCE) {
-            Ok((subject, finding)) => report.add(&subject, finding)?,
-            Err(RecvTimeoutError::Disconnected) => return Ok(true),
-            Err(RecvTimeoutError::Timeout) => {
-                let cause = format!("no answer within {DRIVER_PATIENCE:?}");
-                let problem = Problem::new(cause, "look for NVRM lines in dmesg; a hung driver usually needs a reboot");
-                return report.add("driver", Finding::Failure(problem)).map(|()| false);
-            }
-        }
-    }
-}
-
-fn survey(library: &Path, found: impl Fn(String, Finding)) {
-    let survey = match Survey::start(library) {
-        Ok(survey) => survey,
-        Err(problem) => return found("driver".into(), Finding::Failure(problem)),
-    };
-    let Survey { driver_version, library_version, device_count, .. } = &survey;
-    let gpus = text::counted(*device_count as usize, "GPU", "GPUs");
-    found("driver".into(), Finding::Good(format!("{driver_version}, NVML {library_version}, {gpus}")));
-    let mut any_works = false;
-    for index in 0..(*device_count).min(MAX_GPUS as u32) {
-        let report = survey.gpu(index);
-        any_works |= report.is_ok();
-        found(format!("GPU {index}"), report.map_or_else(Finding::Warning, describe));
-    }
-    if !any_works {
-        found("GPUs".into(), Finding::Failure(Problem::new("none can be read", "see the lines above")));
-    } else if *device_count as usize > MAX_GPUS {
-        found(
-            "GPUs".into(),
-            Finding::Warning(Problem::new("too many for the maps", format!("the first {MAX_GPUS} are published"))),
-        );
-    }
-}
-
-fn describe(report: GpuReport) -> Finding {
-    let timed: Vec<String> =
-        report.supported.iter().map(|(name, took_ns)| format!("{name} {}", units::duration(*took_ns))).collect();
-    let mut line = format!("{} at {}: {}", report.identity.name, report.identity.pci_address, timed.join(", "));
-    if !report.unsupported.is_empty() {
-        line += &format!("; not supported: {}", report.unsupported.join(", "));
-    }
-    match report.failures.is_empty() {
-        true => Finding::Good(line),
-        false => {
-            Finding::Warning(Problem::new(format!("{line}; failing: {}", report.failures.join(", ")), "look at dmesg"))
-        }
-    }
+/// What the running daemon has measured.
+fn measured_cost(path: &Path) -> Option<Finding> {
+    let view = View::read(path).ok().filter(View::is_fresh)?;
+    let status = view.status()?;
+    let (spent, interval) = (units::duration(status.driver_ns), units::duration(status.poll_interval_ns));
+    Some(Finding::Note(format!(
+        "the running bridge spends {spent} of each {interval} in the driver; {}",
+        units::stretch(status.stretch_pct.into())
+    )))
 }

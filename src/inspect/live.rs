@@ -4,7 +4,7 @@ use super::units::{self, or_absent, with_unit};
 use super::view::{Gpu, View};
 use super::{grid, table};
 use crate::model::{MAX_GPUS, Metric};
-use crate::schema::HEALTH_OK;
+use crate::schema::{HEALTH_OK, PACE_SLOW};
 use crate::support::problem::Problem;
 use crate::support::text;
 use std::collections::VecDeque;
@@ -108,7 +108,7 @@ fn gpus(view: &View, history: &History, columns: usize) -> Vec<Line> {
 }
 
 fn sickness(gpu: &Gpu<'_>) -> Option<&'static str> {
-    gpu.info.filter(|info| info.health != HEALTH_OK).map(|info| units::health(info.health))
+    gpu.info.filter(|info| info.health != HEALTH_OK || info.pace >= PACE_SLOW).map(units::health)
 }
 
 fn bar(value: Option<u64>, full: u64, width: usize) -> String {

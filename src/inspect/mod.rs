@@ -1,11 +1,13 @@
 //! The tools that look at a bridge from outside. None takes a lock or writes to a map.
 
 mod check;
+mod check_driver;
 mod grid;
 mod health;
 mod json;
 mod live;
 mod plain;
+mod report;
 mod table;
 mod terminal;
 mod units;

@@ -26,6 +26,9 @@ pub fn summary(view: &View) -> String {
     if let Some(status) = view.status() {
         parts.push(format!("every {}", units::duration(status.poll_interval_ns)));
         parts.push(format!("driver {}", status.driver_version));
+        if status.stretch_pct > 100 {
+            parts.push(format!("slow readings at {}% of their periods", status.stretch_pct));
+        }
         parts.extend((status.dropped_pids > 0).then(|| format!("{} processes left out", status.dropped_pids)));
     }
     parts.push(format!("PID {}", view.records.meta.helper_pid));
@@ -52,7 +55,7 @@ fn loads(view: &View) -> Vec<String> {
         vec![
             gpu.index.to_string(),
             gpu_name(&gpu),
-            known(gpu.info.map(|info| units::health(info.health))),
+            known(gpu.info.map(units::health)),
             with_unit(gpu.measured(Metric::SmUtil, values.sm_util_pct), "%"),
             with_unit(gpu.measured(Metric::MemUtil, values.mem_util_pct), "%"),
             or_absent(gpu.measured(Metric::MemUsed, values.mem_used), units::bytes),
@@ -165,10 +168,11 @@ fn cgroups(view: &View) -> Vec<String> {
 
 /// Whether the PID in our /proc is the process that the maps mean. In old data it may have been reused.
 fn is_still(view: &View, pid: u32) -> bool {
-    let started_ns = procfs::start_time_ns(Pid(pid)).filter(|_| procfs::in_host_pid_namespace());
+    let started_ns =
+        procfs::stat(Pid(pid)).ok().map(|stat| stat.started_at_ns).filter(|_| procfs::in_host_pid_namespace());
     started_ns.is_some_and(|started_ns| started_ns <= view.records.meta.last_update_boottime_ns)
 }
 
 fn cgroup_path(view: &View, pid: u32) -> Option<String> {
-    is_still(view, pid).then(|| procfs::cgroup_path(Pid(pid), &mut [0; _]).map(text::printable))?
+    is_still(view, pid).then(|| procfs::cgroup_path(Pid(pid), &mut [0; _]).ok()?.map(text::printable))?
 }

@@ -39,6 +39,13 @@ pub fn duration(nanoseconds: u64) -> String {
     }
 }
 
+pub fn stretch(percent: u64) -> String {
+    match percent {
+        0..=100 => "the slow readings are on time".into(),
+        _ => format!("the slow readings are stretched to {:.1} times their periods", percent as f64 / 100.0),
+    }
+}
+
 /// The names of the set bits, or their numbers where `names` has none.
 pub fn bits(mask: u64, names: &[&str]) -> String {
     let name = |bit: usize| names.get(bit).map_or_else(|| bit.to_string(), |&name| name.into());
@@ -60,8 +67,10 @@ pub fn throttle_reasons(mask: u64) -> String {
     if mask == 0 { "none".into() } else { bits(mask, &NAMES) }
 }
 
-pub fn health(health: u32) -> &'static str {
-    match health {
+pub fn health(info: &DeviceInfo) -> &'static str {
+    match info.health {
+        HEALTH_OK | HEALTH_UNKNOWN if info.pace == PACE_SLOW => "SLOW",
+        HEALTH_OK | HEALTH_UNKNOWN if info.pace == PACE_HUNG => "HUNG",
         HEALTH_OK => "ok",
         HEALTH_FAULTED => "FAULTED",
         HEALTH_LOST => "LOST",

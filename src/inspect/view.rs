@@ -2,7 +2,7 @@
 
 use super::units;
 use crate::maps::{MapSet, contents, directory, open_pinned, privilege};
-use crate::model::Metric;
+use crate::model::{Metric, fresh_for_ns};
 use crate::schema::*;
 use crate::source::Mock;
 use crate::support::{clock, problem::Problem, sorted};
@@ -50,8 +50,8 @@ impl View {
 
     /// The same rule as the C header's, and a daemon that said that it has no data is believed at once.
     pub fn is_fresh(&self) -> bool {
-        let limit_ns = self.status().map_or(0, |status| status.poll_interval_ns.saturating_mul(FRESH_INTERVALS));
-        self.age_ns().is_some_and(|age_ns| age_ns <= limit_ns.max(FRESH_FLOOR_NS))
+        let limit_ns = fresh_for_ns(self.status().map_or(0, |status| status.poll_interval_ns));
+        self.age_ns().is_some_and(|age_ns| age_ns <= limit_ns)
             && self.status().is_none_or(|status| status.state == STATE_PUBLISHING)
     }
 
@@ -74,6 +74,10 @@ impl View {
         let reason = match self.status().map(|status| status.state) {
             Some(STATE_WAITING) => "the bridge is waiting for a GPU",
             Some(STATE_RELEASED) => "the bridge has released the GPUs",
+            Some(STATE_RELEASING) => "the bridge is releasing the GPUs, and the driver has not let go yet",
+            Some(STATE_RECOVERING) if self.records.device_info.iter().any(|info| info.pace >= PACE_SLOW) => {
+                "the bridge cannot read any GPU, because the driver is stuck or slow"
+            }
             Some(STATE_RECOVERING) => "the bridge cannot read any GPU",
             Some(STATE_STOPPED) => "the bridge has stopped",
             _ => "the bridge is stuck, slow or gone",

@@ -3,10 +3,10 @@
 mod gpus;
 mod processes;
 
-pub use gpus::{GpuHistory, XidHistory};
+pub use gpus::{GpuHistory, XidHistory, is_application_fault};
 pub use processes::{ProcessHistory, ProcessLedger};
 
-use crate::model::{MAX_GPUS, Snapshot};
+use crate::model::{MAX_GPUS, Owner, Pid, Snapshot};
 
 #[derive(Default)]
 pub struct Ledger {
@@ -16,11 +16,15 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn step(&mut self, snapshot: &Snapshot) {
+    /// `owners` is sorted, and covers the snapshot's processes and those that are remembered as unseen.
+    pub fn step(&mut self, snapshot: &Snapshot, owners: &[(Pid, Owner)]) {
         gpus::follow_identities(&mut self.gpus, &snapshot.gpus);
-        for (history, gpu) in self.gpus.iter_mut().zip(&snapshot.gpus) {
-            history.step(gpu);
+        for report in &snapshot.xids {
+            self.gpus[report.gpu.get()].count_xid(report);
         }
-        self.processes.step(snapshot);
+        for (history, gpu) in self.gpus.iter_mut().zip(&snapshot.gpus) {
+            history.step(gpu, snapshot.interval_ns);
+        }
+        self.processes.step(snapshot, owners);
     }
 }

@@ -1,10 +1,10 @@
 //! The pin directory, and the locks on it that keep it to one writer.
 //!
-//! `flock` is the exclusion. Beside it the writer holds byte-range locks whose *positions* tell its PID and whether it
-//! is idle on purpose. Anyone who shares the directory, from any container, can ask for those without taking a lock and
-//! before any map exists; they vanish with the writer.
+//! `flock` is the exclusion, as far as `lock_holder` believes it. Beside it the writer holds byte-range locks whose
+//! *positions* tell its PID and whether it is idle on purpose. Anyone who shares the directory, from any container, can
+//! ask for those without taking a lock and before any map exists; they vanish with the writer.
 
-use super::privilege;
+use super::{lock_holder, privilege};
 use crate::support::clock::{self, SECOND};
 use crate::support::problem::Problem;
 use nix::fcntl::{FcntlArg, fcntl};
@@ -44,6 +44,7 @@ impl From<Refusal> for Problem {
 pub struct Claim {
     directory: File,
     inode: Option<Inode>,
+    is_locked: bool,
     /// Deepest first.
     created: Vec<PathBuf>,
     idle_mark: Option<i64>,
@@ -83,8 +84,7 @@ fn unusable(path: &Path, error: &io::Error) -> Problem {
     privilege::explain(&format!("use {}", path.display()), error)
 }
 
-pub fn taken(path: &Path, pid: Option<u32>) -> Problem {
-    let pid = pid.map_or("unknown".into(), |pid| pid.to_string());
+pub fn taken(path: &Path, pid: u32) -> Problem {
     Problem::new(
         format!("another gpu-ebpf-bridge (PID {pid}) is writing to {}", path.display()),
         "stop it first, or use another --pin-dir",
@@ -98,15 +98,23 @@ impl Claim {
             remove_if_empty(&created);
             Refusal::Unusable(unusable(path, &error))
         })?;
-        let marked = match directory.try_lock() {
-            Ok(()) => set_lock(&directory, libc::F_RDLCK, std::process::id().into(), 1),
-            Err(TryLockError::WouldBlock) => {
-                return Err(Refusal::Taken(taken(path, writer(path).map(|writer| writer.pid))));
-            }
-            Err(TryLockError::Error(error)) => Err(error),
+        let is_locked = match directory.try_lock() {
+            Ok(()) => true,
+            Err(TryLockError::WouldBlock) => match inode(path).and_then(lock_holder::live_bridge) {
+                Some(pid) => return Err(Refusal::Taken(taken(path, pid))),
+                None => false,
+            },
+            Err(TryLockError::Error(error)) => return Err(Refusal::Unusable(unusable(path, &error))),
         };
-        marked.map_err(|error| Refusal::Unusable(unusable(path, &error)))?;
-        Ok(Self { directory, inode: inode(path), created, idle_mark: None })
+        set_lock(&directory, libc::F_RDLCK, std::process::id().into(), 1)
+            .map_err(|error| Refusal::Unusable(unusable(path, &error)))?;
+        Ok(Self { directory, inode: inode(path), is_locked, created, idle_mark: None })
+    }
+
+    /// Takes the lock if someone else had it and has let go. Without it, only the maps can show another writer.
+    pub fn lock(&mut self) -> bool {
+        self.is_locked = self.is_locked || self.directory.try_lock().is_ok();
+        self.is_locked
     }
 
     /// False once the directory has been deleted, replaced or mounted over.

@@ -3,6 +3,7 @@
 mod bpf;
 pub mod contents;
 pub mod directory;
+mod lock_holder;
 mod pins;
 pub mod privilege;
 mod set;

@@ -49,6 +49,7 @@ pub fn create_map(spec: &Spec, btf: &mut Option<Btf>) -> Result<RawMap, Problem>
 pub struct Pins {
     directory: PathBuf,
     claim: Option<Claim>,
+    is_locked: bool,
     maps: MapSet,
     pins: [Pin; spec::ALL.len()],
     /// Once set, nothing is pinned again, even by a poll thread that comes back from the driver.
@@ -68,7 +69,7 @@ impl Pins {
     /// Touches nothing yet. `inherited` maps are pinned in preference to new ones.
     pub fn new(directory: &Path, inherited: MapSet) -> Self {
         let pins = spec::ALL.map(|spec| Pin { spec, path: directory.join(spec.name), inode: None, was_missing: false });
-        Self { directory: directory.to_owned(), claim: None, maps: inherited, pins, closed: false }
+        Self { directory: directory.to_owned(), claim: None, is_locked: false, maps: inherited, pins, closed: false }
     }
 
     pub fn maps(&self) -> &MapSet {
@@ -79,11 +80,18 @@ impl Pins {
         if !self.closed && !self.claim.as_ref().is_some_and(|claim| claim.still_holds(&self.directory)) {
             self.claim = Some(Claim::take(&self.directory)?);
         }
+        self.is_locked = self.claim.as_mut().is_some_and(Claim::lock);
         Ok(())
     }
 
+    pub fn is_locked(&self) -> bool {
+        self.is_locked
+    }
+
     pub fn mark_idle(&mut self, idle: Option<Idle>) {
-        self.claim.iter_mut().for_each(|claim| claim.mark_idle(idle));
+        if let Some(claim) = &mut self.claim {
+            claim.mark_idle(idle);
+        }
     }
 
     /// Adopts or creates every map and pins it. Returns how many were adopted.
@@ -129,7 +137,8 @@ impl Pins {
         if is_ours && !keep_pins {
             self.pins.iter().for_each(|pin| pin.remove_if_ours(&self.directory, &self.maps));
         }
-        (self.claim, self.closed) = (None, true);
+        self.claim = None;
+        self.closed = true;
     }
 
     /// For a start that failed: leaves the directory as it was found.

@@ -25,6 +25,10 @@ impl GpuIndex {
         (number < MAX_GPUS).then_some(Self(number as u8))
     }
 
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..MAX_GPUS as u8).map(Self)
+    }
+
     pub fn get(self) -> usize {
         self.0.into()
     }
@@ -36,6 +40,10 @@ pub struct GpuSet(pub u16);
 impl GpuSet {
     pub fn insert(&mut self, gpu: GpuIndex) {
         self.0 |= 1 << gpu.0;
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
     }
 }
 

@@ -66,4 +66,8 @@ pub struct Load {
 pub struct Owner {
     pub started_at_ns: Option<u64>,
     pub cgroup: Option<CgroupId>,
+    /// The driver can go on listing a process that has ended. The rest is then as it last was.
+    pub has_ended: bool,
+    /// It is in some cgroup, which could not be found out just now.
+    pub cgroup_is_in_doubt: bool,
 }

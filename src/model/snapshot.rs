@@ -1,55 +1,72 @@
 //! What is known about the GPUs at one tick.
 
-use super::{MAX_GPUS, Metrics, Owner, Pid, Process, Xid};
+use super::{GpuIndex, MAX_GPUS, Metrics, Process, Xid};
+use crate::support::clock::{MILLISECOND, Offset};
 use crate::support::text::Text;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// For how long after its stamp a snapshot counts as fresh.
+pub fn fresh_for_ns(interval_ns: u64) -> u64 {
+    interval_ns.saturating_mul(3).max(300 * MILLISECOND)
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Origin {
+    #[default]
     Nvml,
     Mock,
 }
 
-#[derive(Default)]
-pub struct Snapshot {
-    /// The newest `read_at_ns` of the gpus that answered during this tick.
-    pub read_at_ns: Option<u64>,
-    /// As the driver counts them, so possibly more than `gpus` holds.
-    pub gpu_count: u32,
-    pub gpus: [GpuState; MAX_GPUS],
-    /// Sorted by PID, then gpu.
-    pub processes: Vec<Process>,
-    /// One for each PID, sorted.
-    pub owners: Vec<(Pid, Owner)>,
-    pub driver_version: Text<80>,
-    pub failed_calls: u64,
+/// The daemon's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum State {
+    Publishing,
+    /// For a driver, as the operator asked.
+    Waiting,
+    /// Asked to let go, while the driver is still open.
+    Releasing,
+    Released,
+    /// No GPU can be read.
+    #[default]
+    Recovering,
 }
 
-impl Snapshot {
-    /// Drops every reading, for when the driver can no longer be asked.
-    pub fn forget_readings(&mut self) {
-        self.read_at_ns = None;
-        self.processes.clear();
-        for gpu in self.gpus.iter_mut().filter(|gpu| gpu.condition == Condition::Readable) {
-            gpu.go_dark(Condition::Unknown);
-        }
-    }
+#[derive(Default)]
+pub struct Snapshot {
+    pub origin: Origin,
+    pub state: State,
+    pub interval_ns: u64,
+    pub offset: Offset,
+    pub taken_at_ns: u64,
+    /// The oldest `read_at_ns` of the GPUs that were read for this snapshot.
+    pub read_at_ns: Option<u64>,
+    /// As the drivers count them, so possibly more than `gpus` holds.
+    pub gpu_count: u32,
+    pub gpus: [GpuState; MAX_GPUS],
+    /// Sorted by key.
+    pub processes: Vec<Process>,
+    /// Since the previous snapshot, in order.
+    pub xids: Vec<XidReport>,
+    pub driver_version: Text<80>,
+    pub failed_calls: u64,
+    pub overruns: u64,
+    /// From the start of the tick until this snapshot.
+    pub tick_ns: u64,
+    /// What the poll thread has spent in drivers since the previous snapshot.
+    pub driver_ns: u64,
+    /// The real period of the reading that is furthest behind, as a percentage of the promised one.
+    pub stretch_pct: u64,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct GpuState {
     pub identity: Identity,
     pub condition: Condition,
+    pub pace: Pace,
     pub read_at_ns: u64,
     pub metrics: Metrics,
     pub xids_watched: bool,
-    /// Events since the previous snapshot.
-    pub new_xids: Xids,
-}
-
-impl GpuState {
-    pub fn go_dark(&mut self, condition: Condition) {
-        *self = Self { identity: self.identity, new_xids: self.new_xids, condition, ..Self::default() };
-    }
+    /// If not, a process that the snapshot lacks may still be there.
+    pub processes_known: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -62,6 +79,16 @@ pub enum Condition {
     Unknown,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Pace {
+    #[default]
+    Normal,
+    /// Older values stand in for a moment, and the stamp does not vouch for them.
+    Held,
+    Slow,
+    Hung,
+}
+
 #[derive(Clone, Copy, Default)]
 pub struct Identity {
     pub uuid: Text<96>,
@@ -71,10 +98,11 @@ pub struct Identity {
     pub numa_node: Option<u16>,
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct Xids {
+#[derive(Clone, Copy)]
+pub struct XidReport {
+    pub gpu: GpuIndex,
+    pub xid: Xid,
+    /// How often it came in a row.
     pub count: u64,
-    pub from_applications: u64,
-    pub last: Xid,
-    pub last_at_ns: u64,
+    pub at_ns: u64,
 }

@@ -27,7 +27,7 @@ impl Publisher {
     pub fn new(left: &Status) -> Self {
         Self {
             maps: AllMirrors::new(),
-            home_cpu: HomeCpu::preferring(left.writer_cpu),
+            home_cpu: HomeCpu::continuing(left),
             sequence: left.sequence,
             restored_entries: 0,
             distrust_until_ns: 0,
@@ -55,6 +55,7 @@ impl Publisher {
         self.home_cpu.return_to_it();
         self.sequence = self.sequence.wrapping_add(1) | 1;
         self.write_status(&records.status)?;
+        self.withdraw_stamp(records.meta.last_update_boottime_ns)?;
         self.change_clock_offset(records.meta.clock_offset_ns)?;
 
         self.maps.update_hashes(records)?;
@@ -68,10 +69,17 @@ impl Publisher {
         self.write_status(&records.status)
     }
 
-    pub fn write_status(&mut self, status: &Status) -> io::Result<()> {
+    fn write_status(&mut self, status: &Status) -> io::Result<()> {
         let Self { sequence, restored_entries, .. } = *self;
-        let status = Status { sequence, restored_entries, writer_cpu: self.home_cpu.number(), ..*status };
+        let status = self.home_cpu.noted_in(Status { sequence, restored_entries, ..*status });
         self.maps.status.edit(|_, _| Some(status))
+    }
+
+    /// A stamp that goes back does so first, so that it never vouches for maps that are being emptied.
+    fn withdraw_stamp(&mut self, stamp_ns: u64) -> io::Result<()> {
+        self.maps.meta.edit(|_, meta| {
+            (stamp_ns < meta.last_update_boottime_ns).then_some(Meta { last_update_boottime_ns: stamp_ns, ..*meta })
+        })
     }
 
     /// A reader subtracts the offset from the timestamp of every busy slot, and must never get a time in the future or

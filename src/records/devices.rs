@@ -1,7 +1,7 @@
 //! The records of each GPU.
 
 use crate::ledger::GpuHistory;
-use crate::model::{Condition, GpuState, Metric};
+use crate::model::{Condition, GpuState, Metric, Pace};
 use crate::schema::*;
 use crate::support::clock::Offset;
 
@@ -67,6 +67,12 @@ pub fn info(gpu: &GpuState, history: &GpuHistory) -> DeviceInfo {
         uuid: identity.uuid,
         name: identity.name,
         pci_address: identity.pci_address,
+        pace: match gpu.pace {
+            Pace::Normal => PACE_NORMAL,
+            Pace::Held => PACE_HELD,
+            Pace::Slow => PACE_SLOW,
+            Pace::Hung => PACE_HUNG,
+        },
         ..DeviceInfo::default()
     }
 }

@@ -8,21 +8,9 @@ pub use processes::MOST_ENTRIES;
 pub use restore::restore_ledger;
 
 use crate::ledger::Ledger;
-use crate::model::{MAX_GPUS, Origin, Snapshot};
+use crate::model::{MAX_GPUS, Origin, Snapshot, State, fresh_for_ns};
 use crate::schema::*;
-use crate::support::clock::Offset;
-
-/// What the service knows and the snapshot does not.
-#[derive(Clone, Copy)]
-pub struct Circumstances {
-    pub origin: Origin,
-    pub state: u32,
-    pub helper_pid: u32,
-    pub offset: Offset,
-    pub interval_ns: u64,
-    pub tick_ns: u64,
-    pub overruns: u64,
-}
+use crate::support::clock::MILLISECOND;
 
 /// Turns each snapshot into records, in buffers that it keeps.
 #[derive(Default)]
@@ -37,37 +25,65 @@ impl Builder {
     }
 
     /// The ledger must have seen the snapshot.
-    pub fn build(&mut self, snapshot: &Snapshot, ledger: &Ledger, now: &Circumstances) -> &Records {
+    pub fn build(&mut self, snapshot: &Snapshot, ledger: &Ledger, helper_pid: u32) -> &Records {
         let records = &mut self.records;
         for (index, (gpu, history)) in snapshot.gpus.iter().zip(&ledger.gpus).enumerate() {
-            records.devices[index] = devices::metrics(gpu, now.offset);
+            records.devices[index] = devices::metrics(gpu, snapshot.offset);
             records.device_info[index] = devices::info(gpu, history);
         }
-        let dropped_pids = processes::fill(records, snapshot, &ledger.processes, now.offset, &mut self.ranking);
+        let dropped_pids = processes::fill(records, snapshot, &ledger.processes, &mut self.ranking);
         let n_devices = snapshot.gpu_count.min(MAX_GPUS as u32);
         records.meta = Meta {
             schema_version: SCHEMA_VERSION,
             n_devices,
             last_update_boottime_ns: snapshot.read_at_ns.unwrap_or(records.meta.last_update_boottime_ns),
-            helper_pid: now.helper_pid,
-            clock_offset_ns: now.offset.0,
+            helper_pid,
+            clock_offset_ns: snapshot.offset.0,
             _reserved: 0,
         };
         // The publisher adds the fields that are about writing.
         records.status = Status {
-            source: source_number(now.origin),
-            state: now.state,
-            poll_interval_ns: now.interval_ns,
-            tick_ns: now.tick_ns,
-            overruns: now.overruns,
+            source: source_number(snapshot.origin),
+            state: state_number(snapshot.state),
+            poll_interval_ns: snapshot.interval_ns,
+            tick_ns: snapshot.tick_ns,
+            overruns: snapshot.overruns,
             nvml_errors: snapshot.failed_calls,
             dropped_pids,
             dropped_devices: snapshot.gpu_count - n_devices,
-            helper_pid: now.helper_pid,
+            helper_pid,
             driver_version: snapshot.driver_version,
+            driver_ns: snapshot.driver_ns,
+            stretch_pct: snapshot.stretch_pct.try_into().unwrap_or(u32::MAX),
             ..Status::default()
         };
-        records
+        if snapshot.state != State::Publishing {
+            self.make_stale(snapshot.taken_at_ns);
+        }
+        &self.records
+    }
+
+    pub fn mark_stopped(&mut self, now_ns: u64) -> &Records {
+        self.records.status.state = STATE_STOPPED;
+        self.make_stale(now_ns);
+        &self.records
+    }
+
+    /// Gadgets know nothing but the stamp, so it is set back.
+    fn make_stale(&mut self, now_ns: u64) {
+        let newest_stale_ns = now_ns.saturating_sub(fresh_for_ns(self.records.status.poll_interval_ns));
+        let stamp = &mut self.records.meta.last_update_boottime_ns;
+        *stamp = newest_stale_ns.saturating_sub(MILLISECOND).min(*stamp);
+    }
+}
+
+fn state_number(state: State) -> u32 {
+    match state {
+        State::Publishing => STATE_PUBLISHING,
+        State::Waiting => STATE_WAITING,
+        State::Releasing => STATE_RELEASING,
+        State::Released => STATE_RELEASED,
+        State::Recovering => STATE_RECOVERING,
     }
 }
 

@@ -1,7 +1,7 @@
 //! The records of each process and cgroup.
 
 use crate::ledger::{ProcessHistory, ProcessLedger};
-use crate::model::{GpuSet, Pid, Process, Snapshot, total_memory};
+use crate::model::{Pid, Process, Snapshot, total_memory};
 use crate::schema::*;
 use crate::support::clock::Offset;
 use std::cmp::Reverse;
@@ -16,20 +16,15 @@ pub type Ranking = Vec<(Rank, usize)>;
 type Rank = (Reverse<u64>, Pid);
 
 /// Fills the per-process and per-cgroup lists. Returns how many PIDs did not fit.
-pub fn fill(
-    records: &mut Records,
-    snapshot: &Snapshot,
-    processes: &ProcessLedger,
-    offset: Offset,
-    ranking: &mut Ranking,
-) -> u32 {
+pub fn fill(records: &mut Records, snapshot: &Snapshot, processes: &ProcessLedger, ranking: &mut Ranking) -> u32 {
     records.per_pid.clear();
     records.per_pid_per_device.clear();
     records.pid_info.clear();
     records.per_cgroup.clear();
+    let offset = snapshot.offset;
     let first_left_out = first_left_out(processes, ranking);
     let mut dropped = 0;
-    for (history, entries) in processes.iter() {
+    for (history, entries) in processes.listed() {
         let info = info(entries, history, snapshot);
         let totals = totals(entries, offset);
         if history.owner.cgroup.is_some() {
@@ -46,6 +41,7 @@ pub fn fill(
         records.pid_info.push((info.pid, info));
     }
     merge_cgroups(&mut records.per_cgroup);
+    mark_incomplete_cgroups(&mut records.per_cgroup, processes);
     dropped
 }
 
@@ -59,7 +55,7 @@ fn first_left_out(processes: &ProcessLedger, ranking: &mut Ranking) -> Option<Ra
         return None;
     }
     ranking.clear();
-    ranking.extend(processes.iter().map(|(_, entries)| (rank(entries), entries.len())));
+    ranking.extend(processes.listed().map(|(_, entries)| (rank(entries), entries.len())));
     ranking.sort_unstable();
     let mut taken = 0;
     ranking.iter().find_map(|&(rank, entries)| {
@@ -102,18 +98,19 @@ fn totals(entries: &[Process], offset: Offset) -> PidTotals {
 
 fn info(entries: &[Process], history: &ProcessHistory, snapshot: &Snapshot) -> PidInfo {
     let owner = history.owner;
+    let is_complete = history.unseen_on.is_empty();
     let numa_bits = || {
         let nodes = entries.iter().map(|process| snapshot.gpus[process.gpu.get()].identity.numa_node);
         nodes.map(|node| 1u64.checked_shl(node?.into()))
     };
     PidInfo {
         pid: entries[0].pid.0,
-        valid_fields: bit_if(entries.iter().all(|process| process.memory.is_some()), PID_VALID_MEMORY)
-            | bit_if(entries.iter().all(|process| process.load.is_some()), PID_VALID_UTILIZATION)
+        valid_fields: bit_if(is_complete && entries.iter().all(|process| process.memory.is_some()), PID_VALID_MEMORY)
+            | bit_if(is_complete && entries.iter().all(|process| process.load.is_some()), PID_VALID_UTILIZATION)
             | bit_if(owner.cgroup.is_some(), PID_VALID_CGROUP_ID)
             | bit_if(owner.started_at_ns.is_some(), PID_VALID_START_TIME)
             | bit_if(numa_bits().all(|bit| bit.is_some()), PID_VALID_NUMA_MASK),
-        device_mask: entries.iter().map(|process| process.gpu).collect::<GpuSet>().0.into(),
+        device_mask: history.listed_on.0.into(),
         kinds: bits_of(&KIND_BITS, |kind| entries.iter().any(|process| process.kinds.contains(kind))),
         numa_mask: numa_bits().flatten().fold(0, |mask, bit| mask | bit),
         cgroup_id: owner.cgroup.unwrap_or_default().0,
@@ -151,5 +148,20 @@ fn merge_cgroups(shares: &mut Vec<(u64, CgroupMetrics)>) {
         shares.sort_unstable_by_key(|(id, sum)| (Reverse(sum.used_gpu_memory_total), *id));
         shares.truncate(MOST_ENTRIES);
         shares.sort_unstable_by_key(|(id, _)| *id);
+    }
+}
+
+/// A total is not valid if a process that may belong to it could not be counted.
+fn mark_incomplete_cgroups(cgroups: &mut [(u64, CgroupMetrics)], processes: &ProcessLedger) {
+    let histories = || processes.histories().iter().map(|(_, history)| history);
+    if histories().any(|history| history.owner.cgroup_is_in_doubt) {
+        for (_, cgroup) in cgroups.iter_mut() {
+            cgroup.valid_fields = 0;
+        }
+    }
+    for id in histories().filter(|history| !history.unseen_on.is_empty()).filter_map(|history| history.owner.cgroup) {
+        if let Ok(position) = cgroups.binary_search_by_key(&id.0, |(id, _)| *id) {
+            cgroups[position].1.valid_fields = 0;
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::source_number;
 use crate::ledger::{GpuHistory, Ledger, ProcessHistory, ProcessLedger, XidHistory};
-use crate::model::{CgroupId, GpuIndex, Origin, Owner, Pid, Process, Xid};
+use crate::model::{CgroupId, GpuIndex, GpuSet, Origin, Owner, Pid, Process, Xid};
 use crate::schema::*;
 use crate::support::{clock::Offset, sorted};
 
@@ -23,6 +23,7 @@ fn gpu_history(info: &DeviceInfo) -> GpuHistory {
         uuid: info.uuid,
         last_active_ns: unless_zero(info.last_active_boottime_ns),
         // Nobody watched in between.
+        last_read_ns: 0,
         idle_since_ns: None,
         xids: XidHistory {
             count: info.xid_count,
@@ -43,8 +44,15 @@ fn processes(left: &Records) -> ProcessLedger {
         let (Some(info), Some(pid), Some(gpu)) = (info, Pid::new(pid), GpuIndex::new(index as usize)) else { continue };
         if histories.last().is_none_or(|(last, _)| *last != pid) {
             let cgroup = unless_zero(info.cgroup_id).map(CgroupId);
-            let owner = Owner { started_at_ns: Some(info.start_boottime_ns), cgroup };
-            histories.push((pid, ProcessHistory { owner, peak_memory: info.peak_gpu_memory }));
+            let owner = Owner { started_at_ns: Some(info.start_boottime_ns), cgroup, ..Owner::default() };
+            let history = ProcessHistory {
+                owner,
+                peak_memory: info.peak_gpu_memory,
+                listed_on: GpuSet(info.device_mask as u16),
+                born_ns: info.start_boottime_ns,
+                ..ProcessHistory::default()
+            };
+            histories.push((pid, history));
         }
         let sampled_at_ns =
             unless_zero(entry.timestamp_ns).and_then(|at| Offset(left.meta.clock_offset_ns).to_boot(at));

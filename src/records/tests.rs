@@ -2,16 +2,13 @@
 
 use super::*;
 use crate::model::*;
-use crate::support::{sorted, text::Text};
+use crate::support::{clock::Offset, sorted, text::Text};
 use fastrand::Rng;
 use std::collections::{BTreeMap, BTreeSet};
 
 const OFFSET: i64 = 1_700_000_000_000_000_000;
 
-fn circumstances(offset: i64) -> Circumstances {
-    let (origin, state, offset) = (Origin::Nvml, STATE_PUBLISHING, Offset(offset));
-    Circumstances { origin, state, helper_pid: 7, offset, interval_ns: 1, tick_ns: 1, overruns: 0 }
-}
+type Input = (Snapshot, Vec<(Pid, Owner)>);
 
 /// The ledger and the builder, as the daemon runs them.
 #[derive(Default)]
@@ -21,9 +18,9 @@ struct Steps {
 }
 
 impl Steps {
-    fn build(&mut self, snapshot: &Snapshot, now: &Circumstances) -> &Records {
-        self.ledger.step(snapshot);
-        self.builder.build(snapshot, &self.ledger, now)
+    fn build(&mut self, (snapshot, owners): &Input) -> &Records {
+        self.ledger.step(snapshot, owners);
+        self.builder.build(snapshot, &self.ledger, 7)
     }
 }
 
@@ -31,11 +28,14 @@ fn sometimes<T>(random: &mut Rng, value: impl FnOnce(&mut Rng) -> T) -> Option<T
     (random.u8(..5) != 0).then(|| value(random))
 }
 
-fn random_snapshot(random: &mut Rng, pids: u32, cgroups: u64) -> Snapshot {
+fn random_snapshot(random: &mut Rng, pids: u32, cgroups: u64) -> Input {
     let mut snapshot = Snapshot { gpu_count: random.u32(1..=20), read_at_ns: Some(5000), ..Snapshot::default() };
+    snapshot.offset = Offset(OFFSET);
+    let mut owners = Vec::new();
     let devices = snapshot.gpu_count.min(16) as u8;
     for device in &mut snapshot.gpus[..devices.into()] {
         device.condition = sometimes(random, |_| Condition::Readable).unwrap_or(Condition::Lost);
+        device.processes_known = true;
         device.read_at_ns = random.u64(1..5000);
         device.metrics[Metric::SmUtil] = sometimes(random, |random| random.u64(..=100));
         device.identity.numa_node = sometimes(random, |random| random.u16(..70));
@@ -52,9 +52,9 @@ fn random_snapshot(random: &mut Rng, pids: u32, cgroups: u64) -> Snapshot {
             sampled_at_ns: sometimes(random, |random| random.u64(100..5000)),
         }));
         let cgroup = sometimes(random, |random| CgroupId(random.u64(1..=cgroups)));
-        snapshot.owners.push((pid, Owner { started_at_ns: Some(random.u64(1..3)), cgroup }));
+        owners.push((pid, Owner { started_at_ns: Some(random.u64(1..3)), cgroup, ..Owner::default() }));
     }
-    snapshot
+    (snapshot, owners)
 }
 
 fn memory_by_pid(snapshot: &Snapshot) -> BTreeMap<u32, u64> {
@@ -70,8 +70,9 @@ fn memory_by_pid(snapshot: &Snapshot) -> BTreeMap<u32, u64> {
 fn totals_agree_with_their_parts() {
     let mut random = Rng::with_seed(5);
     for _ in 0..300 {
-        let snapshot = random_snapshot(&mut random, 30, 4);
-        let records = Steps::default().build(&snapshot, &circumstances(OFFSET)).clone();
+        let input = random_snapshot(&mut random, 30, 4);
+        let (snapshot, owners) = &input;
+        let records = Steps::default().build(&input).clone();
         assert_eq!(records.meta.n_devices + records.status.dropped_devices, snapshot.gpu_count);
         for (device, slot) in snapshot.gpus.iter().zip(records.devices) {
             let readable = device.condition == Condition::Readable;
@@ -81,7 +82,7 @@ fn totals_agree_with_their_parts() {
         let keys = snapshot.processes.iter().map(|process| u64::from(process.pid.0) << 32 | process.gpu.get() as u64);
         assert!(keys.eq(records.per_pid_per_device.iter().map(|entry| entry.0)));
         assert!(
-            memory_by_pid(&snapshot)
+            memory_by_pid(snapshot)
                 .into_iter()
                 .eq(records.per_pid.iter().map(|(pid, t)| (*pid, t.used_gpu_memory_total)))
         );
@@ -94,7 +95,7 @@ fn totals_agree_with_their_parts() {
             assert_eq!(usize::from(totals.device_count), parts.len());
             assert_eq!(totals.gpu_device_primary, if parts.len() == 1 { parts[0].gpu_device } else { 0xFF });
             assert_eq!(info.device_mask, parts.iter().map(|part| 1 << part.gpu_device).sum::<u32>());
-            if let Some(CgroupId(id)) = sorted::find(&snapshot.owners, Pid(*pid)).unwrap().cgroup {
+            if let Some(CgroupId(id)) = sorted::find(owners, Pid(*pid)).unwrap().cgroup {
                 let sum = cgroups.entry(id).or_default();
                 *sum = (sum.0 + totals.used_gpu_memory_total, sum.1 | info.device_mask, sum.2 + 1);
             }
@@ -109,13 +110,14 @@ fn totals_agree_with_their_parts() {
 fn an_overfull_snapshot_keeps_the_largest_holders() {
     let mut random = Rng::with_seed(6);
     for _ in 0..5 {
-        let snapshot = random_snapshot(&mut random, 9000, u64::MAX);
-        let records = Steps::default().build(&snapshot, &circumstances(OFFSET)).clone();
+        let input = random_snapshot(&mut random, 9000, u64::MAX);
+        let snapshot = &input.0;
+        let records = Steps::default().build(&input).clone();
         assert!((MOST_ENTRIES - 2..=MOST_ENTRIES).contains(&records.per_pid_per_device.len()));
         assert_eq!(records.per_cgroup.len(), MOST_ENTRIES);
         assert!(records.per_cgroup.is_sorted_by_key(|entry| entry.0));
         let (kept, left): (Vec<_>, Vec<_>) =
-            memory_by_pid(&snapshot).into_iter().partition(|(pid, _)| sorted::find(&records.per_pid, *pid).is_some());
+            memory_by_pid(snapshot).into_iter().partition(|(pid, _)| sorted::find(&records.per_pid, *pid).is_some());
         assert_eq!(records.status.dropped_pids as usize, left.len());
         assert!(kept.iter().map(|entry| entry.1).min() >= left.iter().map(|entry| entry.1).max());
     }
@@ -126,14 +128,14 @@ fn a_peak_lasts_as_long_as_its_process() {
     let (mut random, mut builder) = (Rng::with_seed(7), Steps::default());
     let mut model: BTreeMap<u32, (Option<u64>, u64)> = BTreeMap::new();
     for _ in 0..500 {
-        let snapshot = random_snapshot(&mut random, 10, 2);
-        let next = memory_by_pid(&snapshot).into_iter().map(|(pid, memory)| {
-            let start = sorted::find(&snapshot.owners, Pid(pid)).unwrap().started_at_ns;
+        let input = random_snapshot(&mut random, 10, 2);
+        let (snapshot, owners) = &input;
+        let next = memory_by_pid(snapshot).into_iter().map(|(pid, memory)| {
+            let start = sorted::find(owners, Pid(pid)).unwrap().started_at_ns;
             (pid, (start, model.get(&pid).filter(|known| known.0 == start).map_or(memory, |known| known.1.max(memory))))
         });
         model = next.collect();
-        let peaks =
-            builder.build(&snapshot, &circumstances(OFFSET)).pid_info.iter().map(|(_, info)| info.peak_gpu_memory);
+        let peaks = builder.build(&input).pid_info.iter().map(|(_, info)| info.peak_gpu_memory);
         assert!(peaks.eq(model.values().map(|known| known.1)));
     }
 }
@@ -142,10 +144,11 @@ fn a_peak_lasts_as_long_as_its_process() {
 fn a_clock_step_moves_every_timestamp_with_the_offset() {
     let mut random = Rng::with_seed(8);
     for _ in 0..100 {
-        let (snapshot, step) = (random_snapshot(&mut random, 10, 2), random.i64(-OFFSET / 2..OFFSET));
+        let (mut input, step) = (random_snapshot(&mut random, 10, 2), random.i64(-OFFSET / 2..OFFSET));
         let mut builder = Steps::default();
-        let before = builder.build(&snapshot, &circumstances(OFFSET)).clone();
-        let after = builder.build(&snapshot, &circumstances(OFFSET + step));
+        let before = builder.build(&input).clone();
+        input.0.offset = Offset(OFFSET + step);
+        let after = builder.build(&input);
         for (old, new) in before.per_pid.iter().zip(&after.per_pid) {
             let moved = if old.1.timestamp_ns == 0 { 0 } else { old.1.timestamp_ns.wrapping_add_signed(step) };
             assert_eq!(new.1.timestamp_ns, moved);
@@ -155,14 +158,15 @@ fn a_clock_step_moves_every_timestamp_with_the_offset() {
 
 #[test]
 fn xid_history_follows_a_gpu_to_another_index() {
-    let (mut snapshot, mut builder) = (Snapshot::default(), Steps::default());
-    for (device, uuid) in snapshot.gpus.iter_mut().zip([b"GPU-a", b"GPU-b"]) {
-        (device.condition, device.identity.uuid) = (Condition::Readable, Text::new(uuid));
+    let (mut input, mut builder) = (Input::default(), Steps::default());
+    for (gpu, uuid) in input.0.gpus.iter_mut().zip([b"GPU-a", b"GPU-b"]) {
+        gpu.condition = Condition::Readable;
+        gpu.identity.uuid = Text::new(uuid);
     }
-    snapshot.gpus[1].new_xids.count = 3;
-    builder.build(&snapshot, &circumstances(OFFSET));
-    snapshot.gpus[1].new_xids.count = 0;
-    snapshot.gpus.swap(0, 1);
-    let info = builder.build(&snapshot, &circumstances(OFFSET)).device_info;
+    input.0.xids.push(XidReport { gpu: GpuIndex::new(1).unwrap(), xid: Xid(48), count: 3, at_ns: 1 });
+    builder.build(&input);
+    input.0.xids.clear();
+    input.0.gpus.swap(0, 1);
+    let info = builder.build(&input).device_info;
     assert_eq!([(3, HEALTH_FAULTED), (0, HEALTH_OK)], [0, 1].map(|index| (info[index].xid_count, info[index].health)));
 }

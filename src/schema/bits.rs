@@ -16,8 +16,6 @@ constants! {
     SCHEMA_VERSION: u32 = 1;
     DEVICE_PRIMARY_MULTI: u8 = 0xFF;
     HASH_ENTRIES: usize = 4096;
-    FRESH_INTERVALS: u64 = 3;
-    FRESH_FLOOR_NS: u64 = 300_000_000;
     SOURCE_NVML: u32 = 1;
     SOURCE_MOCK: u32 = 2;
     STATE_PUBLISHING: u32 = 1;
@@ -25,6 +23,11 @@ constants! {
     STATE_RELEASED: u32 = 3;
     STATE_RECOVERING: u32 = 4;
     STATE_STOPPED: u32 = 5;
+    STATE_RELEASING: u32 = 6;
+    PACE_NORMAL: u8 = 0;
+    PACE_HELD: u8 = 1;
+    PACE_SLOW: u8 = 2;
+    PACE_HUNG: u8 = 3;
     HEALTH_NO_DEVICE: u32 = 0;
     HEALTH_OK: u32 = 1;
     HEALTH_FAULTED: u32 = 2;
@@ -111,8 +114,10 @@ pub fn bit_if<Bits: Default>(condition: bool, bit: Bits) -> Bits {
 
 #[test]
 fn constants_agree_with_the_header() {
-    use crate::{model::MAX_GPUS, source::host::procfs::START_TIME_STEP_NS};
+    use crate::{model::MAX_GPUS, model::fresh_for_ns, source::host::procfs::START_TIME_STEP_NS};
     let mut claims = constant_claims();
     claims.push(format!("GPU_MAX_DEVICES == {MAX_GPUS} && GPU_START_TIME_STEP_NS == {START_TIME_STEP_NS}"));
+    claims.push(format!("GPU_FRESH_FLOOR_NS == {}", fresh_for_ns(0)));
+    claims.push(format!("GPU_FRESH_INTERVALS == {}", fresh_for_ns(1 << 40) >> 40));
     crate::support::c_checks::assert_all("#include \"bpf/gpu_ebpf_bridge.h\"", &claims);
 }

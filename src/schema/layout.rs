@@ -37,8 +37,8 @@ macro_rules! plain_integers {
 
 plain_integers!(u8, u16, u32, u64, i32, i64);
 
-// SAFETY: an array of integers.
-unsafe impl<const N: usize> Plain for [u64; N] where Self: Default {}
+// SAFETY: an array has no padding between its items.
+unsafe impl<Item: Plain, const N: usize> Plain for [Item; N] where Self: Default {}
 
 // SAFETY: a transparent array of bytes, whose methods do not rely on finding a NUL.
 unsafe impl<const N: usize> Plain for Text<N> {

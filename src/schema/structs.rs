@@ -74,7 +74,11 @@ record!(Status = "struct gpu_status" {
     helper_pid: u32,
     writer_cpu: u32,
     driver_version: Text<80>,
-    _reserved: [u64; 13],
+    driver_ns: u64,
+    stretch_pct: u32,
+    second_cpu: u16,
+    third_cpu: u16,
+    _reserved: [u64; 11],
 });
 
 record!(DeviceInfo = "struct gpu_device_info" {
@@ -94,7 +98,9 @@ record!(DeviceInfo = "struct gpu_device_info" {
     uuid: Text<96>,
     name: Text<96>,
     pci_address: Text<32>,
-    _reserved: [u64; 10],
+    pace: u8,
+    _pad: [u8; 7],
+    _reserved: [u64; 9],
 });
 
 record!(PidInfo = "struct gpu_pid_info" {

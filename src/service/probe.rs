@@ -1,54 +1,49 @@
 //! `--probe`: the daemon's readings as lines of JSON, where BPF is not allowed.
 
-use super::{link::Link, schedule::Schedule};
+use super::{Output, Service, relay::Relay, signals};
 use crate::ledger::Ledger;
-use crate::model::Snapshot;
-use crate::records::{Builder, Circumstances};
-use crate::schema::STATE_PUBLISHING;
-use crate::source::{SourceOptions, Tick, host::Owners};
+use crate::model::Origin;
+use crate::schema::Records;
+use crate::source::{Poller, SourceOptions, host};
 use crate::support::clock::{self, MILLISECOND};
 use crate::support::{output, problem::Problem};
-use std::time::Duration;
 
 pub fn probe(options: &SourceOptions, duration_ns: u64) -> Result<(), Problem> {
-    let (mut link, mut snapshot, mut owners) = (Link::new(options), Snapshot::default(), Owners::new());
-    let (mut ledger, mut builder) = (Ledger::default(), Builder::default());
-    let mut tick = Tick { interval_ns: options.interval_ns, ..Tick::default() };
-    let mut schedule = Schedule::new(options.interval_ns);
-    link.connect_if_due(&mut snapshot)?;
-    schedule.restart(clock::boot_ns());
-    let (end_ns, mut line_due_ns) = (clock::boot_ns().saturating_add(duration_ns), 0);
-    loop {
-        tick.started_ns = clock::boot_ns();
-        tick.number = schedule.begin_tick(tick.started_ns);
-        tick.offset.remeasure();
-        link.connect_if_due(&mut snapshot)?;
-        link.poll(&tick, &mut snapshot);
-        owners.identify(&mut snapshot);
-        ledger.step(&snapshot);
-        let circumstances = Circumstances {
-            origin: link.origin(),
-            state: STATE_PUBLISHING,
-            helper_pid: std::process::id(),
-            offset: tick.offset,
-            interval_ns: options.interval_ns,
-            tick_ns: clock::boot_ns() - tick.started_ns,
-            overruns: schedule.skipped(),
-        };
-        let records = builder.build(&snapshot, &ledger, &circumstances);
-        for gpu in &mut snapshot.gpus {
-            gpu.new_xids = Default::default();
-        }
-        if tick.started_ns >= line_due_ns {
-            line_due_ns = tick.started_ns + 450 * MILLISECOND;
+    host::join_host_namespace();
+    let printer = Printer { duration_ns, end_ns: u64::MAX, line_due_ns: 0 };
+    let service = Service::new(options, Box::new(printer));
+    let relay = Relay::new(service.poller.patience_ns());
+    signals::listen(&relay, || {}, || {})?;
+    relay.run(service)
+}
+
+struct Printer {
+    /// Counted from the first snapshot, because a driver can take long to start.
+    duration_ns: u64,
+    end_ns: u64,
+    line_due_ns: u64,
+}
+
+impl Output for Printer {
+    fn start(&mut self, _: Origin) -> Result<Ledger, Problem> {
+        Ok(Ledger::default())
+    }
+
+    fn publish(&mut self, records: &Records, _: &Poller) -> Result<(), Problem> {
+        let now_ns = clock::boot_ns();
+        self.end_ns = self.end_ns.min(now_ns.saturating_add(self.duration_ns));
+        if now_ns >= self.line_due_ns {
+            self.line_due_ns = now_ns + 450 * MILLISECOND;
             if !output::print_if_read(&crate::inspect::json_line(records)?)? {
-                return Ok(());
+                self.end_ns = now_ns;
             }
         }
-        if schedule.due_ns() > end_ns {
-            return Ok(());
-        }
-        link.use_slack(&tick, schedule.due_ns(), &mut snapshot);
-        std::thread::sleep(Duration::from_nanos(schedule.due_ns().saturating_sub(clock::boot_ns())));
+        Ok(())
     }
+
+    fn attend(&mut self, _: &Records, _: &Poller, until_ns: u64) -> Option<u64> {
+        (clock::boot_ns() < self.end_ns).then_some(until_ns.min(self.end_ns))
+    }
+
+    fn stop(&mut self, _: Option<&Records>) {}
 }

@@ -1,63 +1,51 @@
 //! The thread that waits for signals, and ends the process if the poll thread cannot.
 
-use super::outlet::SharedPins;
-use super::systemd::Notifier;
+use super::overseer::Overseer;
+use super::relay::{Message, Relay};
+use crate::source::Request;
 use crate::support::{problem::Problem, sys};
-use crossbeam_channel::{Receiver, Sender};
-use nix::sys::signal::{SigSet, Signal};
-use sd_notify::NotifyState;
+use nix::sys::signal::SigSet;
+use nix::sys::signal::Signal::{SIGALRM, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 /// How long the poll thread gets to stop by itself.
 const GRACE: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy)]
-pub enum Request {
-    Stop,
-    Release,
-    Resume,
-    Reload,
-}
-
-const REQUESTS: [(Signal, Request); 5] = [
-    (Signal::SIGINT, Request::Stop),
-    (Signal::SIGTERM, Request::Stop),
-    (Signal::SIGUSR1, Request::Release),
-    (Signal::SIGUSR2, Request::Resume),
-    (Signal::SIGHUP, Request::Reload),
-];
-
 fn handled() -> SigSet {
-    REQUESTS.iter().map(|(signal, _)| *signal).collect()
+    [SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGHUP, SIGALRM].into_iter().collect()
 }
 
-/// Must come before any thread starts, NVML's own included, so that all inherit the mask.
-pub fn block() -> Result<(), Problem> {
-    handled().thread_block().map_err(|error| Problem::unexpected("block signals", error))
-}
-
-pub fn listen(pins: SharedPins, keep_pins: bool, notifier: Notifier) -> Result<Receiver<Request>, Problem> {
-    let (sender, receiver) = crossbeam_channel::unbounded();
+/// Must come before any other thread starts, a driver's included, so that all inherit the mask.
+pub fn listen(
+    relay: &Arc<Relay>,
+    when_stopping: impl FnOnce() + Send + 'static,
+    when_stuck: impl FnOnce() + Send + 'static,
+) -> Result<(), Problem> {
+    handled().thread_block().map_err(|error| Problem::unexpected("block signals", error))?;
+    let relay = relay.clone();
     let started = thread::Builder::new().name("signals".into()).spawn(move || {
-        forward_until_stop(&sender);
-        notifier.send(&[NotifyState::Stopping], None);
-        let _ = sender.send(Request::Stop);
+        forward_until_stop(&relay);
+        when_stopping();
+        relay.send(Message::Stop);
         thread::sleep(GRACE);
-        pins.lock().close(keep_pins);
-        log::warn!("the poll thread is stuck, probably in the NVIDIA driver; exiting without it");
+        when_stuck();
+        log::warn!("a thread is stuck, probably in a GPU's driver; exiting without it");
         sys::exit_at_once(0);
     });
-    started.map(|_| receiver).map_err(|error| Problem::unexpected("start a thread", error))
+    started.map(drop).map_err(|error| Problem::unexpected("start a thread", error))
 }
 
-fn forward_until_stop(sender: &Sender<Request>) {
-    while let Ok(received) = handled().wait() {
-        match REQUESTS.iter().find(|(signal, _)| *signal == received) {
-            Some((_, Request::Stop)) => return,
-            // Fails only once the poll thread has finished.
-            Some((_, request)) => drop(sender.send(*request)),
-            None => {}
+fn forward_until_stop(relay: &Arc<Relay>) {
+    let mut overseer = Overseer::new(relay.clone());
+    loop {
+        match handled().wait() {
+            Ok(SIGALRM) => overseer.on_alarm(),
+            Ok(SIGUSR1) => relay.send(Message::Request(Request::Release)),
+            Ok(SIGUSR2) => relay.send(Message::Request(Request::Resume)),
+            Ok(SIGHUP) => relay.send(Message::Request(Request::Reload)),
+            Ok(_) | Err(_) => return,
         }
     }
 }

@@ -1,9 +1,9 @@
 //! The conversation with systemd: readiness, status, the watchdog and the file descriptor store.
 
-use super::link::{Link, State};
 use crate::maps::{MapSet, RawMap};
-use crate::model::{Condition, Origin, Snapshot};
+use crate::model::{Condition, Origin, State};
 use crate::schema::spec;
+use crate::source::Poller;
 use crate::support::{clock, problem::Problem, sys, text};
 use nix::sys::socket::{ControlMessage, MsgFlags, UnixAddr, sendmsg};
 use sd_notify::NotifyState;
@@ -96,19 +96,25 @@ impl Systemd {
     }
 
     /// Sends the status line when it changes, and readiness with the first.
-    pub fn report(&mut self, link: &Link<'_>, snapshot: &Snapshot) {
+    pub fn report(&mut self, poller: &Poller) {
+        let snapshot = poller.snapshot();
         let readable = snapshot.gpus.iter().filter(|device| device.condition == Condition::Readable).count();
-        let summary = (link.state(), readable, snapshot.gpu_count);
-        if self.reported.as_ref().is_some_and(|(old, problem)| *old == summary && *problem == link.problem) {
+        let summary = (poller.state(), readable, snapshot.gpu_count);
+        if self.reported.as_ref().is_some_and(|(old, problem)| *old == summary && problem.as_ref() == poller.problem())
+        {
             return;
         }
         let gpus = text::counted(snapshot.gpu_count as usize, "GPU", "GPUs");
-        let status = match (link.state(), &link.problem) {
-            (State::Open, _) if link.origin() == Origin::Mock => format!("Publishing MOCK data for {gpus}"),
-            (State::Open, _) => format!("Publishing {readable} of {gpus}, driver {}", snapshot.driver_version),
+        let status = match (poller.state(), poller.problem()) {
+            (State::Publishing, _) if poller.origin() == Origin::Mock => format!("Publishing MOCK data for {gpus}"),
+            (State::Publishing, _) => format!("Publishing {readable} of {gpus}, driver {}", snapshot.driver_version),
+            (State::Releasing, _) => "Releasing the GPUs; the driver has not let go yet".into(),
             (State::Released, _) => "Released the GPUs; SIGUSR2 resumes".into(),
-            (State::Closed, problem) => {
-                format!("Waiting for a GPU: {}", problem.as_ref().map_or("", |problem| &problem.cause))
+            (State::Waiting | State::Recovering, problem) => {
+                format!(
+                    "Waiting for a GPU: {}",
+                    problem.map_or("the driver is slow to answer", |problem| &problem.cause)
+                )
             }
         };
         // The list of places tried belongs in the journal.
@@ -116,7 +122,7 @@ impl Systemd {
         let status: String = text::printable(status.as_bytes()).chars().take(300).collect();
         let states = [NotifyState::Ready, NotifyState::Status(&status)];
         self.notifier.send(&states[usize::from(self.reported.is_some())..], None);
-        self.reported = Some((summary, link.problem.clone()));
+        self.reported = Some((summary, poller.problem().cloned()));
     }
 
     /// Makes the store hold exactly these maps, so that the next start gets them even though their pins are removed.

@@ -1,13 +1,33 @@
 //! Where snapshots come from. Nothing here knows of BPF.
+//!
+//! The `Poller` decides what to do next. Whatever calls a driver, and so may never return, it hands out as an `Errand`.
 
+mod backend;
+mod cadence;
+mod device_log;
+pub mod diagnosis;
+mod errand;
+mod failure;
 pub mod host;
+mod merge;
 mod mock;
 pub mod nvml;
+mod pace;
+mod poller;
+mod process_table;
+mod reading;
+mod schedule;
+mod slot;
+mod supervisor;
+mod ticker;
+mod values;
 
+pub use backend::{Backend, Opened};
+pub use errand::Errand;
 pub use mock::Mock;
+pub use poller::{Poller, Request, Step};
 
 use crate::model::Pid;
-use crate::support::clock::Offset;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -26,12 +46,12 @@ pub struct SourceOptions {
     pub mock_pids: Vec<Pid>,
 }
 
-/// One turn of the poll loop.
-#[derive(Clone, Copy, Default)]
-pub struct Tick {
-    /// Counts intervals, the skipped ones too.
-    pub number: u64,
-    pub interval_ns: u64,
-    pub started_ns: u64,
-    pub offset: Offset,
+impl SourceOptions {
+    /// In the order in which their GPUs get slots.
+    pub fn backends(&self) -> Vec<Box<dyn Backend>> {
+        match self.mode {
+            Mode::Mock => vec![Box::new(Mock::new(self))],
+            Mode::Real | Mode::Auto => vec![Box::new(nvml::Nvml::new(self))],
+        }
+    }
 }

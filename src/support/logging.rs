@@ -1,6 +1,6 @@
 //! One line on stderr for each message, shaped for whoever reads it.
 
-use super::{clock, text};
+use super::{clock, log_queue, text};
 use log::{Level, LevelFilter};
 use std::io::{self, Write};
 
@@ -22,6 +22,11 @@ pub fn start(level: LevelFilter, style: Style) {
             Style::Tool => writeln!(out, "gpu-ebpf-bridge: {message}"),
         }
     });
+    if matches!(style, Style::Daemon)
+        && let Some(queue) = log_queue::start()
+    {
+        logger.target(env_logger::Target::Pipe(Box::new(queue)));
+    }
     // Fails only if a logger is already there, which then does the job.
     let _ = logger.try_init();
 }

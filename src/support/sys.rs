@@ -35,8 +35,18 @@ pub fn terminal_size(terminal: BorrowedFd<'_>) -> Option<(usize, usize)> {
     (result == 0 && size.ws_col > 0 && size.ws_row > 0).then(|| (size.ws_col.into(), size.ws_row.into()))
 }
 
+/// Raises SIGALRM once, after this long. It replaces the previous alarm.
+pub fn set_alarm(after_ns: u64) {
+    let microseconds = after_ns.div_ceil(1000).max(1);
+    let it_value = libc::timeval { tv_sec: (microseconds / 1_000_000) as _, tv_usec: (microseconds % 1_000_000) as _ };
+    let timer = libc::itimerval { it_value, it_interval: libc::timeval { tv_sec: 0, tv_usec: 0 } };
+    // SAFETY: the call reads one itimerval, and may be given no room for the old one.
+    unsafe { libc::setitimer(libc::ITIMER_REAL, &timer, std::ptr::null_mut()) };
+}
+
 /// Ends the process without running exit handlers: NVML's could wait for the thread that is stuck inside it.
 pub fn exit_at_once(code: i32) -> ! {
+    super::log_queue::drain();
     // SAFETY: _exit has no preconditions.
     unsafe { libc::_exit(code) }
 }

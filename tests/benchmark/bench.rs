@@ -3,9 +3,11 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod latency;
+
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Child, Command, ExitCode, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 use support::*;
@@ -25,14 +27,36 @@ struct Figures {
     first_snapshot_ms: f64,
 }
 
+/// Real processes, so that looking up their cgroups is paid for.
+struct Sleepers(Vec<Child>);
+
+impl Sleepers {
+    fn start(count: u64) -> Self {
+        let mut idle = Command::new(built("workload"));
+        idle.arg("idle").stdout(Stdio::null());
+        Self((0..count).map(|_| idle.spawn().unwrap()).collect())
+    }
+
+    fn machine(&self, gpus: u64) -> String {
+        format!("driver gpus={gpus}\n{}", busy_processes(gpus, self.0.iter().map(|process| process.id().into())))
+    }
+}
+
+impl Drop for Sleepers {
+    fn drop(&mut self) {
+        for process in &mut self.0 {
+            process.kill().and_then(|()| process.wait()).unwrap();
+        }
+    }
+}
+
+/// What was measured, the figure, and its limit.
+type Target = (String, f64, f64);
+
 fn measure(binary: &str, gpus: u64, entries: u64, window: Duration) -> Figures {
     let sandbox = Sandbox::new();
-    // Real processes, so that looking up their cgroups is paid for.
-    let mut idle = Command::new(built("workload"));
-    idle.arg("idle").stdout(Stdio::null());
-    let mut processes: Vec<_> = (0..entries).map(|_| idle.spawn().unwrap()).collect();
-    let pids = processes.iter().map(|process| process.id().into());
-    let driver = sandbox.simulator(&format!("driver gpus={gpus}\n{}", busy_processes(gpus, pids)));
+    let processes = Sleepers::start(entries);
+    let driver = sandbox.simulator(&processes.machine(gpus));
     sleep(Duration::from_millis(500));
 
     let started_ns = boot_ns();
@@ -60,7 +84,7 @@ fn measure(binary: &str, gpus: u64, entries: u64, window: Duration) -> Figures {
     let per_snapshot = |which: usize| (after[which] - before[which]) / (after[0] - before[0]);
 
     let ages = sample_ages(&maps, window);
-    let figures = Figures {
+    Figures {
         age_p99_ms: ages[ages.len() * 99 / 100] as f64 / 1e6,
         age_max_ms: ages[ages.len() - 1] as f64 / 1e6,
         cpu_us: per_snapshot(1),
@@ -69,9 +93,7 @@ fn measure(binary: &str, gpus: u64, entries: u64, window: Duration) -> Figures {
         resident_mib: daemon.resident_kib() as f64 / 1024.0,
         first_snapshot_ms,
         bpf_calls: bpf_calls_per_snapshot(&sandbox, &daemon, &maps),
-    };
-    processes.iter_mut().for_each(|process| process.kill().and_then(|()| process.wait()).map(drop).unwrap());
-    figures
+    }
 }
 
 /// The age of gpu_meta at random moments, sorted.
@@ -145,9 +167,7 @@ fn print_row(name: &str, (gpus, entries): (u64, u64), row: &Figures) {
     );
 }
 
-fn main() -> ExitCode {
-    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-    let window = Duration::from_secs(variable("SECONDS_EACH").map_or(10, |seconds| seconds.parse().unwrap()));
+fn on_an_instant_driver(peer: Option<&str>, window: Duration) -> Vec<Target> {
     println!("Simulated GPUs, 100 ms interval. Ages and first snapshot in ms; the rest per snapshot, CPU in us.\n");
     println!(
         "| Daemon | GPUs | Entries | Age p99 | Age max |    CPU | NVML / GPU |  bpf() | Wake-ups |   MiB | First ms |"
@@ -160,9 +180,7 @@ fn main() -> ExitCode {
         let window = if size == HEADLINE { window * 3 } else { window };
         let ours = measure(BRIDGE, size.0, size.1, window);
         print_row("bridge", size, &ours);
-        let peer = variable("PEER")
-            .map(|peer| measure(&peer, size.0, size.1, window))
-            .inspect(|peer| print_row("peer", size, peer));
+        let peer = peer.map(|peer| measure(peer, size.0, size.1, window)).inspect(|peer| print_row("peer", size, peer));
         if size == HEADLINE {
             targets.extend([
                 ("age at p99, ms", ours.age_p99_ms, 110.0),
@@ -171,7 +189,7 @@ fn main() -> ExitCode {
                 ("resident memory, MiB", ours.resident_mib, 4.0),
             ]);
             targets.extend(
-                peer.map(|peer| ("CPU per snapshot, % of the peer's", 100.0 * ours.cpu_us / peer.cpu_us, 20.0)),
+                peer.map(|peer| ("CPU per snapshot, % of the peer's", 100.0 * ours.cpu_us / peer.cpu_us, 10.0)),
             );
         }
     }
@@ -180,10 +198,24 @@ fn main() -> ExitCode {
         ("stripped binary, MB", std::fs::metadata(BRIDGE).unwrap().len() as f64 / 1e6, 1.5),
         ("one enrichment in the kernel, given the event's time, ns", enrichment_ns(false), 50.0),
     ]);
-    println!("\nAt {} GPUs and {} entries:", HEADLINE.0, HEADLINE.1);
+    println!("\nOne enrichment with a clock reading of its own: {:.2} ns\n", enrichment_ns(true));
+    let at_headline = |(what, measured, limit)| (format!("instant driver, 8 GPUs: {what}"), measured, limit);
+    targets.into_iter().map(at_headline).collect()
+}
+
+fn main() -> ExitCode {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let window = Duration::from_secs(variable("SECONDS_EACH").map_or(10, |seconds| seconds.parse().unwrap()));
+    let peer = variable("PEER");
+    let parts: [(&str, fn(_, _) -> _); _] = [("latency", latency::measure_all), ("instant", on_an_instant_driver)];
+    let mut targets: Vec<Target> = Vec::new();
+    for (name, part) in parts {
+        if variable("PARTS").is_none_or(|wanted| wanted.contains(name)) {
+            targets.extend(part(peer.as_deref(), window));
+        }
+    }
     for (what, measured, limit) in &targets {
         println!("{:6} {what}: {measured:.2} (at most {limit})", if measured <= limit { "met" } else { "MISSED" });
     }
-    println!("       the same with a clock reading of its own, ns: {:.2}", enrichment_ns(true));
-    ExitCode::from(u8::from(targets.iter().any(|(_, measured, limit)| measured > limit)))
+    ExitCode::from(u8::from(targets.is_empty() || targets.iter().any(|(_, measured, limit)| measured > limit)))
 }

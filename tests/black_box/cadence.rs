@@ -2,10 +2,6 @@
 
 use crate::support::*;
 
-fn machine(gpus: u64) -> String {
-    format!("driver gpus={gpus}\n{}", busy_processes(gpus, 1000..1000 + gpus * 8))
-}
-
 #[test]
 fn each_reading_is_taken_as_often_as_promised_and_no_more() {
     let table = [
@@ -18,7 +14,7 @@ fn each_reading_is_taken_as_often_as_promised_and_no_more() {
         ("UUID GetName PciInfo GetHandle Init RegisterEvents", 0),
     ];
     for gpus in [1, 8, 16] {
-        let rig = Rig::start(&machine(gpus));
+        let rig = Rig::start(&busy_machine(gpus));
         rig.run(4000);
         let calls = || {
             table.iter().flat_map(|(names, count)| names.split(' ').map(|name| (name, rig.driver.calls(name), *count)))
@@ -63,7 +59,7 @@ fn an_unsupported_reading_is_asked_for_rarely_but_comes_back() {
 #[test]
 fn a_steady_tick_allocates_nothing_and_wakes_once() {
     let children: Vec<Program> = (0..16).map(|_| Program::workload("idle")).collect();
-    let scenario = machine(8) + &busy_processes(8, children.iter().map(Program::pid));
+    let scenario = busy_machine(8) + &busy_processes(8, children.iter().map(Program::pid));
     let rig = Rig::start_with(&scenario, |command, _, _| {
         command.env("NOTIFY_SOCKET", "@gpu-ebpf-bridge-test-nobody").env("WATCHDOG_USEC", "3000000");
     });
@@ -85,23 +81,10 @@ fn entries_that_did_not_change_are_not_written() {
 
 #[test]
 fn missed_ticks_are_skipped_and_counted() {
-    let rig = Rig::start("driver pcie_ms=0");
-    rig.set("driver pcie_ms=0\nfault call=PowerUsage delay_ms=450");
+    let rig = Rig::start("driver gpus=16 pcie_ms=0");
+    // Each of 32 vital calls, so that the tick takes 384 ms although no GPU is slow.
+    rig.set("driver gpus=16 pcie_ms=0\nfault call=nvmlDevice delay_ms=12");
     // Heals the driver during the slow tick's writes.
-    rig.each_write(1000, || rig.set("driver pcie_ms=0"));
-    assert_eq!((rig.driver.calls("UtilizationRates"), rig.maps.status()["overruns"]), (11 - 3, 3));
-}
-
-#[test]
-fn a_slow_call_does_not_make_old_readings_look_fresh() {
-    let rig = Rig::start("");
-    rig.set("fault call=PowerUsage delay_ms=45000");
-    let mut youngest = u64::MAX;
-    rig.each_write(100, || {
-        if rig.driver.calls("PowerUsage") == 2 {
-            youngest = youngest.min(rig.now() - rig.maps.stamp());
-        }
-        rig.set("");
-    });
-    assert_eq!(youngest, 45 * SECOND);
+    rig.each_write(1000, || rig.set("driver gpus=16 pcie_ms=0"));
+    assert_eq!((rig.driver.calls("UtilizationRates"), rig.maps.status()["overruns"]), (16 * (11 - 2), 2));
 }

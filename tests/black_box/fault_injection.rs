@@ -74,7 +74,10 @@ fn survive(seed: u64) {
         rig.set(&(machine(&mut random) + &faults));
         match random.u8(..16) {
             0 => rig.step_wall_clock(random.i64(-10_000_000..10_000_000) * SECOND as i64),
-            1 => rig.signal(Signal::SIGHUP),
+            1 => {
+                rig.signal(Signal::SIGHUP);
+                stamp = rig.maps.stamp();
+            }
             _ => {}
         }
         // Only a GPU that says that it has no utilization may be published with 0%.
@@ -86,7 +89,10 @@ fn survive(seed: u64) {
             rig.each_write(100, || {
                 assert_timestamp_rule(&rig);
                 assert_nothing_is_made_up(&rig, &truth);
-                assert!((std::mem::replace(&mut stamp, rig.maps.stamp())..=rig.now()).contains(&stamp), "{faults}");
+                // It goes back only to make the data stale, when the daemon stops publishing.
+                let earliest = if rig.maps.status()["state"] == 1 { stamp } else { 0 };
+                stamp = rig.maps.stamp();
+                assert!((earliest..=rig.now()).contains(&stamp), "{faults}");
             });
             said_unsupported_at = if says_unsupported { rig.now() } else { said_unsupported_at };
             assert_consistent(&rig, rig.now() - said_unsupported_at < 6 * SECOND);

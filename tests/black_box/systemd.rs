@@ -107,3 +107,39 @@ fn journal_lines_carry_a_priority_and_no_time() {
         assert_eq!(starts[0].parse::<u32>().is_ok(), !is_journal, "a year");
     }
 }
+
+#[test]
+fn pings_go_on_beside_one_hung_gpu_and_stop_when_all_hang() {
+    let (rig, manager) = supervised("driver gpus=2", "--poll-interval=100ms");
+    rig.set("driver gpus=2\nfault gpu=1 stall=1");
+    rig.run(3000);
+    assert!(manager.take().contains(&"STATUS=Publishing 1 of 2 GPUs, driver 570.86.15\n".into()));
+    assert_pings_every_second(&rig, &manager);
+    rig.set("driver gpus=2\nfault stall=1");
+    rig.run(500);
+    manager.take();
+    rig.run(60_000);
+    assert_eq!(manager.take(), [""; 0]);
+    rig.set("driver gpus=2");
+    rig.run(3000);
+    manager.take();
+    assert_pings_every_second(&rig, &manager);
+}
+
+#[test]
+fn a_slow_start_of_the_driver_is_sat_out_but_not_for_ever() {
+    let (rig, manager) = supervised("", "--poll-interval=100ms");
+    let pings_in = |milliseconds| {
+        rig.run(milliseconds);
+        manager.take().iter().filter(|message| *message == "WATCHDOG=1\n").count()
+    };
+    rig.set("fault call=Init delay_ms=25000");
+    rig.signal(Signal::SIGHUP);
+    assert!((0..15).all(|_| pings_in(2000) > 0));
+    assert_eq!((rig.maps.occupied_slots(), rig.driver.calls("Init")), (vec![0], 2));
+
+    rig.set("fault call=Init hang=1");
+    rig.signal(Signal::SIGHUP);
+    pings_in(92_000);
+    assert_eq!(pings_in(60_000), 0);
+}

@@ -83,3 +83,23 @@ int missing(void *context)
 	REPLY(lost);
 	return 0;
 }
+
+/* The age of gpu_meta, and that of the oldest record among the GPUs in the mask in[0]. An empty slot is ancient. */
+SEC("raw_tp")
+int ages(void *context)
+{
+	FIND(gpu_meta, __u32, 0);
+	__u64 stamp = *(volatile __u64 *)(record + 8), offset = *(volatile __u64 *)(record + 24), oldest = ~0ULL, now;
+
+	for (__u32 i = 0; i < 16; i++) {
+		__u32 index = i;
+		__u64 *timestamp = bpf_map_lookup_elem(&gpu_device, &index);
+		__u64 read_at = timestamp && *timestamp ? *timestamp - offset : 0;
+
+		if (exchange.in[0] >> i & 1 && read_at < oldest)
+			oldest = read_at;
+	}
+	now = bpf_ktime_get_boot_ns();
+	REPLY(now - stamp), REPLY(now - oldest);
+	return 0;
+}

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 /*
- * usage: workload idle|burn|call [PID]
+ * usage: workload idle|burn|call|headless [PID]
  * A process for tests to watch. With a PID, it is a child that gets that very
- * PID. The process that does the work prints "started" first.
+ * PID. The process that does the work prints "started" first. A headless
+ * one lives on after its main thread has exited.
  */
 #include <err.h>
 #include <linux/sched.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -19,6 +21,13 @@
 __attribute__((noinline)) void launch_kernel(void)
 {
 	usleep(20000);
+}
+
+static void *idle(void *unused)
+{
+	for (;;)
+		pause();
+	return NULL;
 }
 
 int main(int argc, char **argv)
@@ -36,6 +45,11 @@ int main(int argc, char **argv)
 	}
 	if (argc < 2 || puts("started") < 0 || fflush(stdout))
 		return 2;
+	if (!strcmp(argv[1], "headless")) {
+		pthread_create(&(pthread_t){ 0 }, NULL, idle, NULL);
+		/* Not pthread_exit, which needs libgcc_s. */
+		syscall(SYS_exit, 0);
+	}
 	for (;;) {
 		if (!strcmp(argv[1], "call"))
 			launch_kernel();

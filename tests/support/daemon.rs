@@ -109,6 +109,10 @@ impl Daemon {
         rollup.lines().find_map(|line| line.strip_prefix("Rss:")?.split_whitespace().next()?.parse().ok()).unwrap()
     }
 
+    pub fn threads(&self) -> usize {
+        self.thread_status("Pid").len()
+    }
+
     pub fn open_fds(&self) -> usize {
         fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap().count()
     }

@@ -183,4 +183,16 @@ impl Maps {
     pub fn pid_info(&self, pid: u64) -> Record {
         self.get("gpu_pid_info", pid).expect("the PID is in gpu_pid_info")
     }
+
+    /// When a filled slot was read, in CLOCK_BOOTTIME.
+    pub fn read_at(&self, index: u64) -> Option<u64> {
+        let timestamp = self.device(index)["timestamp_ns"];
+        // On its way to being emptied, a slot has the time of boot.
+        Some(timestamp.saturating_sub(self.meta()["clock_offset_ns"])).filter(|&read_at| read_at != 0)
+    }
+
+    /// The time of the stamp, or of the oldest of these GPUs' records if that is older. An empty slot counts as 0.
+    pub fn oldest(&self, gpus: impl IntoIterator<Item = u64>) -> u64 {
+        gpus.into_iter().map(|index| self.read_at(index).unwrap_or(0)).fold(self.stamp(), u64::min)
+    }
 }

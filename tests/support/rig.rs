@@ -1,7 +1,7 @@
 //! The real daemon on simulated clocks (tests/programs/shim.c). It runs only when told to and stands still in between,
 //! so tests of timing rules are exact, and an hour takes seconds.
 
-use super::{Daemon, MS, Maps, SECOND, Sandbox, Simulator, boot_ns, built, eventually, words::Words};
+use super::{Daemon, MS, Maps, SECOND, Sandbox, Simulator, boot_ns, built, words::Words};
 use nix::sys::signal::Signal;
 use std::io::{Read, Write};
 use std::os::{fd::OwnedFd, unix::net::UnixStream};
@@ -111,17 +111,7 @@ impl Rig {
 
     /// Returns once the daemon has acted on it.
     pub fn signal(&self, signal: Signal) {
-        let naps =
-            || self.daemon.thread_status("voluntary_ctxt_switches").into_iter().find(|thread| thread.0 == "signals");
-        let is_waiting = || {
-            let threads = std::fs::read_dir(format!("/proc/{}/task", self.daemon.pid())).unwrap().flatten();
-            let mut calls = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("syscall")).ok());
-            calls.any(|call| call.starts_with(&format!("{} ", libc::SYS_rt_sigtimedwait)))
-        };
-        eventually("the signal thread waiting", is_waiting);
-        let before = naps();
         self.daemon.signal(signal);
-        eventually("the signal being passed on", || naps() != before && is_waiting());
         self.run(0);
     }
 

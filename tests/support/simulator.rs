@@ -80,3 +80,8 @@ pub fn busy_processes(gpus: u64, pids: impl IntoIterator<Item = u64>) -> String 
         |(turn, pid): (u64, u64)| format!("process gpu={} pid={pid} memory={} sm=50 mem=9\n", turn % gpus, pid << 10);
     (0..).zip(pids).map(line).collect()
 }
+
+/// Scenario lines for that many GPUs, each with eight busy processes that do not exist.
+pub fn busy_machine(gpus: u64) -> String {
+    format!("driver gpus={gpus}\n{}", busy_processes(gpus, 4_000_000..4_000_000 + gpus * 8))
+}

@@ -7,6 +7,7 @@ use nix::sched::{CloneFlags, setns};
 use nix::sys::stat::fstatat;
 use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::{ffi::OsStrExt, fs::MetadataExt};
 use std::path::{Component, Path, PathBuf};
@@ -26,13 +27,16 @@ struct Mount {
 impl Cgroups {
     /// A container sees only its own subtree. If it is privileged, PID 1 leads to the host's.
     pub fn find() -> Self {
-        join_host_namespace();
         Self(["/proc/self", "/proc/1"].into_iter().flat_map(mounts_of).collect())
     }
 
-    pub fn id_of(&self, pid: Pid) -> Option<CgroupId> {
+    /// None if the cgroup cannot be seen from here.
+    pub fn id_of(&self, pid: Pid) -> io::Result<Option<CgroupId>> {
         let mut buffer = [0; _];
-        let path = Path::new(OsStr::from_bytes(procfs::cgroup_path(pid, &mut buffer)?));
+        Ok(procfs::cgroup_path(pid, &mut buffer)?.and_then(|path| self.id_at(Path::new(OsStr::from_bytes(path)))))
+    }
+
+    fn id_at(&self, path: &Path) -> Option<CgroupId> {
         self.0.iter().find_map(|mount| {
             let inside = path.strip_prefix(&mount.root).ok()?;
             if inside.components().any(|part| part == Component::ParentDir) {
@@ -44,8 +48,8 @@ impl Cgroups {
     }
 }
 
-/// This changes how cgroup paths are spelled to this thread, and nothing else.
-fn join_host_namespace() {
+/// This changes how cgroup paths are spelled to this thread and those that it starts, and nothing else.
+pub fn join_host_namespace() {
     if fs::metadata("/proc/thread-self/ns/cgroup").is_ok_and(|namespace| namespace.ino() != HOST_CGROUP_NAMESPACE)
         && let Err(error) =
             File::open("/proc/1/ns/cgroup").and_then(|host| Ok(setns(host, CloneFlags::CLONE_NEWCGROUP)?))

@@ -3,28 +3,35 @@
 use crate::model::Pid;
 use crate::support::sys;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
+use nix::sys::resource::{Resource, getrlimit};
 use std::os::fd::OwnedFd;
 
-/// Half of the usual limit on open files. Further processes are checked through /proc, at the recheck.
-const MOST_WATCHES: usize = 512;
+const MOST_WATCHES: u64 = 512;
 
-pub struct Exits(Option<Epoll>);
+pub struct Exits {
+    epoll: Option<Epoll>,
+    /// Further processes are checked through /proc, at the recheck.
+    most_watches: usize,
+}
 
 impl Exits {
     pub fn new() -> Self {
-        Self(Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).ok())
+        // The other half is for the driver, the maps and /proc.
+        let half_the_limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| soft / 2);
+        let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC).ok();
+        Self { epoll, most_watches: half_the_limit.min(MOST_WATCHES) as usize }
     }
 
     /// The watch lasts until the descriptor is dropped.
     pub fn watch(&self, pid: Pid, watches_open: usize) -> Option<OwnedFd> {
-        let epoll = self.0.as_ref().filter(|_| watches_open < MOST_WATCHES)?;
+        let epoll = self.epoll.as_ref().filter(|_| watches_open < self.most_watches)?;
         let pidfd = sys::open_pidfd(pid.0).ok()?;
         epoll.add(&pidfd, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLONESHOT, pid.0.into())).ok()?;
         Some(pidfd)
     }
 
     pub fn for_each_ended(&self, mut ended: impl FnMut(Pid)) {
-        let Some(epoll) = &self.0 else { return };
+        let Some(epoll) = &self.epoll else { return };
         let mut events = [EpollEvent::empty(); 32];
         while let Ok(count @ 1..) = epoll.wait(&mut events, EpollTimeout::ZERO) {
             events.iter().take(count).for_each(|event| ended(Pid(event.data() as u32)));

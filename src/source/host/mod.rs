@@ -4,7 +4,9 @@ mod cgroups;
 mod exits;
 pub mod procfs;
 
-use crate::model::{Owner, Pid, Snapshot};
+pub use cgroups::join_host_namespace;
+
+use crate::model::{Owner, Pid};
 use crate::support::clock::{self, MILLISECOND, SECOND};
 use cgroups::Cgroups;
 use exits::Exits;
@@ -19,7 +21,10 @@ pub struct Owners {
     host: Option<Host>,
     /// Sorted by PID.
     tracked: Vec<Tracked>,
+    /// Working space.
     previous: Vec<Tracked>,
+    pids: Vec<Pid>,
+    owners: Vec<(Pid, Owner)>,
 }
 
 struct Host {
@@ -33,32 +38,31 @@ struct Tracked {
     owner: Owner,
     /// While this is open and has not fired, the PID cannot have been reused.
     exit_watch: Option<OwnedFd>,
-    /// The start time of a process that was seen to end. It stays in /proc until its parent collects it.
-    ended: Option<u64>,
-    /// 0 until it has been looked up.
+    /// 0 if it is to be looked up before the next snapshot.
     due_ns: u64,
 }
 
 impl Owners {
     pub fn new() -> Self {
         let host = procfs::in_host_pid_namespace().then(|| Host { cgroups: Cgroups::find(), exits: Exits::new() });
-        Self { host, tracked: Vec::new(), previous: Vec::new() }
+        Self { host, tracked: Vec::new(), previous: Vec::new(), pids: Vec::new(), owners: Vec::new() }
     }
 
-    /// Fills in `snapshot.owners`, looking up only the PIDs that are new or whose process has ended.
-    pub fn identify(&mut self, snapshot: &mut Snapshot) {
-        self.follow(snapshot);
+    /// One for each of these PIDs, sorted. Looks up only those that are new or whose process has ended.
+    pub fn identify(&mut self, pids: impl Iterator<Item = Pid>) -> &[(Pid, Owner)] {
+        self.follow(pids);
         if let Some(host) = &self.host {
             host.exits.for_each_ended(|pid| {
                 if let Ok(position) = self.tracked.binary_search_by_key(&pid, |tracked| tracked.pid) {
-                    let ended = self.tracked[position].owner.started_at_ns;
-                    self.tracked[position] = Tracked { pid, ended, ..Tracked::default() };
+                    let owner = Owner { has_ended: true, ..self.tracked[position].owner };
+                    self.tracked[position] = Tracked { pid, owner, ..Tracked::default() };
                 }
             });
         }
         self.look_up_those_due_by(0);
-        snapshot.owners.clear();
-        snapshot.owners.extend(self.tracked.iter().map(|tracked| (tracked.pid, tracked.owner)));
+        self.owners.clear();
+        self.owners.extend(self.tracked.iter().map(|tracked| (tracked.pid, tracked.owner)));
+        &self.owners
     }
 
     /// For after publishing: reading a cgroup takes a kernel lock that starting containers can hold for a long time.
@@ -75,32 +79,62 @@ impl Owners {
             host.look_up(tracked, &mut watches);
             // Processes that arrive together are spread over the period.
             let delay_ns = if tracked.due_ns == 0 { period_ns / count * (position + 1) } else { period_ns };
-            tracked.due_ns = clock::boot_ns() + delay_ns;
+            // The PID of one that has ended can be given to another at any moment.
+            let is_unsettled = tracked.owner.has_ended || tracked.owner.cgroup_is_in_doubt;
+            tracked.due_ns = if is_unsettled { 0 } else { clock::boot_ns() + delay_ns };
         }
     }
 
-    /// Keeps what is known of PIDs that are still listed, and nothing of the others.
-    fn follow(&mut self, snapshot: &Snapshot) {
+    /// Keeps what is known of these PIDs, and nothing of the others.
+    fn follow(&mut self, pids: impl Iterator<Item = Pid>) {
+        self.pids.clear();
+        self.pids.extend(pids);
+        self.pids.sort_unstable();
+        self.pids.dedup();
         std::mem::swap(&mut self.tracked, &mut self.previous);
         let mut previous = self.previous.drain(..).peekable();
-        for entries in snapshot.processes.chunk_by(|one, other| one.pid == other.pid) {
-            let pid = entries[0].pid;
+        for &pid in &self.pids {
             while previous.next_if(|known| known.pid < pid).is_some() {}
-            self.tracked
-                .push(previous.next_if(|known| known.pid == pid).unwrap_or(Tracked { pid, ..Tracked::default() }));
+            let known = previous.next_if(|known| known.pid == pid);
+            self.tracked.push(known.unwrap_or(Tracked { pid, ..Tracked::default() }));
         }
     }
 }
 
 impl Host {
     fn look_up(&self, tracked: &mut Tracked, watches: &mut usize) {
-        if tracked.exit_watch.is_none() {
-            // Opened first, so that it also fires for a reuse between the reads below.
-            let watch = self.exits.watch(tracked.pid, *watches);
-            tracked.owner.started_at_ns = procfs::start_time_ns(tracked.pid).filter(|&at| Some(at) != tracked.ended);
-            tracked.exit_watch = watch.filter(|_| tracked.owner.started_at_ns.is_some());
-            *watches += usize::from(tracked.exit_watch.is_some());
+        let owner = &mut tracked.owner;
+        let outcome = self.check_start(tracked.pid, owner, &mut tracked.exit_watch, watches).and_then(|()| {
+            // A process that has ended is charged to the cgroup that it was in, for as long as the driver lists it.
+            if !owner.has_ended || owner.cgroup.is_none() {
+                owner.cgroup = self.cgroups.id_of(tracked.pid)?;
+            }
+            Ok(())
+        });
+        let is_gone = outcome.as_ref().is_err_and(procfs::means_gone);
+        owner.has_ended |= is_gone && owner.started_at_ns.is_some();
+        owner.cgroup_is_in_doubt = outcome.is_err() && !is_gone && owner.cgroup.is_none();
+    }
+
+    fn check_start(
+        &self,
+        pid: Pid,
+        owner: &mut Owner,
+        watch: &mut Option<OwnedFd>,
+        watches: &mut usize,
+    ) -> std::io::Result<()> {
+        if watch.is_some() {
+            return Ok(());
         }
-        tracked.owner.cgroup = tracked.owner.started_at_ns.and_then(|_| self.cgroups.id_of(tracked.pid));
+        // Opened first, so that it also fires for a reuse between the reads that follow.
+        let new_watch = self.exits.watch(pid, *watches);
+        let stat = procfs::stat(pid)?;
+        if owner.started_at_ns != Some(stat.started_at_ns) {
+            *owner = Owner { started_at_ns: Some(stat.started_at_ns), ..Owner::default() };
+        }
+        owner.has_ended |= stat.is_zombie && stat.threads <= 1;
+        *watch = new_watch.filter(|_| !owner.has_ended);
+        *watches += usize::from(watch.is_some());
+        Ok(())
     }
 }

@@ -3,8 +3,9 @@
 use crate::model::Pid;
 use crate::support::problem::Problem;
 use std::fs::{self, File};
-use std::io::{Read, Write};
-use std::os::unix::fs::MetadataExt;
+use std::io::{self, Read, Write};
+use std::os::unix::{ffi::OsStrExt, fs::MetadataExt};
+use std::{ffi::OsStr, fmt::Arguments};
 
 /// Holds /proc/PID/cgroup with a pod's path in each of a hybrid layout's dozen hierarchies.
 pub type Buffer = [u8; 8192];
@@ -28,29 +29,77 @@ pub fn pid_namespace_problem() -> Option<Problem> {
     })
 }
 
-pub fn start_time_ns(pid: Pid) -> Option<u64> {
-    const FIELDS_AFTER_NAME: usize = 19;
+pub struct Stat {
+    pub started_at_ns: u64,
+    /// Said of the main thread. The others may live on.
+    pub is_zombie: bool,
+    /// Running, or waiting for a CPU.
+    pub is_runnable: bool,
+    pub threads: u64,
+    pub cpu_time_ns: u64,
+}
+
+pub fn means_gone(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH))
+}
+
+pub fn stat(pid: Pid) -> io::Result<Stat> {
+    read_stat(format_args!("/proc/{pid}/stat"))
+}
+
+pub fn stat_of_own_thread(thread: nix::unistd::Pid) -> io::Result<Stat> {
+    read_stat(format_args!("/proc/self/task/{thread}/stat"))
+}
+
+fn read_stat(path: Arguments<'_>) -> io::Result<Stat> {
     let mut buffer = [0; 1024];
-    // The name comes second, and can hold spaces and brackets.
-    let after_name = read(pid, "stat", &mut buffer)?.rsplit(|&byte| byte == b')').next()?;
-    let ticks: u64 = str::from_utf8(after_name).ok()?.split_whitespace().nth(FIELDS_AFTER_NAME)?.parse().ok()?;
-    ticks.checked_mul(START_TIME_STEP_NS)
+    let parse = |line: &[u8]| {
+        // The name comes second, and can hold spaces and brackets.
+        let after_name = str::from_utf8(line.rsplit(|&byte| byte == b')').next()?).ok()?;
+        // Numbered as in proc_pid_stat(5).
+        let field = |number: usize| after_name.split_ascii_whitespace().nth(number - 3);
+        let number = |place: usize| field(place)?.parse::<u64>().ok();
+        Some(Stat {
+            started_at_ns: number(22)?.checked_mul(START_TIME_STEP_NS)?,
+            is_zombie: field(3)? == "Z",
+            is_runnable: field(3)? == "R",
+            threads: number(20)?,
+            cpu_time_ns: number(14)?.checked_add(number(15)?)?.checked_mul(START_TIME_STEP_NS)?,
+        })
+    };
+    parse(read(path, &mut buffer)?).ok_or(io::ErrorKind::InvalidData.into())
 }
 
 /// The process's path in the unified hierarchy, relative to the reader's cgroup namespace.
-pub fn cgroup_path(pid: Pid, buffer: &mut Buffer) -> Option<&[u8]> {
-    read(pid, "cgroup", buffer)?.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"0::"))
+pub fn cgroup_path(pid: Pid, buffer: &mut Buffer) -> io::Result<Option<&[u8]>> {
+    let lines = read(format_args!("/proc/{pid}/task/{}/cgroup", live_thread(pid)?), buffer)?;
+    Ok(lines.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"0::")))
+}
+
+/// A main thread that has exited stays behind in its cgroup when the process is moved.
+fn live_thread(pid: Pid) -> io::Result<Pid> {
+    // The directory has two links, and one for each thread.
+    let has_one_thread = with_path(format_args!("/proc/{pid}/task"), |path| fs::metadata(path))?.nlink() <= 3;
+    if has_one_thread || !stat(pid)?.is_zombie {
+        return Ok(pid);
+    }
+    let threads = fs::read_dir(format!("/proc/{pid}/task"))?.flatten();
+    let mut ids = threads.filter_map(|thread| thread.file_name().to_str()?.parse().ok().map(Pid));
+    Ok(ids.find(|&thread| thread != pid).unwrap_or(pid))
 }
 
 pub fn name(pid: Pid) -> Option<Vec<u8>> {
-    read(pid, "comm", &mut [0; 128])?.strip_suffix(b"\n").map(Vec::from)
+    read(format_args!("/proc/{pid}/comm"), &mut [0; 128]).ok()?.strip_suffix(b"\n").map(Vec::from)
 }
 
 /// These files are produced whole by the first read.
-fn read<'a>(pid: Pid, file: &str, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
-    let mut path = std::io::Cursor::new([0; 32]);
-    write!(path, "/proc/{pid}/{file}").ok()?;
-    let path = str::from_utf8(path.get_ref().get(..path.position() as usize)?).ok()?;
-    let length = File::open(path).ok()?.read(buffer).ok().filter(|&length| length < buffer.len())?;
-    buffer.get(..length)
+fn read<'a>(path: Arguments<'_>, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
+    let length = with_path(path, |path| File::open(path))?.read(buffer)?;
+    if length < buffer.len() { Ok(&buffer[..length]) } else { Err(io::ErrorKind::FileTooLarge.into()) }
+}
+
+fn with_path<T>(path: Arguments<'_>, open: impl FnOnce(&OsStr) -> io::Result<T>) -> io::Result<T> {
+    let mut spelled = io::Cursor::new([0; 48]);
+    spelled.write_fmt(path)?;
+    open(OsStr::from_bytes(&spelled.get_ref()[..spelled.position() as usize]))
 }

@@ -1,16 +1,23 @@
 //! `--symlink-nvidia-devs`: NVML opens /dev/nvidia*, which a container may only have under the host's mount.
 
+use super::locate::OPERATOR_ROOT;
 use crate::support::problem::Problem;
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::{ffi::OsStrExt, fs::symlink};
 use std::path::{self, Path};
 
 /// Links what is missing, and mends links that point elsewhere. Anything else in /dev is left alone.
 pub fn link(host_root: &Path) -> Result<(), Problem> {
-    let host_dev = path::absolute(host_root.join("dev")).unwrap_or_default();
-    let entries = fs::read_dir(&host_dev).into_iter().flatten().flatten();
-    for node in entries.filter(|entry| entry.file_name().as_bytes().starts_with(b"nvidia")) {
-        let (target, link) = (node.path(), Path::new("/dev").join(node.file_name()));
+    let mut nodes = BTreeMap::new();
+    // The GPU Operator's driver makes its nodes in its own root. The host's come last, and so win.
+    for root in [host_root.join(OPERATOR_ROOT), host_root.to_owned()] {
+        let entries =
+            fs::read_dir(path::absolute(root.join("dev")).unwrap_or_default()).into_iter().flatten().flatten();
+        nodes.extend(entries.map(|entry| (entry.file_name(), entry.path())));
+    }
+    for (name, target) in nodes.into_iter().filter(|(name, _)| name.as_bytes().starts_with(b"nvidia")) {
+        let link = Path::new("/dev").join(name);
         let linked = match link.symlink_metadata() {
             // The second test also covers a host root whose dev is /dev itself.
             Ok(existing) if !existing.is_symlink() || link.canonicalize().ok() == target.canonicalize().ok() => {

@@ -2,8 +2,8 @@
 
 use crate::ffi;
 use crate::model::Condition;
+use crate::source::failure::{Failure, Next};
 use crate::support::problem::Problem;
-use std::fmt;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -12,15 +12,6 @@ pub struct Error {
     pub call: &'static str,
     /// SUCCESS here means that the call claimed success and gave an impossible answer.
     pub code: ffi::Return,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Next {
-    /// This GPU or driver does not offer it. Try an older call, then ask rarely.
-    Absent,
-    Retry,
-    DeviceLost,
-    NewSession,
 }
 
 impl Error {
@@ -44,7 +35,7 @@ impl Error {
     }
 
     /// What it says about a GPU that cannot be read. Trouble with the driver or with access is no verdict on the GPU.
-    pub fn condition(self) -> Condition {
+    fn condition(self) -> Condition {
         match self.code {
             ffi::RESET_REQUIRED => Condition::ResetRequired,
             ffi::GPU_NOT_FOUND => Condition::Lost,
@@ -56,22 +47,23 @@ impl Error {
 
     /// `subject` says what could not be done.
     pub fn problem(self, subject: &str) -> Problem {
-        let remedy = match self.code {
+        Failure::from(self).problem(subject)
+    }
+
+    fn remedy(self) -> &'static str {
+        match self.code {
             ffi::DRIVER_NOT_LOADED => "load the NVIDIA kernel module (modprobe nvidia) and see that nvidia-smi works",
             ffi::LIB_RM_VERSION_MISMATCH => "reboot, or reload the NVIDIA kernel module, to finish the driver upgrade",
             ffi::NO_PERMISSION | ffi::OPERATING_SYSTEM => "give this process access to /dev/nvidia*",
             ffi::FUNCTION_NOT_FOUND => "use the libnvidia-ml.so.1 of an NVIDIA driver",
             ffi::RESET_REQUIRED => "send SIGUSR1, run nvidia-smi --gpu-reset, then send SIGUSR2",
             _ => "look at nvidia-smi and at NVRM lines in dmesg",
-        };
-        Problem::new(format!("{subject}: {self}"), remedy)
+        }
     }
-}
 
-impl fmt::Display for Error {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let meaning = match self.code {
-            ffi::SUCCESS => return write!(out, "{}: impossible answer", self.call),
+    fn meaning(self) -> &'static str {
+        match self.code {
+            ffi::SUCCESS => "impossible answer",
             ffi::UNINITIALIZED => "not initialized",
             ffi::INVALID_ARGUMENT => "invalid argument",
             ffi::NOT_SUPPORTED => "not supported",
@@ -92,7 +84,19 @@ impl fmt::Display for Error {
             ffi::GPU_NOT_FOUND => "no GPU found",
             ffi::UNKNOWN => "unknown error",
             _ => "failed",
-        };
-        write!(out, "{}: {meaning} (NVML code {})", self.call, self.code)
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self {
+            call: error.call,
+            meaning: error.meaning(),
+            code: (error.code != ffi::SUCCESS).then_some(("NVML", error.code)),
+            remedy: error.remedy(),
+            next: error.next(),
+            condition: error.condition(),
+        }
     }
 }

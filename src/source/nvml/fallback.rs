@@ -1,4 +1,5 @@
-use super::error::{Next, Result};
+use super::error::Result;
+use crate::source::failure::Next;
 
 /// Chooses between a newer call and the older one that it replaced.
 ///

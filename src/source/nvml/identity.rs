@@ -1,27 +1,31 @@
 //! What a GPU is, read once for each time that it is opened.
 
 use super::driver::Device;
-use super::error::Result;
+use super::error::{Error, Result};
 use crate::model::Identity;
 
-/// Returns false if a part failed for a reason that may pass.
-pub fn read(device: &Device) -> (Identity, bool) {
-    let mut complete = true;
-    let pci_address = part(device.pci_address(), &mut complete).unwrap_or_default();
+/// Also returns the failure of a part, if that may pass.
+pub fn read(device: &Device) -> (Identity, Option<Error>) {
+    let mut failure = None;
+    let pci_address = part(device.pci_address(), &mut failure).unwrap_or_default();
+    // Where there is no node the kernel writes -1, which does not parse. NVML's own answer depends on our cpuset.
+    let from_sysfs = std::fs::read_to_string(format!("/sys/bus/pci/devices/{pci_address}/numa_node"));
+    let from_sysfs = from_sysfs.ok().and_then(|node| node.trim().parse().ok());
     let identity = Identity {
-        uuid: part(device.uuid(), &mut complete).unwrap_or_default(),
-        name: part(device.name(), &mut complete).unwrap_or_default(),
+        uuid: part(device.uuid(), &mut failure).unwrap_or_default(),
+        name: part(device.name(), &mut failure).unwrap_or_default(),
         pci_address,
-        minor: part(device.minor(), &mut complete).map(|minor| minor as u32),
-        numa_node: part(device.numa_node(), &mut complete).flatten().or_else(|| {
-            // Where there is no node the kernel writes -1, which does not parse.
-            let node = std::fs::read_to_string(format!("/sys/bus/pci/devices/{pci_address}/numa_node"));
-            node.ok()?.trim().parse().ok()
-        }),
+        minor: part(device.minor(), &mut failure).map(|minor| minor as u32),
+        numa_node: from_sysfs.or_else(|| part(device.numa_node(), &mut failure).flatten()),
     };
-    (identity, complete)
+    (identity, failure)
 }
 
-fn part<T>(result: Result<T>, complete: &mut bool) -> Option<T> {
-    result.inspect_err(|error| *complete &= error.is_absent()).ok()
+fn part<T>(result: Result<T>, failure: &mut Option<Error>) -> Option<T> {
+    if let Err(error) = result
+        && !error.is_absent()
+    {
+        *failure = Some(error);
+    }
+    result.ok()
 }

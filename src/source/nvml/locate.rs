@@ -1,5 +1,6 @@
 //! Finds libnvidia-ml.so.1, on this system or inside a mounted host.
 
+use crate::source::backend::{Absence, Unavailable};
 use crate::support::problem::Problem;
 use std::env::{self, consts::ARCH};
 use std::fs::{self, File};
@@ -8,24 +9,12 @@ use std::path::{Component, Path, PathBuf};
 
 const LIBRARY: &str = "libnvidia-ml.so.1";
 /// The GPU Operator's driver container, which holds a whole system of its own.
-const OPERATOR_ROOT: &str = "run/nvidia/driver";
+pub const OPERATOR_ROOT: &str = "run/nvidia/driver";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LibrarySearch {
     pub exact: Option<PathBuf>,
     pub host_root: Option<PathBuf>,
-}
-
-pub struct Unavailable {
-    pub problem: Problem,
-    /// No library was found and none was asked for: the only case in which mock data may stand in.
-    pub not_installed: bool,
-}
-
-impl From<Problem> for Unavailable {
-    fn from(problem: Problem) -> Self {
-        Self { problem, not_installed: false }
-    }
 }
 
 impl LibrarySearch {
@@ -61,7 +50,8 @@ impl LibrarySearch {
             format!("{LIBRARY} not found (tried {})", tried.join(", ")),
             "install the NVIDIA driver, or set --nvml-library-path or --host-path",
         );
-        Err(Unavailable { problem, not_installed: self.host_root.is_none() })
+        let absence = if self.host_root.is_none() { Absence::NotInstalled } else { Absence::NotWorking };
+        Err(Unavailable { problem, absence })
     }
 }
 

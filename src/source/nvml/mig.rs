@@ -1,14 +1,15 @@
 //! Readings through MIG instances, for a GPU whose parent handle answers "no permission".
 
-use super::driver::{Buffers, Device, Listed, Memory};
+use super::driver::{Buffers, Device, Memory};
 use super::error::{Error, Result};
 use crate::ffi;
-use crate::model::Kind;
+use crate::model::{InstanceId, Kind};
+use crate::source::backend::Listed;
 
 #[derive(Default)]
 pub struct Instances {
     /// Each with its GPU instance id. Compute instances of one GPU instance share that id and its memory.
-    devices: Vec<(u8, Device)>,
+    devices: Vec<(InstanceId, Device)>,
     current: bool,
 }
 
@@ -22,12 +23,12 @@ impl Instances {
         mig_enabled && error.code == ffi::NO_PERMISSION
     }
 
-    fn refresh(&mut self, parent: &Device) -> Result<&[(u8, Device)]> {
+    fn refresh(&mut self, parent: &Device) -> Result<&[(InstanceId, Device)]> {
         if !self.current {
             self.devices.clear();
             for slot in 0..parent.mig_slots()? as u32 {
                 match parent.mig_device(slot) {
-                    Ok(Some(device)) => self.devices.push((device.gpu_instance()? as u8, device)),
+                    Ok(Some(device)) => self.devices.push((InstanceId(device.gpu_instance()? as u8), device)),
                     Ok(None) | Err(Error { code: ffi::NO_PERMISSION, .. }) => {}
                     Err(error) => return Err(error),
                 }
@@ -60,7 +61,9 @@ impl Instances {
         for (id, device) in self.refresh(parent)? {
             let first = listed.len();
             device.list_processes(kind, buffers, listed)?;
-            listed.iter_mut().skip(first).for_each(|entry| entry.mig_instance = Some(*id));
+            for entry in listed.iter_mut().skip(first) {
+                entry.instance = Some(*id);
+            }
         }
         Ok(())
     }

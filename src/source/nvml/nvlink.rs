@@ -23,8 +23,9 @@ struct Totals {
 }
 
 impl Nvlink {
-    /// KiB/s sent and received. There is none until two totals can be compared.
-    pub fn rates(&mut self, device: &Device) -> Result<[Option<u64>; 2]> {
+    /// KiB/s sent and received. There is none until two totals can be compared: a rate over a longer gap than
+    /// `longest_gap_ns` would say little about now.
+    pub fn rates(&mut self, device: &Device, longest_gap_ns: u64) -> Result<[Option<u64>; 2]> {
         let read = |ids, counts_per_kib| {
             device.link_totals(ids).map(|counts| Totals { counts, counts_per_kib, at_ns: clock::boot_ns() })
         };
@@ -32,7 +33,10 @@ impl Nvlink {
             || read([ffi::FIELD_NVLINK_TX_KIB, ffi::FIELD_NVLINK_RX_KIB], 1),
             || read([ffi::FIELD_NVLINK_TX_BYTES, ffi::FIELD_NVLINK_RX_BYTES], 1024),
         )?;
-        let before = self.baseline.replace(now).filter(|before| before.counts_per_kib == now.counts_per_kib);
+        let before = self
+            .baseline
+            .replace(now)
+            .filter(|before| before.counts_per_kib == now.counts_per_kib && now.at_ns - before.at_ns <= longest_gap_ns);
         Ok([0, 1].map(|direction| {
             let before = before?;
             let counted = u128::from(now.counts[direction].checked_sub(before.counts[direction])?);
@@ -40,10 +44,5 @@ impl Nvlink {
             let rate = (counted * u128::from(SECOND)).checked_div(divisor)?;
             u64::try_from(rate).ok().filter(|&rate| rate <= MOST_KIB_PER_SECOND)
         }))
-    }
-
-    /// After a gap, a rate over the whole of it would say little about now.
-    pub fn restart(&mut self) {
-        self.baseline = None;
     }
 }

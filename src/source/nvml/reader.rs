@@ -1,17 +1,34 @@
-//! Turns a row of the cadence table into driver calls.
+//! Turns each reading into calls of NVML.
 
-use super::cadence::{Reading, Row};
-use super::driver::{Buffers, Device, Memory};
-use super::error::Result;
-use super::{fallback::Fallback, mig::Instances, nvlink::Nvlink, tenants::Tenants};
+use super::driver::{Buffers, Device, Library, Memory};
+use super::error::{Error, Result};
+use super::{fallback::Fallback, identity, mig::Instances, nvlink::Nvlink, samples::Sampler, xid::XidWatch};
 use crate::ffi;
-use crate::model::{Metric, Metrics};
-use crate::source::Tick;
+use crate::model::{Identity, Kind};
+use crate::source::backend::{Answer, Context, GpuReader, Listed};
+use crate::source::{failure::Failure, reading::Reading};
+use crate::support::clock::MILLISECOND;
+use std::sync::Arc;
+
+pub struct Reader {
+    library: Arc<Library>,
+    xids: Arc<XidWatch>,
+    index: usize,
+    gpu: Option<Gpu>,
+}
 
 /// A GPU's handle, with what its readings have to remember.
-pub struct Reader {
-    pub device: Device,
-    pub tenants: Tenants,
+struct Gpu {
+    device: Device,
+    state: ReaderState,
+}
+
+#[derive(Default)]
+struct ReaderState {
+    identity: Option<Identity>,
+    has_registered: bool,
+    buffers: Buffers,
+    sampler: Sampler,
     instances: Instances,
     nvlink: Nvlink,
     memory_calls: Fallback,
@@ -21,87 +38,101 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(device: Device) -> Self {
-        Self {
-            device,
-            tenants: Tenants::default(),
-            instances: Instances::default(),
-            nvlink: Nvlink::default(),
-            memory_calls: Fallback::default(),
-            instance_memory_calls: Fallback::default(),
-            temperature_calls: Fallback::default(),
-            throttle_calls: Fallback::default(),
-        }
+    pub fn new(library: Arc<Library>, xids: Arc<XidWatch>, index: usize) -> Self {
+        Self { library, xids, index, gpu: None }
     }
 
-    /// Changes nothing on failure.
-    pub fn take(&mut self, row: &Row, tick: &Tick, buffers: &mut Buffers, metrics: &mut Metrics) -> Result<()> {
-        let device = &self.device;
-        let mig_enabled = metrics[Metric::MigEnabled] == Some(1);
-        let mut store = |values: &[Option<u64>]| {
-            row.fills.iter().zip(values).for_each(|(&metric, &value)| metrics[metric] = value);
-        };
-        let single = match row.reading {
-            Reading::Utilization => return device.utilization().map(|rates| store(&rates.map(Some))),
-            Reading::Memory => {
-                let Memory { total, used, reserved } = self.memory(mig_enabled)?;
-                store(&[Some(total), Some(used), reserved]);
+    fn take(&mut self, reading: Reading, context: &Context, answer: &mut Answer) -> Result<()> {
+        let Gpu { device, state } = self.gpu.as_mut().ok_or(Error { call: "nvmlInit_v2", code: ffi::UNINITIALIZED })?;
+        let values: &[Option<u64>] = match reading {
+            Reading::Identity => return state.identify(device, answer),
+            Reading::XidWatch => {
+                if !state.has_registered || !self.xids.is_watching(self.index) {
+                    self.xids.register(&self.library, self.index, device)?;
+                    state.has_registered = true;
+                }
                 return Ok(());
             }
-            Reading::Nvlink => return self.nvlink.rates(device).map(|rates| store(&rates)),
-            Reading::List(kind) => {
-                return self.tenants.replace_list(kind, |listed| match device.list_processes(kind, buffers, listed) {
-                    Err(error) if Instances::is_needed_after(error, mig_enabled) => {
-                        self.instances.list(device, kind, buffers, listed)
-                    }
-                    outcome => outcome,
-                });
-            }
-            Reading::ProcessLoad => {
-                let next_look_ns = row.period_in_ticks(tick) * tick.interval_ns;
-                return self.tenants.read_loads(device, tick, next_look_ns, buffers);
-            }
+            Reading::ComputeList => return state.list(device, Kind::Compute, context, &mut answer.listed),
+            Reading::GraphicsList => return state.list(device, Kind::Graphics, context, &mut answer.listed),
+            Reading::MpsList => return state.list(device, Kind::Mps, context, &mut answer.listed),
+            Reading::ProcessLoad => return state.sampler.read(device, context.offset, &mut state.buffers, answer),
             Reading::MigMode => {
-                self.instances.expire();
-                device.mig_mode()
+                state.instances.expire();
+                &[Some(device.mig_mode()?)]
             }
-            Reading::Power => device.power(),
-            Reading::Throttle => self.throttle_calls.call(|| device.event_reasons(), || device.throttle_reasons()),
-            Reading::Temperature => {
-                self.temperature_calls.call(|| device.temperature_v1(), || device.temperature(ffi::SENSOR_GPU))
+            Reading::Utilization => &device.utilization()?.map(Some),
+            Reading::Memory => {
+                let Memory { total, used, reserved } = state.memory(device, context)?;
+                &[Some(total), Some(used), reserved]
             }
-            Reading::SmClock => device.clock(ffi::CLOCK_SM),
-            Reading::MemClock => device.clock(ffi::CLOCK_MEMORY),
-            Reading::Encoder => device.encoder(),
-            Reading::Decoder => device.decoder(),
-            Reading::EccCorrected => device.ecc(ffi::ECC_CORRECTED, ffi::ECC_VOLATILE),
-            Reading::EccUncorrected => device.ecc(ffi::ECC_UNCORRECTED, ffi::ECC_VOLATILE),
-            Reading::Fan => device.fan(),
-            Reading::ComputeMode => device.compute_mode(),
-            Reading::PowerLimit => device.power_limit(),
-            Reading::Energy => device.energy(),
-            Reading::PcieTx => device.pcie(ffi::PCIE_TX),
-            Reading::PcieRx => device.pcie(ffi::PCIE_RX),
+            Reading::Nvlink => &state.nvlink.rates(device, reading.lifetime_ns(context.interval_ns))?,
+            Reading::Power => &[Some(device.power()?)],
+            Reading::Throttle => {
+                &[Some(state.throttle_calls.call(|| device.event_reasons(), || device.throttle_reasons())?)]
+            }
+            Reading::Temperature => &[Some(
+                state.temperature_calls.call(|| device.temperature_v1(), || device.temperature(ffi::SENSOR_GPU))?,
+            )],
+            Reading::SmClock => &[Some(device.clock(ffi::CLOCK_SM)?)],
+            Reading::MemClock => &[Some(device.clock(ffi::CLOCK_MEMORY)?)],
+            Reading::Encoder => &[Some(device.encoder()?)],
+            Reading::Decoder => &[Some(device.decoder()?)],
+            Reading::EccCorrected => &[Some(device.ecc(ffi::ECC_CORRECTED, ffi::ECC_VOLATILE)?)],
+            Reading::EccUncorrected => &[Some(device.ecc(ffi::ECC_UNCORRECTED, ffi::ECC_VOLATILE)?)],
+            Reading::Fan => &[Some(device.fan()?)],
+            Reading::ComputeMode => &[Some(device.compute_mode()?)],
+            Reading::PowerLimit => &[Some(device.power_limit()?)],
+            Reading::Energy => &[Some(device.energy()?)],
+            Reading::PcieTx => &[Some(device.pcie(ffi::PCIE_TX)?)],
+            Reading::PcieRx => &[Some(device.pcie(ffi::PCIE_RX)?)],
         };
-        single.map(|value| store(&[Some(value)]))
+        answer.fill(reading, values);
+        Ok(())
+    }
+}
+
+impl GpuReader for Reader {
+    fn open(&mut self) -> std::result::Result<(), Failure> {
+        self.gpu = Some(Gpu { device: self.library.device(self.index as u32)?, state: ReaderState::default() });
+        Ok(())
     }
 
-    /// Marks as not measured whatever this row had measured.
-    pub fn forget(&mut self, row: &Row, metrics: &mut Metrics) {
-        row.fills.iter().for_each(|&metric| metrics[metric] = None);
-        match row.reading {
-            Reading::List(kind) => self.tenants.forget_list(kind),
-            Reading::ProcessLoad => self.tenants.forget_loads(),
-            Reading::Nvlink => self.nvlink.restart(),
-            _ => {}
+    fn read(&mut self, reading: Reading, context: &Context, answer: &mut Answer) -> std::result::Result<(), Failure> {
+        Ok(self.take(reading, context, answer)?)
+    }
+
+    fn waits_ns(&self, reading: Reading) -> u64 {
+        // The driver counts bytes for this long.
+        if matches!(reading, Reading::PcieTx | Reading::PcieRx) { 20 * MILLISECOND } else { 0 }
+    }
+}
+
+impl ReaderState {
+    fn identify(&mut self, device: &Device, answer: &mut Answer) -> Result<()> {
+        let (identity, failure) = self.identity.map_or_else(|| identity::read(device), |known| (known, None));
+        answer.identity = identity;
+        if let Some(error) = failure {
+            return Err(error);
+        }
+        self.identity = Some(identity);
+        Ok(())
+    }
+
+    fn list(&mut self, device: &Device, kind: Kind, context: &Context, listed: &mut Vec<Listed>) -> Result<()> {
+        match device.list_processes(kind, &mut self.buffers, listed) {
+            Err(error) if Instances::is_needed_after(error, context.is_partitioned) => {
+                self.instances.list(device, kind, &mut self.buffers, listed)
+            }
+            outcome => outcome,
         }
     }
 
-    fn memory(&mut self, mig_enabled: bool) -> Result<Memory> {
+    fn memory(&mut self, device: &Device, context: &Context) -> Result<Memory> {
         let read = |calls: &mut Fallback, device: &Device| calls.call(|| device.memory_v2(), || device.memory_v1());
-        match read(&mut self.memory_calls, &self.device) {
-            Err(error) if Instances::is_needed_after(error, mig_enabled) => {
-                let sum = self.instances.memory(&self.device, |device| read(&mut self.instance_memory_calls, device));
+        match read(&mut self.memory_calls, device) {
+            Err(error) if Instances::is_needed_after(error, context.is_partitioned) => {
+                let sum = self.instances.memory(device, |instance| read(&mut self.instance_memory_calls, instance));
                 sum?.ok_or(error)
             }
             outcome => outcome,

@@ -1,69 +1,58 @@
-//! Xid events: the driver's reports of GPU errors.
+//! Xid events, the driver's reports of GPU errors. All of a session's GPUs share one event set.
 
-use super::driver::{EventSet, Session};
-use super::slot::Slot;
+use super::driver::{Device, EventSet, Library};
+use super::error::Result;
 use crate::ffi;
-use crate::model::{GpuState, MAX_GPUS};
-use crate::support::clock::{self, SECOND};
-use std::rc::Rc;
+use crate::model::{MAX_GPUS, Xid};
+use crate::support::lock;
+use std::sync::{Arc, Mutex};
 
-/// The Xids that NVIDIA's own device plugin does not hold against a GPU.
-const APPLICATION_FAULTS: [u32; 6] = [13, 31, 43, 45, 68, 109];
-/// A storm is worked off over several ticks.
-const MOST_PER_TICK: usize = 4096;
-const RETRY_NS: u64 = 5 * SECOND;
-const RETRY_UNSUPPORTED_NS: u64 = 300 * SECOND;
-
-pub fn is_application_fault(xid: u32) -> bool {
-    APPLICATION_FAULTS.contains(&xid)
-}
+/// Its lock is never held across a call, because any call can hang.
+#[derive(Default)]
+pub struct XidWatch(Mutex<Watch>);
 
 #[derive(Default)]
-pub struct XidWatch {
-    set: Option<EventSet>,
-    retry_at_ns: [u64; MAX_GPUS],
+struct Watch {
+    set: Option<Arc<EventSet>>,
+    /// By index. They outlive a GPU's failure, because the Xid that explains it may still be on its way.
+    registered: [Option<Device>; MAX_GPUS],
 }
 
 impl XidWatch {
-    /// Registers each open GPU that is not being watched.
-    pub fn enrol(&mut self, session: &Rc<Session>, slots: &[Slot], devices: &mut [GpuState], now_ns: u64) {
-        for (index, slot) in slots.iter().enumerate() {
-            let due = !devices[index].xids_watched && self.retry_at_ns[index] <= now_ns;
-            let Some(gpu) = slot.gpu.as_ref().filter(|_| due) else { continue };
-            let set = self.set.take().map_or_else(|| EventSet::new(session), Ok);
-            match set.and_then(|set| self.set.insert(set).watch_xids(&gpu.reader.device)) {
-                Ok(()) => devices[index].xids_watched = true,
-                Err(error) => {
-                    self.retry_at_ns[index] = now_ns + if error.is_absent() { RETRY_UNSUPPORTED_NS } else { RETRY_NS };
-                    // nvml.h: after this the set is in an undefined state.
-                    if error.code == ffi::UNKNOWN {
-                        self.set = None;
-                        devices.iter_mut().for_each(|device| device.xids_watched = false);
+    pub fn is_watching(&self, index: usize) -> bool {
+        lock(&self.0).registered.get(index).is_some_and(Option::is_some)
+    }
+
+    pub fn register(&self, library: &Arc<Library>, index: usize, device: &Device) -> Result<()> {
+        let existing = lock(&self.0).set.clone();
+        let created = existing.map_or_else(|| EventSet::new(library).map(Arc::new), Ok)?;
+        let set = lock(&self.0).set.get_or_insert_with(|| created.clone()).clone();
+        let outcome = set.watch_xids(device);
+        let mut watch = lock(&self.0);
+        let is_current = watch.set.as_ref().is_some_and(|current| Arc::ptr_eq(current, &set));
+        match outcome {
+            Ok(()) if is_current => {
+                // After a new enumeration, the same GPU may have another index.
+                for (place, known) in watch.registered.iter_mut().enumerate() {
+                    known.take_if(|known| known == device);
+                    if place == index {
+                        *known = Some(device.clone());
                     }
                 }
             }
+            // nvml.h: after this the set is in an undefined state. It is freed once the lock is released.
+            Err(error) if is_current && error.code == ffi::UNKNOWN => *watch = Watch::default(),
+            _ => {}
         }
+        outcome
     }
 
-    /// Counts waiting events until `until_ns`, and tells `seen` each one's device index and Xid.
-    pub fn drain(&self, slots: &[Slot], devices: &mut [GpuState], until_ns: u64, mut seen: impl FnMut(usize, u32)) {
-        let Some(set) = &self.set else { return };
-        for _ in 0..MOST_PER_TICK {
-            // An error here is a lost GPU's, which its own readings report.
-            let Ok(Some(event)) = set.take() else { return };
-            let now_ns = clock::boot_ns();
-            if let Some(index) =
-                slots.iter().position(|slot| slot.last_handle.as_ref().is_some_and(|gpu| event.is_from(gpu)))
-            {
-                let xids = &mut devices[index].new_xids;
-                xids.count += 1;
-                xids.from_applications += u64::from(is_application_fault(event.xid()));
-                (xids.last, xids.last_at_ns) = (crate::model::Xid(event.xid()), now_ns);
-                seen(index, event.xid());
-            }
-            if now_ns >= until_ns {
-                return;
-            }
-        }
+    pub fn take(&self) -> Option<(usize, Xid)> {
+        let set = lock(&self.0).set.clone()?;
+        // An error here is a lost GPU's, which its own readings report.
+        let event = set.take().ok()??;
+        let index =
+            lock(&self.0).registered.iter().position(|known| known.as_ref().is_some_and(|gpu| event.is_from(gpu)));
+        Some((index?, event.xid()))
     }
 }

@@ -1,9 +1,9 @@
 //! One GPU's getters. The limits are far above any real GPU: they catch garbage and "not available" sentinels.
 
-use super::{Answer, Error, Result, Session, ffi};
+use super::{Answer, Error, Library, Result, ffi};
 use crate::support::text::Text;
 use std::ffi::c_ulong;
-use std::rc::Rc;
+use std::sync::Arc;
 
 pub(super) const MOST_BYTES: u64 = 1 << 50;
 const MOST_CELSIUS: u64 = 250;
@@ -12,8 +12,14 @@ const MOST_COUNTED: u64 = 1 << 62;
 
 #[derive(Clone)]
 pub struct Device {
-    pub(super) session: Rc<Session>,
+    pub(super) library: Arc<Library>,
     pub(super) handle: ffi::Device,
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        self.handle == other.handle
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -29,7 +35,7 @@ macro_rules! getter {
     ($name:ident($($parameter:ident),*): $type:ty, $limit:expr) => {
         pub fn $name(&self $(, $parameter: u32)*) -> Result<u64> {
             let mut value = <$type>::MAX;
-            call!(self.session, $name(self.handle, $($parameter,)* &mut value))?.at_most(value, $limit)
+            call!(self.library, $name(self.handle, $($parameter,)* &mut value))?.at_most(value, $limit)
         }
     };
 }
@@ -39,14 +45,14 @@ macro_rules! pair_getter {
     ($name:ident, $limit:expr) => {
         pub fn $name(&self) -> Result<u64> {
             let (mut value, mut unused) = (u32::MAX, 0);
-            call!(self.session, $name(self.handle, &mut value, &mut unused))?.at_most(value, $limit)
+            call!(self.library, $name(self.handle, &mut value, &mut unused))?.at_most(value, $limit)
         }
     };
 }
 
 impl Device {
-    pub(super) fn new(session: &Rc<Session>, handle: ffi::Device) -> Option<Self> {
-        (handle != ffi::Device::default()).then(|| Self { session: session.clone(), handle })
+    pub(super) fn new(library: &Arc<Library>, handle: ffi::Device) -> Option<Self> {
+        (handle != ffi::Device::default()).then(|| Self { library: library.clone(), handle })
     }
 
     getter!(minor(): u32, 1 << 20);
@@ -70,18 +76,18 @@ impl Device {
 
     pub fn uuid(&self) -> Result<Text<96>> {
         let mut buffer = [0; ffi::TEXT_SIZE];
-        call!(self.session, uuid(self.handle, buffer.as_mut_ptr(), buffer.len() as u32))?.text(&buffer)
+        call!(self.library, uuid(self.handle, buffer.as_mut_ptr(), buffer.len() as u32))?.text(&buffer)
     }
 
     pub fn name(&self) -> Result<Text<96>> {
         let mut buffer = [0; ffi::TEXT_SIZE];
-        call!(self.session, name(self.handle, buffer.as_mut_ptr(), buffer.len() as u32))?.text(&buffer)
+        call!(self.library, name(self.handle, buffer.as_mut_ptr(), buffer.len() as u32))?.text(&buffer)
     }
 
     /// Spelled as sysfs and lspci do. NVML pads the domain to eight digits and uses capitals.
     pub fn pci_address(&self) -> Result<Text<32>> {
         let mut info = ffi::PciInfo::default();
-        let answer = call!(self.session, pci_info(self.handle, &mut info))?;
+        let answer = call!(self.library, pci_info(self.handle, &mut info))?;
         let bus_id = Text::<32>::new(&info.bus_id).to_string();
         let parts: Option<Vec<u32>> = bus_id.split([':', '.']).map(|part| u32::from_str_radix(part, 16).ok()).collect();
         answer.accept(match parts.as_deref() {
@@ -95,7 +101,7 @@ impl Device {
     /// The NUMA node near this GPU, if NVML names exactly one.
     pub fn numa_node(&self) -> Result<Option<u16>> {
         let mut nodes: [c_ulong; 16] = [0; _];
-        call!(self.session, memory_affinity(self.handle, nodes.len() as u32, nodes.as_mut_ptr(), ffi::SCOPE_NODE))?;
+        call!(self.library, memory_affinity(self.handle, nodes.len() as u32, nodes.as_mut_ptr(), ffi::SCOPE_NODE))?;
         let bits = nodes.iter().flat_map(|word| (0..c_ulong::BITS).map(move |bit| word >> bit & 1 == 1));
         let mut near = (0..).zip(bits).filter_map(|(node, set)| set.then_some(node));
         Ok(near.next().filter(|_| near.next().is_none()))
@@ -104,24 +110,24 @@ impl Device {
     /// Percent of time busy: the SMs, then memory.
     pub fn utilization(&self) -> Result<[u64; 2]> {
         let mut rates = ffi::Utilization { gpu: u32::MAX, memory: u32::MAX };
-        let answer = call!(self.session, utilization(self.handle, &mut rates))?;
+        let answer = call!(self.library, utilization(self.handle, &mut rates))?;
         answer.at_most(rates.gpu.max(rates.memory), 100).map(|_| [rates.gpu.into(), rates.memory.into()])
     }
 
     pub fn memory_v2(&self) -> Result<Memory> {
         let mut info = ffi::MemoryV2 { version: ffi::MEMORY_V2, ..Default::default() };
-        let answer = call!(self.session, memory_v2(self.handle, &mut info))?;
+        let answer = call!(self.library, memory_v2(self.handle, &mut info))?;
         answer.accept(memory(info.total, info.free, Some(info.reserved)))
     }
 
     pub fn memory_v1(&self) -> Result<Memory> {
         let mut info = ffi::MemoryV1::default();
-        call!(self.session, memory_v1(self.handle, &mut info))?.accept(memory(info.total, info.free, None))
+        call!(self.library, memory_v1(self.handle, &mut info))?.accept(memory(info.total, info.free, None))
     }
 
     pub fn temperature_v1(&self) -> Result<u64> {
         let mut info = ffi::Temperature { version: ffi::TEMPERATURE_V1, sensor: ffi::SENSOR_GPU, celsius: -1 };
-        let answer = call!(self.session, temperature_v1(self.handle, &mut info))?;
+        let answer = call!(self.library, temperature_v1(self.handle, &mut info))?;
         answer.at_most(info.celsius.cast_unsigned(), MOST_CELSIUS)
     }
 
@@ -130,7 +136,7 @@ impl Device {
         let unanswered =
             ffi::FieldValue { scope: ffi::ALL_LINKS, bits: u64::MAX, value_type: u32::MAX, ..Default::default() };
         let mut fields = ids.map(|id| ffi::FieldValue { id, ..unanswered });
-        let Answer(call) = call!(self.session, fields(self.handle, fields.len() as i32, fields.as_mut_ptr()))?;
+        let Answer(call) = call!(self.library, fields(self.handle, fields.len() as i32, fields.as_mut_ptr()))?;
         let [sent, received] = fields.map(|field| match field.result {
             ffi::SUCCESS => decode(&field).filter(|&total| total <= MOST_COUNTED).ok_or(Error::nonsense(call)),
             // Old GPUs say this of fields that they do not have.
@@ -143,9 +149,9 @@ impl Device {
     /// None for an empty slot, which need not be the last.
     pub fn mig_device(&self, slot: u32) -> Result<Option<Self>> {
         let mut handle = ffi::Device::default();
-        match call!(self.session, mig_handle(self.handle, slot, &mut handle)) {
+        match call!(self.library, mig_handle(self.handle, slot, &mut handle)) {
             Err(Error { code: ffi::NOT_FOUND, .. }) => Ok(None),
-            answer => answer?.accept(Self::new(&self.session, handle)).map(Some),
+            answer => answer?.accept(Self::new(&self.library, handle)).map(Some),
         }
     }
 }

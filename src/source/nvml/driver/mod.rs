@@ -1,15 +1,15 @@
 //! Safe wrappers around NVML. A value leaves this module only if its call succeeded and it is physically possible.
 //!
-//! Everything that holds a handle also holds the session, so the library cannot be unloaded under it.
+//! Everything that holds a handle also holds the library, so that it cannot be unloaded under it.
 #![allow(unsafe_code)]
 
-/// Calls one function of a session. Every pointer argument must be a live reference, or a buffer together with its
+/// Calls one function of a library. Every pointer argument must be a live reference, or a buffer together with its
 /// capacity; the macro is private to this module so that each use can be checked against that here.
 macro_rules! call {
-    ($session:expr, $function:ident($($argument:expr),*)) => {{
-        let symbol = $session.functions.$function;
+    ($library:expr, $function:ident($($argument:expr),*)) => {{
+        let symbol = $library.functions.$function;
         let code = match symbol.function {
-            // SAFETY: the session keeps the library loaded, the signature is nvml.h's, and see above for pointers.
+            // SAFETY: `Library` keeps the file loaded, the signature is nvml.h's, and see above for pointers.
             Some(function) => unsafe { function($($argument),*) },
             None => ffi::FUNCTION_NOT_FOUND,
         };
@@ -23,7 +23,7 @@ mod processes;
 
 pub use device::{Device, Memory};
 pub use events::EventSet;
-pub use processes::{Buffers, Listed};
+pub use processes::Buffers;
 
 use super::error::{Error, Result};
 use crate::ffi;
@@ -31,7 +31,7 @@ use crate::support::problem::Problem;
 use crate::support::text::Text;
 use libloading::os::unix::{self, RTLD_LAZY, RTLD_LOCAL};
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// A call that succeeded, by name. Outputs start as impossible values, so one that was never written is caught too.
 struct Answer(&'static str);
@@ -51,14 +51,14 @@ impl Answer {
 }
 
 /// The loaded library, between nvmlInit and nvmlShutdown.
-pub struct Session {
+pub struct Library {
     functions: ffi::Functions,
     library: Option<libloading::Library>,
     initialized: bool,
 }
 
-impl Session {
-    pub fn start(path: &Path) -> std::result::Result<Rc<Self>, Problem> {
+impl Library {
+    pub fn start(path: &Path) -> std::result::Result<Arc<Self>, Problem> {
         // SAFETY: this runs the library's initializers. It is the system's driver, or the file that the operator named.
         let library = unsafe { unix::Library::open(Some(path), RTLD_LAZY | RTLD_LOCAL) }.map_err(|error| {
             let reason = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
@@ -68,11 +68,11 @@ impl Session {
             )
         })?;
         let library = library.into();
-        let mut session =
+        let mut started =
             Self { functions: ffi::Functions::resolve(&library), library: Some(library), initialized: false };
-        call!(session, init()).map_err(|error| error.problem(&format!("cannot start NVML from {}", path.display())))?;
-        session.initialized = true;
-        Ok(Rc::new(session))
+        call!(started, init()).map_err(|error| error.problem(&format!("cannot start NVML from {}", path.display())))?;
+        started.initialized = true;
+        Ok(Arc::new(started))
     }
 
     pub fn driver_version(&self) -> Result<Text<80>> {
@@ -90,14 +90,14 @@ impl Session {
         call!(self, count(&mut count))?.at_most(count, 1024).map(|_| count)
     }
 
-    pub fn device(self: &Rc<Self>, index: u32) -> Result<Device> {
+    pub fn device(self: &Arc<Self>, index: u32) -> Result<Device> {
         let mut handle = ffi::Handle::default();
         let answer = call!(self, handle(index, &mut handle))?;
         answer.accept(Device::new(self, handle))
     }
 }
 
-impl Drop for Session {
+impl Drop for Library {
     fn drop(&mut self) {
         if self.initialized && call!(self, shutdown()).is_err_and(|error| error.code != ffi::UNINITIALIZED) {
             // Unloading a library that has not shut down crashes the process later.

@@ -2,7 +2,8 @@
 
 use super::device::MOST_BYTES;
 use super::{Answer, Device, Error, Result, ffi};
-use crate::model::{Kind, Pid};
+use crate::model::{InstanceId, Kind, Pid};
+use crate::source::backend::Listed;
 
 /// The kernel module lists at most 950 processes.
 const MOST_RECORDS: usize = 4096;
@@ -15,15 +16,7 @@ const V2_WORDS: usize = size_of::<ffi::ProcessV2>() / 8;
 /// What `_v3` writes in early 535 drivers, whatever its header says.
 const DETAIL_WORDS: usize = size_of::<ffi::ProcessDetail>() / 8;
 
-#[derive(Clone, Copy)]
-pub struct Listed {
-    pub pid: Pid,
-    pub kind: Kind,
-    pub memory: Option<u64>,
-    pub mig_instance: Option<u8>,
-}
-
-/// Shared by all GPUs and kept, so that a steady tick allocates nothing.
+/// Kept, so that a steady tick allocates nothing.
 pub struct Buffers {
     list: Vec<[u64; DETAIL_WORDS]>,
     samples: Vec<ffi::ProcessSample>,
@@ -63,19 +56,19 @@ impl Device {
         buffer: &mut Vec<[u64; DETAIL_WORDS]>,
         listed: &mut Vec<Listed>,
     ) -> Result<()> {
-        let (session, device) = (&self.session, self.handle);
+        let (library, device) = (&self.library, self.handle);
         let (answer, count) = fill(buffer, |buffer, count| {
             let records = buffer.as_mut_ptr();
             match (kind, version) {
-                (Kind::Compute, Version::V1) => call!(session, compute_v1(device, count, records.cast())),
-                (Kind::Compute, Version::V2) => call!(session, compute_v2(device, count, records.cast())),
-                (Kind::Compute, Version::V3) => call!(session, compute_v3(device, count, records.cast())),
-                (Kind::Graphics, Version::V1) => call!(session, graphics_v1(device, count, records.cast())),
-                (Kind::Graphics, Version::V2) => call!(session, graphics_v2(device, count, records.cast())),
-                (Kind::Graphics, Version::V3) => call!(session, graphics_v3(device, count, records.cast())),
-                (Kind::Mps, Version::V1) => call!(session, mps_v1(device, count, records.cast())),
-                (Kind::Mps, Version::V2) => call!(session, mps_v2(device, count, records.cast())),
-                (Kind::Mps, Version::V3) => call!(session, mps_v3(device, count, records.cast())),
+                (Kind::Compute, Version::V1) => call!(library, compute_v1(device, count, records.cast())),
+                (Kind::Compute, Version::V2) => call!(library, compute_v2(device, count, records.cast())),
+                (Kind::Compute, Version::V3) => call!(library, compute_v3(device, count, records.cast())),
+                (Kind::Graphics, Version::V1) => call!(library, graphics_v1(device, count, records.cast())),
+                (Kind::Graphics, Version::V2) => call!(library, graphics_v2(device, count, records.cast())),
+                (Kind::Graphics, Version::V3) => call!(library, graphics_v3(device, count, records.cast())),
+                (Kind::Mps, Version::V1) => call!(library, mps_v1(device, count, records.cast())),
+                (Kind::Mps, Version::V2) => call!(library, mps_v2(device, count, records.cast())),
+                (Kind::Mps, Version::V3) => call!(library, mps_v3(device, count, records.cast())),
             }
         })?;
         let read = |words| buffer.as_flattened().chunks_exact(words).take(count).filter_map(move |at| parse(at, kind));
@@ -98,7 +91,7 @@ impl Device {
         buffers: &'a mut Buffers,
     ) -> Result<&'a [ffi::ProcessSample]> {
         let filled = fill(&mut buffers.samples, |buffer, count| {
-            call!(self.session, process_samples(self.handle, buffer.as_mut_ptr(), count, since_wall_us))
+            call!(self.library, process_samples(self.handle, buffer.as_mut_ptr(), count, since_wall_us))
         });
         match filled {
             Ok((_, count)) => Ok(&buffers.samples[..count]),
@@ -142,6 +135,6 @@ fn parse(record: &[u64], kind: Kind) -> Option<Listed> {
         pid: record.first().and_then(first_half).and_then(Pid::new)?,
         kind,
         memory: record.get(1).copied().filter(|&bytes| bytes <= MOST_BYTES),
-        mig_instance: instance.and_then(|id| id.try_into().ok()),
+        instance: instance.and_then(|id| id.try_into().ok()).map(InstanceId),
     })
 }

@@ -1,0 +1,128 @@
+//! The lines of `--check` about the driver and its GPUs. Any call can hang, so each is made on another thread.
+
+use super::report::{Finding, Report};
+use super::units;
+use crate::model::MAX_GPUS;
+use crate::source::diagnosis::{Cost, Diagnosis, diagnose};
+use crate::source::{Backend, Opened, SourceOptions};
+use crate::support::{problem::Problem, text};
+use std::time::Duration;
+
+/// A healthy driver can take ten seconds to start on a machine with many GPUs.
+const DRIVER_PATIENCE: Duration = Duration::from_secs(30);
+const GPU_PATIENCE: Duration = Duration::from_secs(15);
+
+struct Examination<'a> {
+    report: &'a mut Report,
+    interval_ns: u64,
+    gpu_count: usize,
+    readable: usize,
+    /// Of the GPUs that the poll thread would read.
+    cost: Cost,
+    has_hung: bool,
+}
+
+/// Returns whether the driver answered to the end.
+pub fn check(options: &SourceOptions, report: &mut Report) -> Result<bool, Problem> {
+    let options = SourceOptions { symlink_devices: false, ..options.clone() };
+    let mut examination = Examination {
+        report,
+        interval_ns: options.interval_ns,
+        gpu_count: 0,
+        readable: 0,
+        cost: Cost::default(),
+        has_hung: false,
+    };
+    for backend in options.backends() {
+        examination.backend(backend)?;
+    }
+    examination.sum_up()?;
+    Ok(!examination.has_hung)
+}
+
+impl Examination<'_> {
+    fn backend(&mut self, mut backend: Box<dyn Backend>) -> Result<(), Problem> {
+        match backend.locate() {
+            Ok(place) => self.report.add("library", Finding::Good(place))?,
+            Err(unavailable) => return self.report.add("library", Finding::Failure(unavailable.problem)),
+        }
+        let opened = self.within(DRIVER_PATIENCE, move || backend.open().map_err(|unavailable| unavailable.problem));
+        let Opened { session, gpu_count, versions, .. } = match opened {
+            Ok(opened) => opened,
+            Err(problem) => return self.report.add("driver", Finding::Failure(problem)),
+        };
+        let gpus = text::counted(gpu_count as usize, "GPU", "GPUs");
+        self.report.add("driver", Finding::Good(format!("{versions}, {gpus}")))?;
+        let first = self.gpu_count;
+        self.gpu_count += gpu_count as usize;
+        for place in first..self.gpu_count.min(MAX_GPUS) {
+            let (reader, interval_ns) = (session.reader(place - first), self.interval_ns);
+            let diagnosis = self.within(GPU_PATIENCE, move || diagnose(reader, place - first, interval_ns));
+            let finding = diagnosis.map_or_else(Finding::Warning, |diagnosis| self.describe(&diagnosis));
+            self.report.add(&format!("GPU {place}"), finding)?;
+        }
+        let closed = self.within(DRIVER_PATIENCE, move || {
+            drop(session);
+            Ok(())
+        });
+        closed.or_else(|problem| self.report.add("driver", Finding::Failure(problem)))
+    }
+
+    fn within<T: Send + 'static>(
+        &mut self,
+        patience: Duration,
+        work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let (sender, outcome) = crossbeam_channel::bounded(1);
+        let started = std::thread::Builder::new().spawn(move || drop(sender.send(work())));
+        started.map_err(|error| Problem::unexpected("start a thread", error))?;
+        outcome.recv_timeout(patience).unwrap_or_else(|_| {
+            self.has_hung = true;
+            let cause = format!("slow or hung: no answer within {patience:?}");
+            Err(Problem::new(cause, "look at the driver's lines in dmesg; a hung driver usually needs a reboot"))
+        })
+    }
+
+    fn describe(&mut self, diagnosis: &Diagnosis) -> Finding {
+        let Diagnosis { state, supported, unsupported, failures, cost, is_slow } = diagnosis;
+        self.readable += 1;
+        let timed: Vec<String> =
+            supported.iter().map(|(name, took_ns)| format!("{name} {}", units::duration(*took_ns))).collect();
+        let mut line = format!("{} at {}: {}", state.identity.name, state.identity.pci_address, timed.join(", "));
+        if !unsupported.is_empty() {
+            line += &format!("; not supported: {}", unsupported.join(", "));
+        }
+        if *is_slow {
+            let cause = format!("{line}; slow: it is left out whenever its answers come too late");
+            return Finding::Warning(Problem::new(cause, "look at dmesg, or raise --poll-interval"));
+        }
+        self.cost.vital_ns += cost.vital_ns;
+        self.cost.extras_ns += cost.extras_ns;
+        match failures.is_empty() {
+            true => Finding::Good(line),
+            false => {
+                Finding::Warning(Problem::new(format!("{line}; failing: {}", failures.join(", ")), "look at dmesg"))
+            }
+        }
+    }
+
+    fn sum_up(&mut self) -> Result<(), Problem> {
+        if self.gpu_count == 0 {
+            return Ok(());
+        }
+        if self.readable == 0 {
+            return self.report.add("GPUs", Finding::Failure(Problem::new("none can be read", "see the lines above")));
+        }
+        if self.gpu_count > MAX_GPUS {
+            let problem = Problem::new("too many for the maps", format!("the first {MAX_GPUS} are published"));
+            self.report.add("GPUs", Finding::Warning(problem))?;
+        }
+        let [vital, extras, interval] =
+            [self.cost.vital_ns, self.cost.extras_ns, self.interval_ns].map(units::duration);
+        let stretch = units::stretch(self.cost.stretch_pct(self.interval_ns));
+        let cost = format!(
+            "a tick of {interval} needs {vital} in the driver for freshness and {extras} for the rest; {stretch}"
+        );
+        self.report.add("cost", Finding::Note(cost))
+    }
+}

@@ -1,0 +1,124 @@
+//! What a vendor's driver must offer. Retrying, holding old values and deciding what is due are done for it.
+//!
+//! Any method may block for ever unless it says otherwise, and may run on another thread than the call before it.
+
+use super::failure::Failure;
+use super::reading::Reading;
+use crate::model::{Identity, InstanceId, Kind, Load, Metrics, Origin, Pid, Xid};
+use crate::support::{clock::Offset, problem::Problem, text::Text};
+
+pub trait Backend: Send {
+    /// Must not block.
+    fn origin(&self) -> Origin;
+
+    /// For `--check`: what the backend would use, without starting it.
+    fn locate(&self) -> Result<String, Unavailable>;
+
+    fn open(&mut self) -> Result<Opened, Unavailable>;
+}
+
+pub struct Opened {
+    pub session: Box<dyn Session>,
+    pub gpu_count: u32,
+    pub driver_version: Text<80>,
+    /// For `--check`.
+    pub versions: String,
+    /// For the log, once the session has shown that it works.
+    pub greeting: String,
+}
+
+pub struct Unavailable {
+    pub problem: Problem,
+    pub absence: Absence,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Absence {
+    /// No driver was found and none was asked for: the only case in which mock data may stand in.
+    NotInstalled,
+    NotWorking,
+    /// The driver works, and says that its GPUs do not.
+    GpusLost,
+}
+
+impl From<Problem> for Unavailable {
+    fn from(problem: Problem) -> Self {
+        Self { problem, absence: Absence::NotWorking }
+    }
+}
+
+/// The driver is let go of when this and all its readers have been dropped.
+pub trait Session: Send {
+    /// Must not block: the GPU is not touched before `GpuReader::open`.
+    fn reader(&self, index: usize) -> Box<dyn GpuReader>;
+
+    fn gpu_count(&mut self) -> Result<u32, Failure>;
+
+    /// The next event that is waiting: the index of its GPU, and its Xid.
+    fn take_xid(&mut self) -> Option<(usize, Xid)> {
+        None
+    }
+}
+
+pub trait GpuReader: Send {
+    /// Starts afresh. Comes first, and again after the GPU has failed.
+    fn open(&mut self) -> Result<(), Failure>;
+
+    /// Fills in the part of `answer` that belongs to this reading. A failure's answer is ignored.
+    fn read(&mut self, reading: Reading, context: &Context, answer: &mut Answer) -> Result<(), Failure>;
+
+    /// How long this reading waits by design. Must not block.
+    fn waits_ns(&self, _reading: Reading) -> u64 {
+        0
+    }
+}
+
+/// What a reader may need to know besides its GPU.
+#[derive(Clone, Copy, Default)]
+pub struct Context {
+    pub offset: Offset,
+    pub interval_ns: u64,
+    pub is_partitioned: bool,
+}
+
+/// Kept between readings, so that a steady tick allocates nothing. The lists are empty when a reading begins.
+#[derive(Default)]
+pub struct Answer {
+    pub identity: Identity,
+    pub metrics: Metrics,
+    pub listed: Vec<Listed>,
+    pub samples: Vec<Sample>,
+    /// Set if a process without a sample need not be idle.
+    pub samples_may_be_missing: bool,
+}
+
+impl Answer {
+    /// The values are in the order of the reading's row.
+    pub fn fill(&mut self, reading: Reading, values: &[Option<u64>]) {
+        for (&metric, &value) in reading.row().fills.iter().zip(values) {
+            self.metrics[metric] = value;
+        }
+    }
+}
+
+/// An entry in one of the process lists.
+#[derive(Clone, Copy)]
+pub struct Listed {
+    pub pid: Pid,
+    pub kind: Kind,
+    pub memory: Option<u64>,
+    pub instance: Option<InstanceId>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Sample {
+    Taken {
+        pid: Pid,
+        at_ns: u64,
+        load: Load,
+    },
+    /// The driver said something of this process that makes no sense, so it cannot be called idle.
+    Unusable {
+        pid: Pid,
+    },
+}

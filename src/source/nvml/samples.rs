@@ -1,0 +1,52 @@
+//! Each process's utilization. NVML stamps its samples with its own idea of the wall clock, which lags after a step.
+
+use super::driver::{Buffers, Device};
+use super::error::Result;
+use crate::ffi::ProcessSample;
+use crate::model::{Load, Pid};
+use crate::source::backend::{Answer, Sample};
+use crate::support::clock::{self, MILLISECOND, Offset, SECOND};
+
+/// The driver samples as rarely as once a second, so a shorter look back would often find nothing.
+const LOOK_BACK_NS: u64 = 1200 * MILLISECOND;
+/// The driver's idea of the wall clock may run a little ahead of ours.
+const CLOCK_TOLERANCE_NS: u64 = 50 * MILLISECOND;
+/// How long the driver can take to notice a step forward. Until then it holds back samples as too old.
+const CATCHING_UP_NS: u64 = 5 * SECOND;
+
+#[derive(Default)]
+pub struct Sampler {
+    last_offset: Option<Offset>,
+    in_doubt_until_ns: u64,
+}
+
+impl Sampler {
+    pub fn read(&mut self, device: &Device, offset: Offset, buffers: &mut Buffers, answer: &mut Answer) -> Result<()> {
+        let started_ns = clock::boot_ns();
+        let step_ns = self.last_offset.replace(offset).map_or(0, |last| offset.0.saturating_sub(last.0));
+        if step_ns > CLOCK_TOLERANCE_NS as i64 {
+            self.in_doubt_until_ns = started_ns + CATCHING_UP_NS;
+        }
+        answer.samples_may_be_missing = started_ns < self.in_doubt_until_ns;
+
+        let since_ns = started_ns.saturating_sub(LOOK_BACK_NS);
+        let samples = device.process_samples(offset.to_wall(since_ns) / 1000, buffers)?;
+        let now_ns = clock::boot_ns();
+        for sample in samples {
+            let Some(pid) = Pid::new(sample.pid) else { continue };
+            let at_ns = sample.wall_us.checked_mul(1000).and_then(|wall_ns| offset.to_boot(wall_ns));
+            let at_ns = at_ns.filter(|at_ns| (since_ns..=now_ns + CLOCK_TOLERANCE_NS).contains(at_ns));
+            answer.samples.push(match at_ns.zip(load_of(sample)) {
+                Some((at_ns, load)) => Sample::Taken { pid, at_ns: at_ns.min(now_ns), load },
+                None => Sample::Unusable { pid },
+            });
+        }
+        Ok(())
+    }
+}
+
+fn load_of(sample: &ProcessSample) -> Option<Load> {
+    let percentages = [sample.sm, sample.memory, sample.encoder, sample.decoder];
+    let [sm, memory, encoder, decoder] = percentages.map(|percent| percent as u8);
+    percentages.iter().all(|&percent| percent <= 100).then_some(Load { sm, memory, encoder, decoder })
+}

@@ -1,0 +1,103 @@
+//! Freshness on a driver that takes time, as a BPF program in the kernel sees it.
+
+use super::support::*;
+use super::{Sleepers, Target};
+use std::process::Command;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+struct Row {
+    name: &'static str,
+    gpus: u64,
+    faults: &'static str,
+    limit_ms: f64,
+}
+
+const SICK_GPU: u64 = 3;
+const ROWS: [Row; 7] = [
+    Row { name: "8 GPUs, instant", gpus: 8, faults: "", limit_ms: 110.0 },
+    Row { name: "8 GPUs, 1 ms a call", gpus: 8, faults: "fault delay_ms=1", limit_ms: 130.0 },
+    Row { name: "8 GPUs, 0.1 to 5 ms", gpus: 8, faults: "fault delay_us=100 longest_us=5000", limit_ms: 180.0 },
+    Row { name: "16 GPUs, 1 ms", gpus: 16, faults: "fault delay_ms=1", limit_ms: 150.0 },
+    Row { name: "16 GPUs, 0.1 to 5 ms", gpus: 16, faults: "fault delay_us=100 longest_us=5000", limit_ms: 250.0 },
+    Row { name: "7 beside one at 500 ms a call", gpus: 8, faults: "fault gpu=3 delay_ms=500", limit_ms: 130.0 },
+    Row { name: "7 beside one that never answers", gpus: 8, faults: "fault gpu=3 hang=1", limit_ms: 130.0 },
+];
+
+struct Figures {
+    age_p99_ms: f64,
+    age_max_ms: f64,
+    /// Looks at which the stamp was newer than a healthy GPU's record.
+    vouched_pct: f64,
+    first_snapshot_ms: f64,
+    /// Only this daemon tells.
+    driver_ms_and_stretch: Option<(f64, u64)>,
+}
+
+/// None if it publishes nothing within `patience`.
+fn measure(binary: &str, row: &Row, patience: Duration, window: Duration) -> Option<Figures> {
+    let sandbox = Sandbox::new();
+    let processes = Sleepers::start(row.gpus * 8);
+    let driver = sandbox.simulator(&(processes.machine(row.gpus) + row.faults));
+    let mut gadget = Program::consumer(&sandbox, "gadget");
+    let sick = if row.faults.contains("gpu=") { 1 << SICK_GPU } else { 0 };
+    let mut look = || gadget.ask(&format!("ages {}", ((1 << row.gpus) - 1) & !sick));
+
+    let started = Instant::now();
+    let _daemon = Daemon::spawn(Command::new(binary).args(sandbox.bridge(&driver.arguments()).get_args()));
+    while look().iter().any(|&age_ns| age_ns > started.elapsed().as_nanos() as u64) {
+        if started.elapsed() > patience {
+            return None;
+        }
+        sleep(Duration::from_millis(2));
+    }
+    let first_snapshot_ms = started.elapsed().as_secs_f64() * 1e3;
+    sleep(Duration::from_secs(3));
+
+    let (start, mut random) = (Instant::now(), fastrand::Rng::with_seed(1));
+    let (mut ages, mut vouched) = (Vec::new(), 0);
+    while start.elapsed() < window {
+        let [stamp_age, record_age] = look()[..] else { panic!("the gadget gives two ages") };
+        ages.push(stamp_age.max(record_age));
+        vouched += u64::from(record_age > stamp_age);
+        sleep(Duration::from_micros(random.u64(..2000)));
+    }
+    ages.sort();
+    let status = Maps::open(&sandbox.pins).first("gpu_status");
+    Some(Figures {
+        age_p99_ms: ages[ages.len() * 99 / 100] as f64 / 1e6,
+        age_max_ms: ages[ages.len() - 1] as f64 / 1e6,
+        vouched_pct: 100.0 * vouched as f64 / ages.len() as f64,
+        first_snapshot_ms,
+        driver_ms_and_stretch: status.map(|status| (status["driver_ns"] as f64 / 1e6, status["stretch_pct"])),
+    })
+}
+
+fn print_row(daemon: &str, row: &Row, figures: Option<&Figures>) {
+    let Some(Figures { age_p99_ms, age_max_ms, vouched_pct, first_snapshot_ms, driver_ms_and_stretch }) = figures
+    else {
+        return println!("| {} | {daemon} | never publishes | | | | | |", row.name);
+    };
+    let cost = driver_ms_and_stretch.map_or("|".into(), |(driver_ms, stretch)| format!("{driver_ms:.0} | {stretch}%"));
+    println!(
+        "| {} | {daemon} | {age_p99_ms:.0} | {age_max_ms:.0} | {vouched_pct:.0}% | {first_snapshot_ms:.0} | {cost} |",
+        row.name
+    );
+}
+
+pub fn measure_all(peer: Option<&str>, window: Duration) -> Vec<Target> {
+    println!("| Driver | Daemon | Age p99 | Age max | Stamp too new | First snapshot | In the driver | Stretch |");
+    println!("|---|---|---:|---:|---:|---:|---:|---:|");
+    let mut targets = Vec::new();
+    for row in &ROWS {
+        let ours = measure(BRIDGE, row, Duration::from_secs(10), window).expect("a snapshot within 10 s");
+        print_row("bridge", row, Some(&ours));
+        if let Some(peer) = peer {
+            print_row("peer", row, measure(peer, row, Duration::from_secs(20), window).as_ref());
+        }
+        targets.push((format!("{}: age at p99, ms", row.name), ours.age_p99_ms, row.limit_ms));
+        targets.push((format!("{}: looks with a stamp too new, %", row.name), ours.vouched_pct, 0.0));
+    }
+    println!();
+    targets
+}

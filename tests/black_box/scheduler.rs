@@ -1,0 +1,231 @@
+//! The schedule on a driver that takes time, on simulated clocks.
+
+use crate::support::*;
+use nix::sys::signal::Signal;
+
+const HELD: u64 = 1;
+const SLOW: u64 = 2;
+const HUNG: u64 = 3;
+const ONE_MS: &str = "fault delay_ms=1";
+const UP_TO_5_MS: &str = "fault delay_us=100 longest_us=5000";
+/// Of `valid_fields`: every field of gpu_device.
+const ALL_METRICS: u64 = 0x1F_FFFF;
+
+fn start(gpus: u64, faults: &str) -> Rig {
+    let mut rig = Rig::start(&(busy_machine(gpus) + faults));
+    rig.run(5000);
+    rig.reopen_maps();
+    rig
+}
+
+fn others() -> [u64; 7] {
+    [0, 1, 2, 4, 5, 6, 7]
+}
+
+/// A filled slot is covered by the stamp, or is marked and at most a second old.
+#[track_caller]
+fn assert_stamp_is_honest(rig: &Rig) {
+    for index in 0..rig.maps.meta()["n_devices"] {
+        if let Some(read_at) = rig.maps.read_at(index).filter(|&read_at| read_at < rig.maps.stamp()) {
+            assert_ne!(rig.maps.info(index)["pace"], 0, "the stamp vouches for an older reading of GPU {index}");
+            assert!(rig.now() - read_at <= SECOND, "GPU {index} is held for too long");
+        }
+    }
+}
+
+/// In ms and sorted. The stamp is checked at each look, and after every write in between.
+fn ages(rig: &Rig, gpus: &[u64], milliseconds: u64) -> Vec<u64> {
+    let look = |_| {
+        rig.each_write(7, || assert_stamp_is_honest(rig));
+        assert_stamp_is_honest(rig);
+        (rig.now() - rig.maps.oldest(gpus.iter().copied())) / MS
+    };
+    let mut ages: Vec<u64> = (0..milliseconds / 7).map(look).collect();
+    ages.sort();
+    ages
+}
+
+fn p99(ages: &[u64]) -> u64 {
+    ages[ages.len() * 99 / 100]
+}
+
+fn lines_about(rig: &Rig, gpu: &str) -> Vec<String> {
+    rig.daemon.log().lines().filter(|line| line.contains(gpu)).map(String::from).collect()
+}
+
+#[test]
+fn a_slow_driver_stretches_the_other_readings_and_loses_none() {
+    for (gpus, latency, limit, is_stretched) in
+        [(8, ONE_MS, 130, false), (8, UP_TO_5_MS, 180, true), (16, ONE_MS, 150, true), (16, UP_TO_5_MS, 250, true)]
+    {
+        let rig = start(gpus, latency);
+        rig.run(10_000);
+        let age = p99(&ages(&rig, &Vec::from_iter(0..gpus), 10_000));
+        assert!((100..=limit).contains(&age), "{age} ms on {gpus} GPUs with {latency}");
+        rig.each_tick(10_000, |_| {
+            for index in 0..gpus {
+                assert_eq!(rig.maps.info(index)["valid_fields"] & ALL_METRICS, ALL_METRICS, "{gpus} GPUs, {latency}");
+            }
+            assert_eq!(rig.maps.pids().len() as u64, gpus * 8);
+        });
+        let status = rig.maps.status();
+        assert_eq!(
+            status["stretch_pct"] > 200,
+            is_stretched,
+            "{} on {gpus} GPUs with {latency}",
+            status["stretch_pct"]
+        );
+        assert!((50 * MS..150 * MS).contains(&status["driver_ns"]), "{}", status["driver_ns"]);
+        assert_eq!((rig.daemon.threads(), rig.daemon.warnings()), (2, vec![]), "the poll thread reads every GPU");
+    }
+}
+
+#[test]
+fn a_quick_driver_costs_nothing_and_is_on_time() {
+    let rig = Rig::start("driver gpus=8 pcie_ms=0");
+    rig.run(5000);
+    assert_eq!(rig.maps.status().pick("driver_ns stretch_pct"), [0, 100]);
+}
+
+#[test]
+fn the_first_snapshot_of_a_slow_driver_is_complete() {
+    let mut rig = Rig::start(&(busy_machine(8) + ONE_MS));
+    while rig.maps.first("gpu_meta").is_none_or(|meta| meta["n_devices"] == 0) {
+        rig.run(1);
+        rig.reopen_maps();
+    }
+    assert_eq!(rig.maps.device(7).pick("temp_c fan_speed_pct"), [67, 111]);
+    assert_eq!(rig.maps.process(4_000_063)["sm_util_pct_max"], 50);
+}
+
+#[test]
+fn a_slow_gpu_is_left_out_named_once_and_served_again() {
+    for (fault, pace, word) in [("delay_ms=500", SLOW, "SLOW"), ("stall=1", HUNG, "HUNG")] {
+        let rig = start(8, ONE_MS);
+        rig.set(&format!("{}{ONE_MS}\nfault gpu=3 {fault}", busy_machine(8)));
+        assert!(ages(&rig, &others(), 2000).last() < Some(&300), "gadgets never see the others stale");
+        assert!(p99(&ages(&rig, &others(), 10_000)) <= 130);
+        assert_eq!((rig.maps.occupied_slots(), rig.maps.pids().len()), (others().into(), 56));
+        assert_eq!(rig.maps.info(3).pick("pace health"), [pace, 5]);
+        let table = run(&mut rig.sandbox.bridge("--dump --format=table")).stdout;
+        assert!(table.lines().any(|line| line.trim().starts_with('3') && line.contains(word)), "{table}");
+
+        rig.set(&(busy_machine(8) + ONE_MS));
+        ages(&rig, &others(), 2000);
+        assert!(p99(&ages(&rig, &Vec::from_iter(0..8), 3000)) <= 130);
+        assert_eq!((rig.maps.info(3).pick("pace health"), rig.daemon.threads()), (vec![0, 1], 2));
+        let lines = lines_about(&rig, "GPU 3");
+        assert!(matches!(&lines[..], [slow, back] if slow.contains("slow or hung") && back.contains("in time again")));
+    }
+}
+
+#[test]
+fn a_gpu_that_never_answers_holds_up_no_start_and_no_reload() {
+    let rig = start(8, "fault gpu=3 hang=1");
+    assert!(p99(&ages(&rig, &others(), 3000)) <= 110);
+    let threads = rig.daemon.threads();
+    for _ in 0..20 {
+        rig.signal(Signal::SIGHUP);
+        rig.run(1000);
+        assert_eq!((rig.maps.occupied_slots(), rig.daemon.threads()), (others().into(), threads));
+    }
+    rig.run(600_000);
+    assert_eq!((rig.daemon.threads(), lines_about(&rig, "GPU 3").len()), (3, 1));
+    assert_eq!((rig.maps.info(3)["pace"], rig.driver.open_sessions()), (HUNG, 2));
+}
+
+#[test]
+fn a_session_that_a_hung_gpu_kept_open_is_closed_when_it_answers() {
+    let rig = start(2, "");
+    rig.set("driver gpus=2\nfault gpu=1 stall=1");
+    rig.run(2000);
+    rig.signal(Signal::SIGUSR1);
+    rig.run(2000);
+    assert_eq!((rig.maps.status()["state"], rig.driver.open_sessions()), (6, 1));
+    rig.set("driver gpus=2");
+    rig.run(100);
+    assert_eq!((rig.maps.status()["state"], rig.driver.open_sessions(), rig.daemon.threads()), (3, 0, 2));
+}
+
+#[test]
+fn gpus_that_are_slow_but_not_too_slow_are_served_from_threads_of_their_own() {
+    for slow in ["gpu=3", ""] {
+        let rig = start(8, &format!("fault call=nvmlDevice {slow} delay_ms=30"));
+        rig.run(5000);
+        let ages = ages(&rig, &Vec::from_iter(0..8), 10_000);
+        assert!(p99(&ages) <= 300, "{slow}: {}", p99(&ages));
+        assert_eq!(rig.maps.info(3).pick("pace health"), [SLOW, 1]);
+        assert_eq!(rig.maps.device(3)["mem_total"], 81562 * MIB);
+    }
+}
+
+#[test]
+fn one_slow_reading_is_taken_aside_and_rarely() {
+    let rig = start(8, "");
+    rig.set(&(busy_machine(8) + "fault gpu=3 call=PowerUsage delay_ms=400"));
+    rig.run(5000);
+    let before = rig.driver.calls("PowerUsage");
+    assert!(ages(&rig, &others(), 14_000).last() <= Some(&110));
+    let of_gpu_3 = rig.driver.calls("PowerUsage") - before - 7 * 140;
+    assert!((2..=5).contains(&of_gpu_3), "{of_gpu_3}");
+    rig.each_tick(5000, |_| assert_eq!(rig.maps.occupied_slots().len(), 8));
+}
+
+#[test]
+fn one_hiccup_is_no_news() {
+    let rig = start(8, "");
+    rig.set(&(busy_machine(8) + "fault gpu=3 stall=1"));
+    rig.run(350);
+    assert_eq!((rig.maps.info(3)["pace"], rig.maps.occupied_slots().len()), (HELD, 8));
+    rig.set(&busy_machine(8));
+    rig.each_tick(3000, |_| assert_eq!(rig.maps.occupied_slots().len(), 8));
+    assert_eq!((rig.daemon.warnings(), rig.daemon.threads()), (vec![], 2));
+}
+
+#[test]
+fn a_gpu_that_keeps_relapsing_is_kept_off_the_poll_thread() {
+    let rig = start(8, "");
+    let mut late_ticks = 0;
+    for turn in 0..60 {
+        rig.set(&(busy_machine(8) + if turn % 2 == 0 { "fault gpu=3 stall=1" } else { "" }));
+        rig.each_tick(if turn % 2 == 0 { 300 } else { 700 }, |_| {
+            late_ticks += u64::from(turn >= 10 && rig.maps.status()["tick_ns"] >= 100 * MS);
+        });
+    }
+    assert_eq!(late_ticks, 0);
+}
+
+#[test]
+fn events_that_never_come_hold_up_no_gpu() {
+    let rig = start(2, "");
+    rig.set("driver gpus=2\nfault call=EventSetWait stall=1");
+    rig.run(4000);
+    assert!(ages(&rig, &[0, 1], 2000).last() <= Some(&110));
+    assert_eq!(rig.maps.info(0)["valid_fields"] >> 37 & 1, 0, "Xids are not being watched");
+    rig.set("driver gpus=2\nxid code=13");
+    rig.run(300);
+    assert_eq!(rig.maps.info(0)["xid_count"], 1);
+}
+
+#[test]
+fn when_every_gpu_stalls_the_data_goes_stale() {
+    let rig = start(4, "");
+    rig.set("driver gpus=4\nfault stall=1");
+    let stamp = rig.maps.stamp();
+    rig.each_write(10_000, || assert!(rig.maps.stamp() <= stamp));
+    assert_eq!((rig.maps.occupied_slots(), rig.maps.status()["state"]), (vec![], 4));
+    assert_eq!(rig.daemon.threads(), 2 + 4 + 1, "one for each GPU, and one for the events");
+    rig.set("driver gpus=4");
+    rig.run(1000);
+    assert_eq!((rig.maps.occupied_slots().len(), rig.maps.status()["state"], rig.daemon.threads()), (4, 1, 2));
+}
+
+#[test]
+fn check_says_what_the_driver_costs_and_which_gpu_is_slow() {
+    let sandbox = Sandbox::new();
+    let driver = sandbox.simulator("driver gpus=2\nfault gpu=1 call=UtilizationRates delay_ms=2000");
+    let (_daemon, _) = Daemon::start(&sandbox, &driver.arguments());
+    let check = run(sandbox.bridge(&driver.arguments()).arg("--check")).stdout;
+    assert!(check.lines().any(|line| line.starts_with("warn  GPU 1") && line.contains("slow")), "{check}");
+    assert_contains(&check, &["a tick of 100 ms needs ", "the running bridge spends "]);
+}
