@@ -101,11 +101,12 @@ struct gpu_pid_metrics_aggregated {
 
 #define GPU_SOURCE_NVML 1
 #define GPU_SOURCE_MOCK 2
+#define GPU_SOURCE_DRM 3 /* the kernel's own files, and NVML was not asked for */
 
 #define GPU_STATE_PUBLISHING 1
 #define GPU_STATE_WAITING 2 /* for a driver, as --idle-if-no-gpu asks */
 #define GPU_STATE_RELEASED 3 /* by SIGUSR1 */
-#define GPU_STATE_RECOVERING 4 /* no GPU can be read */
+#define GPU_STATE_RECOVERING 4 /* no GPU can be read, and not for want of a driver */
 #define GPU_STATE_STOPPED 5
 #define GPU_STATE_RELEASING 6 /* by SIGUSR1, but the driver is still open */
 
@@ -127,15 +128,53 @@ struct gpu_status {
 	__u32 stretch_pct; /* the period of the reading that is furthest behind; 100 is on time */
 	__u16 second_cpu; /* the CPUs that wrote before writer_cpu, plus one; 0 if none did */
 	__u16 third_cpu;
-	__u64 _reserved[11];
+	__u64 evicted_cgroups; /* entries of gpu_cgroup_tree that made room before their time */
+	__u32 dropped_cgroups; /* those with GPU processes that do not fit at present */
+	__u32 _pad;
+	__u64 _reserved[9];
 };
 
 #define GPU_HEALTH_NO_DEVICE 0
 #define GPU_HEALTH_OK 1
-#define GPU_HEALTH_FAULTED 2 /* answers, but raised an Xid that is no application's fault */
+#define GPU_HEALTH_FAULTED 2 /* answers, but is not fit for work: see fault_causes */
 #define GPU_HEALTH_LOST 3
 #define GPU_HEALTH_RESET_REQUIRED 4
-#define GPU_HEALTH_UNKNOWN 5 /* NVML is released or gone, or may not open this GPU */
+#define GPU_HEALTH_UNKNOWN 5 /* the driver is released, gone or too slow, or may not open this GPU */
+
+/* gpu_device_info.fault_causes: why health is not ok. */
+#define GPU_FAULT_XID (1U << 0) /* one that is neither harmless nor an application's */
+#define GPU_FAULT_RECOVERY_ACTION (1U << 1) /* the driver asks for a reset or a reboot */
+#define GPU_FAULT_UNCORRECTED_ECC (1U << 2)
+#define GPU_FAULT_REMAP_FAILURE (1U << 3)
+#define GPU_FAULT_RETIRED_PAGES (1U << 4) /* no more can be retired */
+#define GPU_FAULT_FABRIC (1U << 5)
+#define GPU_FAULT_RESET_REQUIRED (1U << 6) /* a reading said so */
+#define GPU_FAULT_LOST (1U << 7)
+#define GPU_FAULT_MISSING (1U << 8) /* the driver no longer counts it */
+
+/* gpu_device_info.warnings, which leave health as it is. */
+#define GPU_WARN_XID (1U << 0) /* one to ride out, in the last ten minutes */
+#define GPU_WARN_RECOVERY_ACTION (1U << 1) /* one short of a reset */
+#define GPU_WARN_REMAP_PENDING (1U << 2) /* or a page retirement */
+#define GPU_WARN_FABRIC (1U << 3)
+#define GPU_WARN_LINK_WIDTH (1U << 4)
+#define GPU_WARN_PCIE_REPLAYS (1U << 5)
+#define GPU_WARN_NVLINK_ERRORS (1U << 6)
+#define GPU_WARN_POWER_BRAKE (1U << 7)
+#define GPU_WARN_HW_SLOWDOWN (1U << 8)
+#define GPU_WARN_BUSY_WITHOUT_PROCESS (1U << 9)
+#define GPU_WARN_PROCESSES_UNKNOWN (1U << 10) /* its processes cannot be listed */
+
+/* gpu_device_info.recovery_action, as NVIDIA numbers it. Other values can occur. */
+#define GPU_RECOVERY_NONE 0
+#define GPU_RECOVERY_RESET 1
+#define GPU_RECOVERY_REBOOT 2
+#define GPU_RECOVERY_DRAIN_P2P 3
+#define GPU_RECOVERY_DRAIN_AND_RESET 4
+
+#define GPU_VENDOR_NVIDIA 1
+#define GPU_VENDOR_AMD 2
+#define GPU_VENDOR_INTEL 3
 
 #define GPU_PACE_NORMAL 0 /* if its slot is filled, gpu_meta's stamp vouches for it */
 #define GPU_PACE_HELD 1 /* its last values stand in, for a second at most */
@@ -170,6 +209,11 @@ struct gpu_status {
 #define GPU_VALID_MINOR (1ULL << 35)
 #define GPU_VALID_NUMA_NODE (1ULL << 36)
 #define GPU_VALID_XIDS (1ULL << 37) /* Xid events are being watched */
+#define GPU_VALID_RECOVERY_ACTION (1ULL << 38)
+#define GPU_VALID_SM_ACTIVE_PCT (1ULL << 39)
+#define GPU_VALID_TENSOR_ACTIVE_PCT (1ULL << 40)
+#define GPU_VALID_SM_OCCUPANCY_PCT (1ULL << 41)
+#define GPU_VALID_DRAM_ACTIVE_PCT (1ULL << 42)
 
 #define GPU_THROTTLE_IDLE 0x1ULL
 #define GPU_THROTTLE_APP_CLOCKS 0x2ULL
@@ -199,8 +243,19 @@ struct gpu_device_info {
 	char name[96];
 	char pci_address[32];
 	__u8 pace; /* GPU_PACE_* */
-	__u8 _pad[7];
-	__u64 _reserved[9];
+	__u8 vendor; /* GPU_VENDOR_*, or 0 if unknown */
+	__u8 recovery_action; /* GPU_RECOVERY_* */
+	__u8 _pad;
+	__u8 sm_active_pct; /* how much of the GPU works, where sm_util_pct says how often */
+	__u8 tensor_active_pct;
+	__u8 sm_occupancy_pct;
+	__u8 dram_active_pct;
+	__u32 fault_causes; /* GPU_FAULT_* */
+	__u32 warnings; /* GPU_WARN_* */
+	__u32 last_fault_xid; /* a later harmless Xid leaves it alone */
+	__u32 past_fault_causes; /* all that it has ever had */
+	__u64 last_fault_boottime_ns;
+	__u64 _reserved[6];
 };
 
 #define GPU_KIND_COMPUTE (1U << 0)
@@ -217,6 +272,11 @@ struct gpu_device_info {
 /* The kernel tells user space a start time in steps of this size, rounded down. */
 #define GPU_START_TIME_STEP_NS 10000000ULL
 
+/* Whether the GPU work of a process, cgroup or partition is running. */
+#define GPU_ACTIVITY_UNKNOWN 0
+#define GPU_ACTIVITY_BUSY 1
+#define GPU_ACTIVITY_IDLE 2
+
 struct gpu_pid_info {
 	__u32 pid; /* the key again, so that a copy can be checked */
 	__u32 valid_fields; /* GPU_PID_VALID_* */
@@ -226,7 +286,11 @@ struct gpu_pid_info {
 	__u64 cgroup_id;
 	__u64 start_boottime_ns;
 	__u64 peak_gpu_memory;
-	__u64 _reserved[6];
+	__u32 activity; /* GPU_ACTIVITY_* */
+	__u32 _pad;
+	__u64 idle_since_boottime_ns; /* 0 unless idle */
+	__u64 first_seen_boottime_ns; /* on a GPU */
+	__u64 _reserved[3];
 };
 
 struct gpu_cgroup_metrics {
@@ -237,6 +301,98 @@ struct gpu_cgroup_metrics {
 	__u32 process_count;
 	__u32 valid_fields;
 	__u64 _reserved[4];
+};
+
+/* gpu_cgroup_totals.valid_fields has GPU_PID_VALID_MEMORY, and this if some of its energy was measured. */
+#define GPU_CGROUP_VALID_ENERGY (1U << 5)
+
+/* A cgroup with everything below it. */
+struct gpu_cgroup_totals {
+	__u64 cgroup_id; /* the key again */
+	__u64 parent_id; /* 0 at the top */
+	__u64 used_gpu_memory_total;
+	__u64 peak_gpu_memory;
+	__u64 held_ns; /* these five only grow; a whole GPU for a second is 1e9 */
+	__u64 busy_ns; /* the part of held_ns in which its work ran */
+	__u64 unjudged_ns; /* the part of held_ns that was neither seen busy nor seen idle */
+	__u64 unobserved_ns; /* not part of held_ns: it may have held a GPU, but nobody looked */
+	__u64 energy_mj;
+	__u64 idle_since_boottime_ns; /* 0 unless idle */
+	__u64 empty_since_boottime_ns; /* 0 while it has a GPU process */
+	__u64 removed_boottime_ns; /* 0 while the cgroup exists */
+	__u32 process_count;
+	__u32 device_mask;
+	__u32 valid_fields;
+	__u16 activity; /* GPU_ACTIVITY_* */
+	__u16 level; /* 0 is the root, as for bpf_get_current_ancestor_cgroup_id() */
+	char name[96]; /* of its directory, cut to fit */
+	__u64 _reserved[6];
+};
+
+#define GPU_PARTITION_ENTRIES 256
+
+#define GPU_PARTITION_VALID_MEM_TOTAL (1U << 0)
+#define GPU_PARTITION_VALID_MEM_USED (1U << 1)
+#define GPU_PARTITION_VALID_SM_ACTIVE_PCT (1U << 2)
+#define GPU_PARTITION_VALID_TENSOR_ACTIVE_PCT (1U << 3)
+
+/* A MIG instance, or a compute partition of an AMD GPU. */
+struct gpu_partition {
+	__u32 device; /* these two are the key again */
+	__u32 instance;
+	__u32 valid_fields; /* GPU_PARTITION_VALID_* */
+	__u32 activity; /* GPU_ACTIVITY_* */
+	__u64 mem_total;
+	__u64 mem_used;
+	__u32 sm_active_pct;
+	__u32 tensor_active_pct;
+	__u64 idle_since_boottime_ns; /* 0 unless idle */
+	char uuid[96];
+	char profile[32]; /* such as 1g.10gb */
+	__u64 _reserved[10];
+};
+
+#define GPU_EVENT_XID 1
+#define GPU_EVENT_HEALTH 2
+#define GPU_EVENT_THROTTLE 3
+#define GPU_EVENT_PROCESS_START 4
+#define GPU_EVENT_PROCESS_EXIT 5
+#define GPU_EVENT_STATE 6
+
+/*
+ * gpu_events is one ring for each lane, so that a storm pushes out only its own
+ * like. A kind's lane is its number; lane 0 has the Xids that fault a GPU. A
+ * lane's nth event, from 1, is at lane * SIZE + (n - 1) % SIZE.
+ */
+#define GPU_EVENT_LANES 8
+#define GPU_EVENT_LANE_SIZE 1024
+#define GPU_EVENT_MAX_PIDS 16
+#define GPU_EVENT_NO_DEVICE 0xFFFFFFFFU
+
+struct gpu_event {
+	__u64 sequence; /* from 1, over all lanes; 0 marks an empty place */
+	__u64 lane_sequence; /* from 1, within its lane */
+	__u64 boottime_ns;
+	__u64 timestamp_ns; /* CLOCK_REALTIME */
+	__u32 kind; /* GPU_EVENT_* */
+	__u32 device; /* a process's first GPU; GPU_EVENT_NO_DEVICE for a state */
+	__u32 value; /* the Xid, the GPU_HEALTH_*, the GPU_STATE_*, or 1 if throttling begins */
+	__u32 previous; /* the health or state before */
+	__u32 fault_causes; /* of the GPU, after the event */
+	__u32 warnings;
+	__u32 throttle_reasons;
+	__u32 device_mask; /* all the GPUs that the process had */
+	__u64 count; /* how many Xids this stands for */
+	__u64 duration_ns; /* of the throttling, or of the process's time on GPUs */
+	__u64 peak_gpu_memory;
+	__u64 cgroup_id;
+	__u32 pid; /* of the process; for a state, of the daemon */
+	__u32 pid_count; /* how many processes were on the GPU; the largest are in pids */
+	__u32 pids[GPU_EVENT_MAX_PIDS];
+	char comm[16];
+	char uuid[64];
+	__u64 _reserved[8];
+	__u64 sequence_again; /* differs from sequence in a copy that a write has torn */
 };
 
 #ifdef __bpf__
@@ -257,6 +413,9 @@ struct gpu_cgroup_metrics {
 #define GPU_BRIDGE_WANT_DEVICE_INFO
 #define GPU_BRIDGE_WANT_PID_INFO
 #define GPU_BRIDGE_WANT_PER_CGROUP
+#define GPU_BRIDGE_WANT_CGROUP_TREE
+#define GPU_BRIDGE_WANT_PARTITION
+#define GPU_BRIDGE_WANT_EVENTS
 #endif
 
 #define GPU_BRIDGE_MAP(name, kind, entries, key_type, value_type) \
@@ -295,6 +454,15 @@ GPU_BRIDGE_MAP(gpu_pid_info, BPF_MAP_TYPE_HASH, GPU_HASH_ENTRIES, __u32, struct 
 #endif
 #ifdef GPU_BRIDGE_WANT_PER_CGROUP
 GPU_BRIDGE_MAP(gpu_per_cgroup, BPF_MAP_TYPE_HASH, GPU_HASH_ENTRIES, __u64, struct gpu_cgroup_metrics);
+#endif
+#ifdef GPU_BRIDGE_WANT_CGROUP_TREE
+GPU_BRIDGE_MAP(gpu_cgroup_tree, BPF_MAP_TYPE_HASH, GPU_HASH_ENTRIES, __u64, struct gpu_cgroup_totals);
+#endif
+#ifdef GPU_BRIDGE_WANT_PARTITION /* key: device << 32 | instance */
+GPU_BRIDGE_MAP(gpu_partition, BPF_MAP_TYPE_HASH, GPU_PARTITION_ENTRIES, __u64, struct gpu_partition);
+#endif
+#ifdef GPU_BRIDGE_WANT_EVENTS
+GPU_BRIDGE_MAP(gpu_events, BPF_MAP_TYPE_ARRAY, (GPU_EVENT_LANES * GPU_EVENT_LANE_SIZE), __u32, struct gpu_event);
 #endif
 
 /* ---- Helpers. Those that fill *out return 1 if they did, else 0. ---- */
@@ -342,7 +510,7 @@ static __always_inline int gpu_is_fresh_at(__u64 now_boottime_ns)
 	return gpu_bridge_fresh(now_boottime_ns, 0);
 }
 
-/* Are all eight maps current? Never under the Go daemon, which writes only four. */
+/* Are all the maps current? Never under the Go daemon, which writes only four. */
 static __always_inline int gpu_all_fresh(void)
 {
 	return gpu_bridge_fresh(bpf_ktime_get_boot_ns(), 1);
@@ -422,6 +590,168 @@ static __always_inline int gpu_device_idle_ns(__u32 device, __u64 *out)
 		return 0;
 	since = *(volatile __u64 *)&info->idle_since_boottime_ns;
 	*out = since ? bpf_ktime_get_boot_ns() - since : 0;
+	return 1;
+}
+#endif
+
+#ifdef GPU_BRIDGE_WANT_CGROUP_TREE
+static __always_inline int gpu_read_cgroup_totals(__u64 cgroup_id, struct gpu_cgroup_totals *out)
+{
+	return GPU_BRIDGE_COPY(gpu_cgroup_tree, &cgroup_id, out) && out->cgroup_id == cgroup_id;
+}
+#endif
+
+#ifdef GPU_BRIDGE_WANT_PARTITION
+static __always_inline int gpu_read_partition(__u32 device, __u32 instance, struct gpu_partition *out)
+{
+	__u64 key = (__u64)device << 32 | instance;
+
+	return GPU_BRIDGE_COPY(gpu_partition, &key, out) && out->device == device && out->instance == instance;
+}
+#endif
+
+/* ---- Busy, idle or unknown. These check freshness, and set *idle_ns, to 0 unless the answer is idle. ---- */
+
+#if defined(GPU_BRIDGE_WANT_META) && defined(GPU_BRIDGE_WANT_STATUS)
+static __always_inline int gpu_bridge_activity(int activity, __u64 idle_since, __u64 *idle_ns)
+{
+	__u64 now;
+
+	if (activity == GPU_ACTIVITY_UNKNOWN)
+		return activity;
+	now = bpf_ktime_get_boot_ns();
+	/* The two fields disagree only if they were read across a write. */
+	if (!gpu_bridge_fresh(now, 1) || (activity == GPU_ACTIVITY_IDLE) != (idle_since != 0))
+		return GPU_ACTIVITY_UNKNOWN;
+	if (idle_since && idle_since < now)
+		*idle_ns = now - idle_since;
+	return activity;
+}
+
+#ifdef GPU_BRIDGE_WANT_PID_INFO
+/* A process that holds no GPU is unknown. */
+static __always_inline int gpu_process_activity(__u32 pid, __u64 *idle_ns)
+{
+	volatile struct gpu_pid_info *info = bpf_map_lookup_elem(&gpu_pid_info, &pid);
+	__u64 idle_since;
+	int activity;
+
+	*idle_ns = 0;
+	if (!info)
+		return GPU_ACTIVITY_UNKNOWN;
+	activity = info->activity;
+	idle_since = info->idle_since_boottime_ns;
+	return info->pid == pid ? gpu_bridge_activity(activity, idle_since, idle_ns) : GPU_ACTIVITY_UNKNOWN;
+}
+
+static __always_inline int gpu_current_activity(__u64 *idle_ns)
+{
+	return gpu_process_activity(bpf_get_current_pid_tgid() >> 32, idle_ns);
+}
+#endif
+
+#ifdef GPU_BRIDGE_WANT_CGROUP_TREE
+static __always_inline int gpu_cgroup_activity(__u64 cgroup_id, __u64 *idle_ns)
+{
+	volatile struct gpu_cgroup_totals *totals = bpf_map_lookup_elem(&gpu_cgroup_tree, &cgroup_id);
+	__u64 idle_since;
+	int activity;
+
+	*idle_ns = 0;
+	if (!totals)
+		return GPU_ACTIVITY_UNKNOWN;
+	activity = totals->activity;
+	idle_since = totals->idle_since_boottime_ns;
+	return totals->cgroup_id == cgroup_id ? gpu_bridge_activity(activity, idle_since, idle_ns) : GPU_ACTIVITY_UNKNOWN;
+}
+
+/* Of the caller's ancestor at that level, such as its pod. The root is level 0. */
+static __always_inline int gpu_ancestor_activity(int level, __u64 *idle_ns)
+{
+	return gpu_cgroup_activity(bpf_get_current_ancestor_cgroup_id(level), idle_ns);
+}
+#endif
+#endif
+
+/* ---- Reading several records of one snapshot ---- */
+
+/*
+ * Keeps the loads before it from passing those after it, which arm64 would allow.
+ * BPF has no such instruction before Linux 6.15, but the kernel reads its clock
+ * between two read barriers.
+ */
+static __always_inline void gpu_bridge_read_barrier(void)
+{
+	asm volatile("" ::: "memory");
+	bpf_ktime_get_ns();
+	asm volatile("" ::: "memory");
+}
+
+#ifdef GPU_BRIDGE_WANT_STATUS
+/* Call this, copy the records, and trust them only if gpu_snapshot_intact() accepts what it returned. */
+static __always_inline __u64 gpu_snapshot_begin(void)
+{
+	__u32 zero = 0;
+	volatile struct gpu_status *status = bpf_map_lookup_elem(&gpu_status, &zero);
+	__u64 sequence = status ? status->sequence : 0;
+
+	gpu_bridge_read_barrier();
+	return sequence;
+}
+
+static __always_inline int gpu_snapshot_intact(__u64 begun)
+{
+	__u32 zero = 0;
+	volatile struct gpu_status *status = bpf_map_lookup_elem(&gpu_status, &zero);
+
+	gpu_bridge_read_barrier();
+	return status && begun && begun % 2 == 0 && status->sequence == begun;
+}
+#endif
+
+/* ---- Events ---- */
+
+#ifdef GPU_BRIDGE_WANT_EVENTS
+/* One reader's place. All zeros is before the first event. Keep it in a global variable or a map. */
+struct gpu_event_cursor {
+	__u64 taken[GPU_EVENT_LANES]; /* the last lane_sequence of each lane */
+	__u64 missed; /* grows when the reader was overtaken */
+};
+
+static __always_inline volatile struct gpu_event *gpu_bridge_event_after(__u32 lane, __u64 taken)
+{
+	__u32 place = lane * GPU_EVENT_LANE_SIZE + taken % GPU_EVENT_LANE_SIZE;
+
+	return bpf_map_lookup_elem(&gpu_events, &place);
+}
+
+/*
+ * The oldest event that this reader has not had. One that was overtaken in a lane
+ * goes on with the newer event that it finds in its place, and counts those before.
+ */
+static __always_inline int gpu_next_event(struct gpu_event_cursor *cursor, struct gpu_event *out)
+{
+	volatile struct gpu_event *oldest = 0, *event;
+	__u64 sequence = ~0ULL, *taken = 0;
+
+	for (__u32 lane = 0; lane < GPU_EVENT_LANES; lane++) {
+		event = gpu_bridge_event_after(lane, cursor->taken[lane]);
+		if (event && event->lane_sequence > cursor->taken[lane] && event->sequence < sequence) {
+			sequence = event->sequence;
+			oldest = event;
+			taken = &cursor->taken[lane];
+		}
+	}
+	/* The daemon writes from the front, so the end is checked first and the front last. */
+	if (!oldest || !taken || oldest->sequence_again != sequence)
+		return 0;
+	gpu_bridge_read_barrier();
+	*out = *(struct gpu_event *)oldest;
+	gpu_bridge_read_barrier();
+	if (oldest->sequence != sequence)
+		return 0;
+	cursor->missed += out->lane_sequence - *taken - 1;
+	*taken = out->lane_sequence;
 	return 1;
 }
 #endif

@@ -1,4 +1,4 @@
-//! Polls NVIDIA GPUs through NVML and publishes their state in pinned BPF maps.
+//! Polls GPUs and publishes their state in pinned BPF maps.
 //!
 //! ```text
 //! source --> Snapshot --> ledger --> records --> publisher --> maps --> BPF consumers
@@ -52,6 +52,9 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Dump { pin_dir, format } => inspect::dump(&pin_dir, format).map(succeeded),
         Command::Watch { pin_dir } => inspect::watch(&pin_dir).map(succeeded),
         Command::Health { pin_dir } => inspect::health(&pin_dir),
+        Command::Ready { pin_dir, vendors } => inspect::ready(&pin_dir, &vendors),
+        Command::GpuHealth { pin_dir, as_json } => inspect::gpu_health(&pin_dir, as_json),
+        Command::Events { pin_dir } => inspect::events(&pin_dir).map(succeeded),
         Command::Check { pin_dir, source } => inspect::check(&pin_dir, &source),
         Command::Probe { source, duration_ns } => service::probe(&source, duration_ns).map(succeeded),
     };

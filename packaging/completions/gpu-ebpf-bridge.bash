@@ -15,11 +15,13 @@ _gpu_ebpf_bridge() {
 	log-level) choices=(-W "debug info warn error") ;;
 	format) choices=(-W "plain table json") ;;
 	poll-interval) choices=(-W "50ms 100ms 250ms") ;;
-	mock-pids) return ;;
+	mock-pids | probe) return ;;
 	pin-dir | host-path) choices=(-d) ;;
-	nvml-library-path) choices=(-f) ;;
+	vendors) choices=(-W "nvidia amd intel all") ;;
+	nvml-library-path | mock-scenario) choices=(-f) ;;
 	*) choices=(-W "--mode --poll-interval --pin-dir --keep-pins --log-level --idle-if-no-gpu --host-path
-		--symlink-nvidia-devs --nvml-library-path --mock-pids --check --dump --format --watch --health --probe --version --help") ;;
+		--symlink-nvidia-devs --nvml-library-path --mock-pids --check --dump --format --watch --health
+		--probe --vendors --drm-clients --profiling --mock-scenario --ready --gpu-health --events --version --help") ;;
 	esac
 	mapfile -t COMPREPLY < <(compgen "${choices[@]}" -- "$word")
 }

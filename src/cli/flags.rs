@@ -35,14 +35,26 @@ pub const HOST_PATH: Flag =
     valued("host-path", "DIR", "where the host's /, or its /usr and /dev,\nis mounted; NVML is looked for there");
 pub const SYMLINK_NVIDIA_DEVS: Flag = switch("symlink-nvidia-devs", "link the host's /dev/nvidia* into /dev");
 pub const NVML_LIBRARY_PATH: Flag = valued("nvml-library-path", "FILE", "absolute path of libnvidia-ml.so.1");
+pub const VENDORS: Flag =
+    valued("vendors", "LIST", "nvidia (the default), amd and intel, with\ncommas between them; or all");
+pub const DRM_CLIENTS: Flag =
+    switch("drm-clients", "also find graphics clients of AMD and Intel\nGPUs; needs CAP_SYS_PTRACE");
+pub const PROFILING: Flag =
+    switch("profiling", "read NVIDIA's profiling counters (default\ntrue; --profiling=false turns it off)");
+pub const MOCK_SCENARIO: Flag = valued("mock-scenario", "FILE", "make the mock play this script");
 pub const MOCK_PIDS: Flag = valued("mock-pids", "PID,...", "give mock telemetry to these processes");
 
 pub const CHECK: Flag = switch("check", "diagnose this machine; exit 0 if the bridge\ncan run or is running");
 pub const DUMP: Flag = switch("dump", "print the maps");
-pub const FORMAT: Flag = valued("format", "FORMAT", "for --dump: plain (the default), table or json");
+pub const FORMAT: Flag =
+    valued("format", "FORMAT", "for --dump: plain (the default), table or json;\nfor --gpu-health: plain or json");
 pub const WATCH: Flag = switch("watch", "show the maps live; q quits");
 pub const HEALTH: Flag =
     switch("health", "exit 0 if the data is fresh, or the daemon\nis waiting or released on purpose");
+pub const READY: Flag = switch("ready", "like --health, but waiting on a machine that\nhas a GPU is not ready");
+pub const GPU_HEALTH: Flag =
+    switch("gpu-health", "exit 0 if every GPU is fit; else say which\nis not, why, and what to do");
+pub const EVENTS: Flag = switch("events", "print past events as JSON, then follow");
 pub const PROBE: Flag =
     valued("probe", "DURATION", "read the GPUs for this long without BPF, and\nprint snapshots as lines of JSON");
 pub const VERSION: Flag = switch("version", "print the version");
@@ -58,9 +70,13 @@ const DAEMON: &[Flag] = &[
     HOST_PATH,
     SYMLINK_NVIDIA_DEVS,
     NVML_LIBRARY_PATH,
+    VENDORS,
+    DRM_CLIENTS,
+    PROFILING,
+    MOCK_SCENARIO,
     MOCK_PIDS,
 ];
-const TOOLS: &[Flag] = &[CHECK, DUMP, FORMAT, WATCH, HEALTH, PROBE, VERSION, HELP];
+const TOOLS: &[Flag] = &[CHECK, DUMP, FORMAT, WATCH, HEALTH, READY, GPU_HEALTH, EVENTS, PROBE, VERSION, HELP];
 
 pub fn all() -> impl Iterator<Item = &'static Flag> {
     DAEMON.iter().chain(TOOLS)
@@ -69,7 +85,7 @@ pub fn all() -> impl Iterator<Item = &'static Flag> {
 pub fn help() -> String {
     format!(
         "Usage: gpu-ebpf-bridge [FLAG]...\n\
-         Polls NVIDIA GPUs and publishes their state in pinned BPF maps.\n\n\
+         Polls GPUs and publishes their state in pinned BPF maps.\n\n\
          Daemon:\n{}\nTools, all safe beside a running daemon:\n{}\n\
          Flags take one dash or two. A switch takes a value only after \"=\".\n\
          Signals: INT and TERM stop, USR1 releases the GPUs, USR2 resumes, HUP does both.\n\

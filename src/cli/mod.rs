@@ -7,6 +7,7 @@ mod words;
 
 pub use flags::help;
 
+use crate::model::Vendor;
 use crate::source::SourceOptions;
 use flags::Flag;
 use log::LevelFilter;
@@ -27,6 +28,9 @@ pub enum Command {
     Dump { pin_dir: PathBuf, format: Format },
     Watch { pin_dir: PathBuf },
     Health { pin_dir: PathBuf },
+    Ready { pin_dir: PathBuf, vendors: Vec<Vendor> },
+    GpuHealth { pin_dir: PathBuf, as_json: bool },
+    Events { pin_dir: PathBuf },
     Check { pin_dir: PathBuf, source: SourceOptions },
     Probe { source: SourceOptions, duration_ns: u64 },
     Version,
@@ -75,13 +79,20 @@ fn command(given: &Given, source: SourceOptions, warning: Option<String>) -> Res
     if given.is_on(flags::DUMP) {
         return Ok(Command::Dump { pin_dir, format: format.unwrap_or(Format::Plain) });
     }
+    if given.is_on(flags::GPU_HEALTH) {
+        return Ok(Command::GpuHealth { pin_dir, as_json: format == Some(Format::Json) });
+    }
     if format.is_some() {
-        return Err("--format only applies to --dump; add --dump".into());
+        return Err("--format only applies to --dump and --gpu-health; add --dump".into());
     }
     Ok(if given.is_on(flags::WATCH) {
         Command::Watch { pin_dir }
     } else if given.is_on(flags::HEALTH) {
         Command::Health { pin_dir }
+    } else if given.is_on(flags::READY) {
+        Command::Ready { pin_dir, vendors: source.vendors }
+    } else if given.is_on(flags::EVENTS) {
+        Command::Events { pin_dir }
     } else if given.is_on(flags::CHECK) {
         Command::Check { pin_dir, source }
     } else if let Some(duration_ns) = probe_duration(given)? {
@@ -93,8 +104,18 @@ fn command(given: &Given, source: SourceOptions, warning: Option<String>) -> Res
 
 fn refuse_two_tools(given: &Given) -> Result<(), String> {
     let is_chosen = |flag: &Flag| if flag.value.is_some() { given.text(*flag).is_some() } else { given.is_on(*flag) };
-    let mut chosen =
-        [flags::DUMP, flags::WATCH, flags::HEALTH, flags::CHECK, flags::PROBE].into_iter().filter(is_chosen);
+    let mut chosen = [
+        flags::DUMP,
+        flags::WATCH,
+        flags::HEALTH,
+        flags::READY,
+        flags::GPU_HEALTH,
+        flags::EVENTS,
+        flags::CHECK,
+        flags::PROBE,
+    ]
+    .into_iter()
+    .filter(is_chosen);
     match (chosen.next(), chosen.next()) {
         (Some(one), Some(other)) => Err(format!("{one} and {other} exclude each other; choose one")),
         _ => Ok(()),

@@ -2,10 +2,11 @@
 
 use super::words::Given;
 use super::{duration, flags};
-use crate::model::Pid;
+use crate::model::{Pid, Vendor};
 use crate::source::nvml::LibrarySearch;
-use crate::source::{Mode, SourceOptions};
+use crate::source::{Mode, Scenario, SourceOptions};
 use crate::support::clock::MILLISECOND;
+use std::sync::Arc;
 
 const DEFAULT_INTERVAL_NS: u64 = 100 * MILLISECOND;
 
@@ -13,12 +14,19 @@ const DEFAULT_INTERVAL_NS: u64 = 100 * MILLISECOND;
 pub fn parse(given: &Given) -> Result<(SourceOptions, Option<String>), String> {
     let (interval_ns, warning) = interval(given)?;
     let modes = [("auto", Mode::Auto), ("real", Mode::Real), ("mock", Mode::Mock)];
+    let mode = given.choice(flags::MODE, &modes)?.unwrap_or(Mode::Auto);
+    let mock_scenario = given.path(flags::MOCK_SCENARIO).map(|path| Scenario::load(&path).map(Arc::new)).transpose()?;
     let options = SourceOptions {
-        mode: given.choice(flags::MODE, &modes)?.unwrap_or(Mode::Auto),
+        // A script is meant to be played, also on a machine that has a GPU.
+        mode: if mode == Mode::Auto && mock_scenario.is_some() { Mode::Mock } else { mode },
         interval_ns,
         library: LibrarySearch { exact: given.path(flags::NVML_LIBRARY_PATH), host_root: given.path(flags::HOST_PATH) },
         symlink_devices: given.is_on(flags::SYMLINK_NVIDIA_DEVS),
         idle_if_no_gpu: given.is_on(flags::IDLE_IF_NO_GPU),
+        vendors: given.text(flags::VENDORS).map_or(Ok(vec![Vendor::Nvidia]), |list| vendors(&list))?,
+        drm_clients: given.is_on(flags::DRM_CLIENTS),
+        profiling: !given.is_off(flags::PROFILING),
+        mock_scenario,
         mock_pids: mock_pids(&given.text(flags::MOCK_PIDS).unwrap_or_default())?,
     };
     Ok((options, warning))
@@ -32,6 +40,10 @@ pub fn check(options: &SourceOptions) -> Result<(), &'static str> {
         Err("--nvml-library-path must be an absolute path, such as /usr/lib64/libnvidia-ml.so.1")
     } else if options.mode == Mode::Real && !options.mock_pids.is_empty() {
         Err("--mock-pids has no meaning with --mode=real; use --mode=mock")
+    } else if options.mode == Mode::Real && options.mock_scenario.is_some() {
+        Err("--mock-scenario has no meaning with --mode=real; use --mode=mock")
+    } else if options.drm_clients && options.vendors == [Vendor::Nvidia] {
+        Err("--drm-clients is for AMD and Intel GPUs; name them with --vendors")
     } else {
         Ok(())
     }
@@ -49,6 +61,19 @@ fn interval(given: &Given) -> Result<(u64, Option<String>), String> {
             Ok((interval_ns, Some(warning)))
         }
     }
+}
+
+fn vendors(list: &str) -> Result<Vec<Vendor>, String> {
+    const KNOWN: [(&str, Vendor); 3] = [("nvidia", Vendor::Nvidia), ("amd", Vendor::Amd), ("intel", Vendor::Intel)];
+    const REMEDY: &str = "write a list of nvidia, amd and intel, or all";
+    let names: Vec<String> =
+        list.split(',').map(|name| name.trim().to_lowercase()).filter(|name| !name.is_empty()).collect();
+    if let Some(name) = names.iter().find(|name| *name != "all" && !KNOWN.iter().any(|(known, _)| known == name)) {
+        return Err(format!("--vendors: {name:?} is unknown; {REMEDY}"));
+    }
+    let is_named = |known: &str| names.iter().any(|name| name == known || name == "all");
+    let vendors: Vec<Vendor> = KNOWN.iter().filter(|(known, _)| is_named(known)).map(|(_, vendor)| *vendor).collect();
+    if vendors.is_empty() { Err(format!("--vendors is empty; {REMEDY}")) } else { Ok(vendors) }
 }
 
 fn mock_pids(list: &str) -> Result<Vec<Pid>, String> {

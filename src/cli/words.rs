@@ -41,6 +41,10 @@ impl Given {
         self.0.get(flag.name).and_then(|value| boolean(value)) == Some(true)
     }
 
+    pub fn is_off(&self, flag: Flag) -> bool {
+        self.0.get(flag.name).and_then(|value| boolean(value)) == Some(false)
+    }
+
     pub fn text(&self, flag: Flag) -> Option<String> {
         self.0.get(flag.name).map(|value| value.to_string_lossy().into_owned())
     }

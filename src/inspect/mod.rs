@@ -2,6 +2,8 @@
 
 mod check;
 mod check_driver;
+mod events;
+mod gpu_health;
 mod grid;
 mod health;
 mod json;
@@ -15,7 +17,9 @@ mod view;
 mod watch;
 
 pub use check::check;
-pub use health::health;
+pub use events::events;
+pub use gpu_health::gpu_health;
+pub use health::{health, ready};
 pub use watch::watch;
 
 use crate::cli::Format;

@@ -69,6 +69,11 @@ pub struct CgroupId(pub u64);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Xid(pub u32);
 
+impl Xid {
+    /// For drivers that have no Xids: the GPU was reset, and works again.
+    pub const RESET: Self = Self(0);
+}
+
 macro_rules! display_as_number {
     ($($type:ty),*) => {$(
         impl fmt::Display for $type {

@@ -27,6 +27,30 @@ pub enum Metric {
     ComputeMode,
     MigEnabled,
     PowerLimit,
+    SmActive,
+    TensorActive,
+    Occupancy,
+    DramActive,
+    /// Averaged over the profiling interval, and preferred to `PcieTx` and `PcieRx`.
+    ProfiledPcieTx,
+    ProfiledPcieRx,
+    /// As NVIDIA numbers it: 0 none, 1 reset, 2 reboot, 3 drain peer-to-peer traffic, 4 drain and reset.
+    RecoveryAction,
+    /// These four are 0 or 1.
+    RemapPending,
+    RemapFailed,
+    FabricDegraded,
+    FabricFailed,
+    RetiredPages,
+    /// Lanes.
+    LinkWidth,
+    /// Running totals.
+    PcieReplays,
+    NvlinkErrors,
+    /// What the GPU says that it is capable of.
+    MaxLinkWidth,
+    MaxSmClock,
+    MaxMemClock,
     /// Must stay last.
     Energy,
 }

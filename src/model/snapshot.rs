@@ -1,6 +1,6 @@
 //! What is known about the GPUs at one tick.
 
-use super::{GpuIndex, MAX_GPUS, Metrics, Process, Xid};
+use super::{GpuIndex, InstanceId, MAX_GPUS, Metrics, Process, Xid};
 use crate::support::clock::{MILLISECOND, Offset};
 use crate::support::text::Text;
 
@@ -13,7 +13,15 @@ pub fn fresh_for_ns(interval_ns: u64) -> u64 {
 pub enum Origin {
     #[default]
     Nvml,
+    Drm,
     Mock,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Vendor {
+    Nvidia,
+    Amd,
+    Intel,
 }
 
 /// The daemon's.
@@ -44,6 +52,8 @@ pub struct Snapshot {
     pub gpus: [GpuState; MAX_GPUS],
     /// Sorted by key.
     pub processes: Vec<Process>,
+    /// Sorted by GPU and instance.
+    pub partitions: Vec<Partition>,
     /// Since the previous snapshot, in order.
     pub xids: Vec<XidReport>,
     pub driver_version: Text<80>,
@@ -64,6 +74,8 @@ pub struct GpuState {
     pub pace: Pace,
     pub read_at_ns: u64,
     pub metrics: Metrics,
+    /// A reading says so, although the GPU still answers.
+    pub needs_reset: bool,
     pub xids_watched: bool,
     /// If not, a process that the snapshot lacks may still be there.
     pub processes_known: bool,
@@ -91,6 +103,7 @@ pub enum Pace {
 
 #[derive(Clone, Copy, Default)]
 pub struct Identity {
+    pub vendor: Option<Vendor>,
     pub uuid: Text<96>,
     pub name: Text<96>,
     pub pci_address: Text<32>,
@@ -105,4 +118,18 @@ pub struct XidReport {
     /// How often it came in a row.
     pub count: u64,
     pub at_ns: u64,
+}
+
+/// A MIG instance, or a compute partition.
+#[derive(Clone, Copy, Default)]
+pub struct Partition {
+    /// The merge fills this in.
+    pub gpu: GpuIndex,
+    pub instance: InstanceId,
+    pub uuid: Text<96>,
+    pub profile: Text<32>,
+    pub mem_total: Option<u64>,
+    pub mem_used: Option<u64>,
+    pub sm_active: Option<u8>,
+    pub tensor_active: Option<u8>,
 }

@@ -1,7 +1,7 @@
 //! The records of each GPU.
 
 use crate::ledger::GpuHistory;
-use crate::model::{Condition, GpuState, Metric, Pace};
+use crate::model::{Condition, GpuState, Metric, Pace, Vendor};
 use crate::schema::*;
 use crate::support::clock::Offset;
 
@@ -73,6 +73,17 @@ pub fn info(gpu: &GpuState, history: &GpuHistory) -> DeviceInfo {
             Pace::Slow => PACE_SLOW,
             Pace::Hung => PACE_HUNG,
         },
+        vendor: match identity.vendor {
+            None => 0,
+            Some(Vendor::Nvidia) => VENDOR_NVIDIA,
+            Some(Vendor::Amd) => VENDOR_AMD,
+            Some(Vendor::Intel) => VENDOR_INTEL,
+        },
+        recovery_action: narrow(gpu, Metric::RecoveryAction).try_into().unwrap_or(u8::MAX),
+        sm_active_pct: narrow(gpu, Metric::SmActive) as u8,
+        tensor_active_pct: narrow(gpu, Metric::TensorActive) as u8,
+        sm_occupancy_pct: narrow(gpu, Metric::Occupancy) as u8,
+        dram_active_pct: narrow(gpu, Metric::DramActive) as u8,
         ..DeviceInfo::default()
     }
 }

@@ -90,6 +90,7 @@ fn state_number(state: State) -> u32 {
 fn source_number(origin: Origin) -> u32 {
     match origin {
         Origin::Nvml => SOURCE_NVML,
+        Origin::Drm => SOURCE_DRM,
         Origin::Mock => SOURCE_MOCK,
     }
 }

@@ -1,6 +1,5 @@
 //! The way back, from the maps that an earlier daemon left to a ledger.
 
-use super::source_number;
 use crate::ledger::{GpuHistory, Ledger, ProcessHistory, ProcessLedger, XidHistory};
 use crate::model::{CgroupId, GpuIndex, GpuSet, Origin, Owner, Pid, Process, Xid};
 use crate::schema::*;
@@ -8,7 +7,7 @@ use crate::support::{clock::Offset, sorted};
 
 /// Takes over as much as can be trusted.
 pub fn restore_ledger(left: &Records, origin: Origin) -> Ledger {
-    if !left.has_status() || left.status.source != source_number(origin) {
+    if !left.has_status() || (left.status.source == SOURCE_MOCK) != (origin == Origin::Mock) {
         return Ledger::default();
     }
     Ledger { gpus: left.device_info.each_ref().map(gpu_history), processes: processes(left) }

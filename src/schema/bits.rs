@@ -69,6 +69,52 @@ constants! {
     PID_VALID_CGROUP_ID: u32 = 1 << 2;
     PID_VALID_START_TIME: u32 = 1 << 3;
     PID_VALID_NUMA_MASK: u32 = 1 << 4;
+    SOURCE_DRM: u32 = 3;
+    FAULT_XID: u32 = 1;
+    FAULT_RECOVERY_ACTION: u32 = 1 << 1;
+    FAULT_UNCORRECTED_ECC: u32 = 1 << 2;
+    FAULT_REMAP_FAILURE: u32 = 1 << 3;
+    FAULT_RETIRED_PAGES: u32 = 1 << 4;
+    FAULT_FABRIC: u32 = 1 << 5;
+    FAULT_RESET_REQUIRED: u32 = 1 << 6;
+    FAULT_LOST: u32 = 1 << 7;
+    FAULT_MISSING: u32 = 1 << 8;
+    WARN_XID: u32 = 1;
+    WARN_RECOVERY_ACTION: u32 = 1 << 1;
+    WARN_REMAP_PENDING: u32 = 1 << 2;
+    WARN_FABRIC: u32 = 1 << 3;
+    WARN_LINK_WIDTH: u32 = 1 << 4;
+    WARN_PCIE_REPLAYS: u32 = 1 << 5;
+    WARN_NVLINK_ERRORS: u32 = 1 << 6;
+    WARN_POWER_BRAKE: u32 = 1 << 7;
+    WARN_HW_SLOWDOWN: u32 = 1 << 8;
+    WARN_BUSY_WITHOUT_PROCESS: u32 = 1 << 9;
+    WARN_PROCESSES_UNKNOWN: u32 = 1 << 10;
+    VALID_RECOVERY_ACTION: u64 = 1 << 38;
+    VALID_SM_ACTIVE_PCT: u64 = 1 << 39;
+    VALID_TENSOR_ACTIVE_PCT: u64 = 1 << 40;
+    VALID_SM_OCCUPANCY_PCT: u64 = 1 << 41;
+    VALID_DRAM_ACTIVE_PCT: u64 = 1 << 42;
+    VENDOR_NVIDIA: u8 = 1;
+    VENDOR_AMD: u8 = 2;
+    VENDOR_INTEL: u8 = 3;
+    ACTIVITY_UNKNOWN: u16 = 0;
+    ACTIVITY_BUSY: u16 = 1;
+    ACTIVITY_IDLE: u16 = 2;
+    CGROUP_VALID_ENERGY: u32 = 1 << 5;
+    PARTITION_VALID_MEM_TOTAL: u32 = 1;
+    PARTITION_VALID_MEM_USED: u32 = 1 << 1;
+    PARTITION_VALID_SM_ACTIVE_PCT: u32 = 1 << 2;
+    PARTITION_VALID_TENSOR_ACTIVE_PCT: u32 = 1 << 3;
+    EVENT_XID: u32 = 1;
+    EVENT_HEALTH: u32 = 2;
+    EVENT_THROTTLE: u32 = 3;
+    EVENT_PROCESS_START: u32 = 4;
+    EVENT_PROCESS_EXIT: u32 = 5;
+    EVENT_STATE: u32 = 6;
+    EVENT_LANES: usize = 8;
+    EVENT_LANE_SIZE: u64 = 1024;
+    EVENT_NO_DEVICE: u32 = u32::MAX;
 }
 
 pub const METRIC_BITS: &[(Metric, u64)] = &[
@@ -95,6 +141,11 @@ pub const METRIC_BITS: &[(Metric, u64)] = &[
     (Metric::MigEnabled, VALID_MIG_ENABLED),
     (Metric::PowerLimit, VALID_POWER_LIMIT_MW),
     (Metric::Energy, VALID_ENERGY_MJ),
+    (Metric::RecoveryAction, VALID_RECOVERY_ACTION),
+    (Metric::SmActive, VALID_SM_ACTIVE_PCT),
+    (Metric::TensorActive, VALID_TENSOR_ACTIVE_PCT),
+    (Metric::Occupancy, VALID_SM_OCCUPANCY_PCT),
+    (Metric::DramActive, VALID_DRAM_ACTIVE_PCT),
 ];
 
 pub const KIND_BITS: [(Kind, u32); 3] =

@@ -78,7 +78,10 @@ record!(Status = "struct gpu_status" {
     stretch_pct: u32,
     second_cpu: u16,
     third_cpu: u16,
-    _reserved: [u64; 11],
+    evicted_cgroups: u64,
+    dropped_cgroups: u32,
+    _pad: u32,
+    _reserved: [u64; 9],
 });
 
 record!(DeviceInfo = "struct gpu_device_info" {
@@ -99,8 +102,19 @@ record!(DeviceInfo = "struct gpu_device_info" {
     name: Text<96>,
     pci_address: Text<32>,
     pace: u8,
-    _pad: [u8; 7],
-    _reserved: [u64; 9],
+    vendor: u8,
+    recovery_action: u8,
+    _pad: u8,
+    sm_active_pct: u8,
+    tensor_active_pct: u8,
+    sm_occupancy_pct: u8,
+    dram_active_pct: u8,
+    fault_causes: u32,
+    warnings: u32,
+    last_fault_xid: u32,
+    past_fault_causes: u32,
+    last_fault_boottime_ns: u64,
+    _reserved: [u64; 6],
 });
 
 record!(PidInfo = "struct gpu_pid_info" {
@@ -112,7 +126,11 @@ record!(PidInfo = "struct gpu_pid_info" {
     cgroup_id: u64,
     start_boottime_ns: u64,
     peak_gpu_memory: u64,
-    _reserved: [u64; 6],
+    activity: u32,
+    _pad: u32,
+    idle_since_boottime_ns: u64,
+    first_seen_boottime_ns: u64,
+    _reserved: [u64; 3],
 });
 
 record!(CgroupMetrics = "struct gpu_cgroup_metrics" {
@@ -123,4 +141,67 @@ record!(CgroupMetrics = "struct gpu_cgroup_metrics" {
     process_count: u32,
     valid_fields: u32,
     _reserved: [u64; 4],
+});
+
+record!(CgroupTotals = "struct gpu_cgroup_totals" {
+    cgroup_id: u64,
+    parent_id: u64,
+    used_gpu_memory_total: u64,
+    peak_gpu_memory: u64,
+    held_ns: u64,
+    busy_ns: u64,
+    unjudged_ns: u64,
+    unobserved_ns: u64,
+    energy_mj: u64,
+    idle_since_boottime_ns: u64,
+    empty_since_boottime_ns: u64,
+    removed_boottime_ns: u64,
+    process_count: u32,
+    device_mask: u32,
+    valid_fields: u32,
+    activity: u16,
+    level: u16,
+    name: Text<96>,
+    _reserved: [u64; 6],
+});
+
+record!(PartitionRecord = "struct gpu_partition" {
+    device: u32,
+    instance: u32,
+    valid_fields: u32,
+    activity: u32,
+    mem_total: u64,
+    mem_used: u64,
+    sm_active_pct: u32,
+    tensor_active_pct: u32,
+    idle_since_boottime_ns: u64,
+    uuid: Text<96>,
+    profile: Text<32>,
+    _reserved: [u64; 10],
+});
+
+record!(EventRecord = "struct gpu_event" {
+    sequence: u64,
+    lane_sequence: u64,
+    boottime_ns: u64,
+    timestamp_ns: u64,
+    kind: u32,
+    device: u32,
+    value: u32,
+    previous: u32,
+    fault_causes: u32,
+    warnings: u32,
+    throttle_reasons: u32,
+    device_mask: u32,
+    count: u64,
+    duration_ns: u64,
+    peak_gpu_memory: u64,
+    cgroup_id: u64,
+    pid: u32,
+    pid_count: u32,
+    pids: [u32; 16],
+    comm: Text<16>,
+    uuid: Text<64>,
+    _reserved: [u64; 8],
+    sequence_again: u64,
 });

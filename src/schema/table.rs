@@ -6,7 +6,7 @@ use super::structs::*;
 use crate::model::MAX_GPUS;
 
 /// Calls a macro with the table. A row is the field in `Records`, the map's `spec`, and its types. Hashes are written
-/// in this order.
+/// in this order. gpu_events has no row, because it is only appended to and so is no part of a snapshot.
 macro_rules! with_maps {
     ($user:ident) => {
         $user! {
@@ -23,6 +23,8 @@ macro_rules! with_maps {
                 per_pid_per_device: GPU_PER_PID_PER_DEVICE, u64, PidMetrics;
                 pid_info: GPU_PID_INFO, u32, PidInfo;
                 per_cgroup: GPU_PER_CGROUP, u64, CgroupMetrics;
+                cgroup_tree: GPU_CGROUP_TREE, u64, CgroupTotals;
+                partitions: GPU_PARTITION, u64, PartitionRecord;
             }
         }
     };
@@ -48,6 +50,7 @@ macro_rules! records {
         fn the_table_agrees_with_the_header() {
             use super::{Record, spec};
             let rows = [
+                (spec::GPU_EVENTS, EventRecord::layout_claims()),
                 $((spec::$single_spec, <$single_type>::layout_claims()),)*
                 $((spec::$array_spec, <$array_type>::layout_claims()),)*
                 $((spec::$hash_spec, <$hash_type>::layout_claims()),)*

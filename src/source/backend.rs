@@ -4,7 +4,7 @@
 
 use super::failure::Failure;
 use super::reading::Reading;
-use crate::model::{Identity, InstanceId, Kind, Load, Metrics, Origin, Pid, Xid};
+use crate::model::{Identity, InstanceId, Kind, Load, Metrics, Origin, Partition, Pid, Xid};
 use crate::support::{clock::Offset, problem::Problem, text::Text};
 
 pub trait Backend: Send {
@@ -39,6 +39,8 @@ pub enum Absence {
     NotWorking,
     /// The driver works, and says that its GPUs do not.
     GpusLost,
+    /// It works in a new process, and will never again in this one.
+    Exhausted,
 }
 
 impl From<Problem> for Unavailable {
@@ -87,6 +89,7 @@ pub struct Answer {
     pub identity: Identity,
     pub metrics: Metrics,
     pub listed: Vec<Listed>,
+    pub partitions: Vec<Partition>,
     pub samples: Vec<Sample>,
     /// Set if a process without a sample need not be idle.
     pub samples_may_be_missing: bool,

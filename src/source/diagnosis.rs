@@ -53,8 +53,9 @@ pub fn diagnose(reader: Box<dyn GpuReader>, index: usize, interval_ns: u64) -> R
             return Err(failure.problem(subject));
         }
     }
+    let is_partitioned = slot.is_partitioned();
     let due = slot.cadence().map(|cadence| cadence.due()).unwrap_or_default();
-    for reading in due.iter() {
+    for reading in due.iter().filter(|&reading| reading != Reading::Partitions || is_partitioned) {
         diagnosis.visit(&mut slot, Task::One(reading), &tick, interval_ns);
     }
     slot.publish(&mut diagnosis.state, &tick, clock::boot_ns());

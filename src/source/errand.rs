@@ -116,6 +116,7 @@ impl Visit {
         self.attempts.clear();
         self.answer.listed.clear();
         self.answer.samples.clear();
+        self.answer.partitions.clear();
         match self.task {
             Task::Open => self.open(),
             Task::Vitals { due, expects_utilization } => self.take_vitals(due, expects_utilization),

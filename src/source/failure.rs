@@ -36,6 +36,10 @@ impl Failure {
         condition: Condition::Lost,
     };
 
+    pub const fn unsupported(call: &'static str) -> Self {
+        Self { call, next: Next::Absent, condition: Condition::Unknown, ..Self::NOTHING_ANSWERS }
+    }
+
     pub fn is_absent(&self) -> bool {
         self.next == Next::Absent
     }

@@ -1,9 +1,10 @@
 //! Gives every backend's GPUs their places, and writes the snapshot. Nothing else does either.
 
 use super::device_log::DeviceLog;
+use super::plausible;
 use super::supervisor::Supervisor;
 use super::ticker::Tick;
-use crate::model::{GpuIndex, GpuState, MAX_GPUS, Process, Snapshot, XidReport};
+use crate::model::{GpuIndex, GpuState, MAX_GPUS, Partition, Process, Snapshot, XidReport};
 use crate::support::clock::SECOND;
 
 /// After this, a GPU whose events cannot be collected no longer counts as watched.
@@ -19,10 +20,16 @@ impl Merge {
     pub fn write_snapshot(&mut self, supervisors: &mut [Supervisor], tick: &Tick, now_ns: u64) {
         let snapshot = &mut self.snapshot;
         snapshot.read_at_ns = None;
-        snapshot.gpu_count = 0;
+        if std::mem::take(&mut snapshot.gpu_count)
+            != supervisors.iter().map(|supervisor| supervisor.gpu_count).sum::<u32>()
+        {
+            // The indices may now mean other GPUs, of which "readable again" would be false.
+            self.logs = Default::default();
+        }
         snapshot.failed_calls = 0;
         snapshot.stretch_pct = 100;
         snapshot.processes.clear();
+        snapshot.partitions.clear();
         snapshot.xids.clear();
         let mut versions = supervisors.iter().map(|supervisor| supervisor.driver_version);
         snapshot.driver_version = versions.find(|version| !version.is_empty()).unwrap_or_default();
@@ -52,7 +59,10 @@ impl Merge {
                 snapshot.stretch_pct = snapshot.stretch_pct.max(stretch_pct);
             }
             state.xids_watched &= is_listening;
-            snapshot.processes.extend(slot.processes().iter().map(|process| Process { gpu, ..*process }));
+            snapshot.processes.extend(
+                slot.processes().iter().map(|process| Process { gpu, ..plausible::process(process, &state.metrics) }),
+            );
+            snapshot.partitions.extend(slot.partitions().iter().map(|partition| Partition { gpu, ..*partition }));
             self.logs[gpu.get()].report(gpu, slot, state.pace);
         }
         for (index, xid, count, at_ns) in supervisor.xids.drain(..) {

@@ -6,6 +6,7 @@ mod backend;
 mod cadence;
 mod device_log;
 pub mod diagnosis;
+mod drm;
 mod errand;
 mod failure;
 pub mod host;
@@ -13,6 +14,7 @@ mod merge;
 mod mock;
 pub mod nvml;
 mod pace;
+mod plausible;
 mod poller;
 mod process_table;
 mod reading;
@@ -24,10 +26,11 @@ mod values;
 
 pub use backend::{Backend, Opened};
 pub use errand::Errand;
-pub use mock::Mock;
+pub use mock::{Mock, Scenario};
 pub use poller::{Poller, Request, Step};
 
-use crate::model::Pid;
+use crate::model::{Pid, Vendor};
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -43,15 +46,27 @@ pub struct SourceOptions {
     pub library: nvml::LibrarySearch,
     pub symlink_devices: bool,
     pub idle_if_no_gpu: bool,
+    pub vendors: Vec<Vendor>,
+    /// Whether to search other processes' descriptors for clients of AMD and Intel GPUs.
+    pub drm_clients: bool,
+    pub profiling: bool,
     pub mock_pids: Vec<Pid>,
+    pub mock_scenario: Option<Arc<Scenario>>,
 }
 
 impl SourceOptions {
     /// In the order in which their GPUs get slots.
     pub fn backends(&self) -> Vec<Box<dyn Backend>> {
-        match self.mode {
-            Mode::Mock => vec![Box::new(Mock::new(self))],
-            Mode::Real | Mode::Auto => vec![Box::new(nvml::Nvml::new(self))],
+        if self.mode == Mode::Mock {
+            return vec![Box::new(Mock::new(self))];
         }
+        let mut backends: Vec<Box<dyn Backend>> = Vec::new();
+        if self.vendors.contains(&Vendor::Nvidia) {
+            backends.push(Box::new(nvml::Nvml::new(self)));
+        }
+        if self.vendors.iter().any(|&vendor| vendor != Vendor::Nvidia) {
+            backends.push(Box::new(drm::Drm::new(self)));
+        }
+        backends
     }
 }

@@ -41,6 +41,12 @@ readings! {
     ProcessLoad: "process-utilization", 250, [];
     /// Makes no call while the GPU's events are being watched.
     XidWatch: "xids", 1000, [];
+    /// Before the clocks, which are checked against it.
+    Limits: "limits", 60_000, [MaxSmClock, MaxMemClock, MaxLinkWidth];
+    Recovery: "recovery-action", 1000, [RecoveryAction];
+    /// Taken only while `MigEnabled` is 1.
+    Partitions: "partitions", 1000, [];
+    Profiling: "profiling", 1000, [SmActive, TensorActive, Occupancy, DramActive, ProfiledPcieTx, ProfiledPcieRx];
     Temperature: "temperature", 500, [Temperature];
     SmClock: "sm-clock", 500, [SmClock];
     MemClock: "mem-clock", 500, [MemClock];
@@ -53,6 +59,10 @@ readings! {
     ComputeMode: "compute-mode", 1000, [ComputeMode];
     PowerLimit: "power-limit", 1000, [PowerLimit];
     Energy: "energy", 1000, [Energy];
+    MemoryRepairs: "memory-repairs", 10_000, [RemapPending, RemapFailed, RetiredPages];
+    Fabric: "fabric", 10_000, [FabricDegraded, FabricFailed];
+    LinkWidth: "link-width", 10_000, [LinkWidth];
+    LinkErrors: "link-errors", 10_000, [PcieReplays, NvlinkErrors];
     PcieTx: "pcie-tx", 2000, [PcieTx];
     PcieRx: "pcie-rx", 2000, [PcieRx];
 }
@@ -88,7 +98,10 @@ impl Reading {
 
     /// A value that is older than this is absent.
     pub fn lifetime_ns(self, interval_ns: u64) -> u64 {
-        self.period_ns(interval_ns).saturating_mul(5).max(3 * SECOND)
+        // The schedule serves values before they expire, so this is also how soon a fault shows on a slow driver.
+        let is_about_health =
+            matches!(self, Self::Recovery | Self::MemoryRepairs | Self::Fabric | Self::LinkWidth | Self::LinkErrors);
+        self.period_ns(interval_ns).saturating_mul(if is_about_health { 3 } else { 5 }).max(3 * SECOND)
     }
 }
 

@@ -7,10 +7,11 @@ use super::cadence::{Cadence, HOLD_NS, Outcome};
 use super::errand::{Task, Visit, makes_unreadable};
 use super::failure::{Failure, Next};
 use super::pace::{self, Probation};
+use super::plausible;
 use super::reading::Reading;
 use super::ticker::Tick;
 use super::values::Values;
-use crate::model::{Condition, GpuState, Identity, Pace, Process, fresh_for_ns};
+use crate::model::{Condition, GpuState, Identity, Pace, Partition, Process, fresh_for_ns};
 use crate::support::{backoff::Backoff, clock::SECOND};
 
 /// A GPU is called slow only after this long, so that one hiccup raises no alarm.
@@ -78,6 +79,10 @@ impl Slot {
         self.probation.slow_since_ns().is_some()
     }
 
+    pub fn is_partitioned(&self) -> bool {
+        self.values.as_ref().is_some_and(|values| values.is_partitioned())
+    }
+
     fn is_at_home(&self) -> bool {
         self.visit.is_some() && self.away_since_ns.is_none()
     }
@@ -125,7 +130,7 @@ impl Slot {
     pub fn send(&mut self, task: Task, tick: &Tick, since_ns: u64) -> Option<Box<Visit>> {
         let mut visit = self.visit.take()?;
         visit.task = task;
-        let is_partitioned = self.values.as_ref().is_some_and(|values| values.is_partitioned());
+        let is_partitioned = self.is_partitioned();
         visit.context = Context { offset: tick.offset, interval_ns: tick.interval_ns, is_partitioned };
         self.away_since_ns = Some(since_ns);
         self.may_take_extra = matches!(task, Task::Vitals { .. });
@@ -253,7 +258,8 @@ impl Slot {
         values.drop_what_is_too_old(tick, now_ns);
         state.condition = Condition::Readable;
         state.read_at_ns = read_at_ns;
-        state.metrics = values.metrics;
+        state.metrics = plausible::metrics(&values.metrics);
+        state.needs_reset = values.needs_reset();
         state.xids_watched = values.cadence.has_value(Reading::XidWatch);
         state.processes_known = values.knows_all_processes();
         is_new.then_some(read_at_ns)
@@ -282,6 +288,17 @@ impl Slot {
 
     pub fn processes(&self) -> &[Process] {
         self.values.as_ref().filter(|_| self.is_readable()).map_or(&[], |values| values.processes.processes())
+    }
+
+    pub fn partitions(&self) -> &[Partition] {
+        self.values.as_ref().filter(|_| self.is_readable()).map_or(&[], |values| &values.partitions)
+    }
+
+    /// For when an event says that its answer has changed.
+    pub fn ask_again_now(&mut self, reading: Reading) {
+        if let Some(values) = self.values.as_mut().filter(|values| !values.cadence.is_unsupported(reading)) {
+            values.cadence.ask_again_now(reading);
+        }
     }
 
     /// While the GPU is open.

@@ -3,6 +3,7 @@
 use super::backend::{Absence, Backend, Opened, Unavailable};
 use super::errand::{Listener, Visit, Work};
 use super::pace;
+use super::reading::Reading;
 use super::slot::Slot;
 use super::ticker::Tick;
 use crate::model::{Condition, MAX_GPUS, Origin, Xid};
@@ -219,6 +220,11 @@ impl Supervisor {
         self.listening_since_ns = None;
         if listener.generation != self.generation {
             return self.to_close.push(listener);
+        }
+        for &(index, ..) in &listener.xids {
+            if let Some(slot) = self.slots.get_mut(index) {
+                slot.ask_again_now(Reading::Recovery);
+            }
         }
         self.xids.extend(listener.xids.drain(..).map(|(index, xid, count)| (index, xid, count, now_ns)));
         // With none left, the readings fail and end the session, which says more.

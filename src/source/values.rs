@@ -4,20 +4,29 @@ use super::backend::Answer;
 use super::cadence::{Cadence, Outcome};
 use super::errand::Attempt;
 use super::process_table::ProcessTable;
-use super::reading::Reading;
+use super::reading::{Reading, ReadingSet};
 use super::ticker::Tick;
-use crate::model::{Identity, Metric, Metrics};
+use crate::model::{Condition, Identity, Metric, Metrics, Partition};
 
 pub struct Values {
     pub cadence: Cadence,
     pub identity: Identity,
     pub metrics: Metrics,
     pub processes: ProcessTable,
+    pub partitions: Vec<Partition>,
+    asking_for_reset: ReadingSet,
 }
 
 impl Values {
     pub fn new(cadence: Cadence) -> Self {
-        Self { cadence, identity: Identity::default(), metrics: Metrics::default(), processes: ProcessTable::default() }
+        Self {
+            cadence,
+            identity: Identity::default(),
+            metrics: Metrics::default(),
+            processes: ProcessTable::default(),
+            partitions: Vec::new(),
+            asking_for_reset: ReadingSet::default(),
+        }
     }
 
     pub fn is_partitioned(&self) -> bool {
@@ -26,7 +35,17 @@ impl Values {
 
     /// Whether it is one of the readings that are taken as time allows, and could tell anything.
     pub fn is_useful_extra(&self, reading: Reading) -> bool {
-        !reading.is_vital() && (reading != Reading::ProcessLoad || !self.processes.processes().is_empty())
+        match reading {
+            Reading::ProcessLoad => !self.processes.processes().is_empty(),
+            Reading::Partitions => self.is_partitioned(),
+            Reading::PcieTx => self.metrics[Metric::ProfiledPcieTx].is_none(),
+            Reading::PcieRx => self.metrics[Metric::ProfiledPcieRx].is_none(),
+            _ => !reading.is_vital(),
+        }
+    }
+
+    pub fn needs_reset(&self) -> bool {
+        self.asking_for_reset.iter().any(|reading| reading.is_vital() || self.is_useful_extra(reading))
     }
 
     pub fn knows_all_processes(&self) -> bool {
@@ -42,6 +61,8 @@ impl Values {
         if attempt.reading == Reading::Identity {
             self.identity = answer.identity;
         }
+        let asks_for_reset = attempt.result.is_err_and(|failure| failure.condition == Condition::ResetRequired);
+        self.asking_for_reset.set(attempt.reading, asks_for_reset);
         let outcome = self.cadence.record(attempt, tick);
         match outcome {
             Outcome::Fresh => self.store(attempt, answer, tick),
@@ -49,6 +70,7 @@ impl Values {
             Outcome::Gone(_) => self.forget(attempt.reading),
         }
         if self.is_partitioned() != was_partitioned {
+            self.partitions.clear();
             // What is supported depends on the mode.
             for &reading in Reading::ALL.iter().filter(|reading| !Reading::AT_OPENING.contains(reading)) {
                 self.cadence.ask_again_now(reading);
@@ -75,6 +97,10 @@ impl Values {
                 self.cadence.ask_again_now(Reading::ProcessLoad);
             }
         }
+        if reading == Reading::Partitions {
+            self.partitions.clone_from(&answer.partitions);
+            self.partitions.sort_unstable_by_key(|partition| partition.instance);
+        }
         if reading == Reading::ProcessLoad {
             let period_ns = reading.period_ns(tick.interval_ns) / tick.interval_ns * tick.interval_ns;
             self.processes.take_samples(answer, (attempt.started_ns + attempt.took_ns).saturating_add(period_ns));
@@ -90,6 +116,9 @@ impl Values {
         }
         if reading == Reading::ProcessLoad {
             self.processes.forget_loads();
+        }
+        if reading == Reading::Partitions {
+            self.partitions.clear();
         }
     }
 }

@@ -15,7 +15,7 @@ fn each_reading_is_taken_as_often_as_promised_and_no_more() {
     ];
     for gpus in [1, 8, 16] {
         let rig = Rig::start(&busy_machine(gpus));
-        rig.run(4000);
+        rig.run(6000);
         let calls = || {
             table.iter().flat_map(|(names, count)| names.split(' ').map(|name| (name, rig.driver.calls(name), *count)))
         };

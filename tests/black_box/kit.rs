@@ -55,8 +55,20 @@ fn the_header_declares_only_what_is_asked_for_with_either_kind_of_kernel_header(
     let vmlinux = run(Command::new("bpftool").args("btf dump file /sys/kernel/btf/vmlinux format c".split(' ')));
     std::fs::write(sandbox.path("vmlinux.h"), vmlinux.stdout).unwrap();
     for (first, wanted) in [("vmlinux.h", "ALL"), ("linux/bpf.h", "NOTHING")].into_iter().chain(
-        ["META", "DEVICE", "PER_PID", "PER_PID_PER_DEVICE", "STATUS", "DEVICE_INFO", "PID_INFO", "PER_CGROUP"]
-            .map(|map| ("linux/types.h", map)),
+        [
+            "META",
+            "DEVICE",
+            "PER_PID",
+            "PER_PID_PER_DEVICE",
+            "STATUS",
+            "DEVICE_INFO",
+            "PID_INFO",
+            "PER_CGROUP",
+            "CGROUP_TREE",
+            "PARTITION",
+            "EVENTS",
+        ]
+        .map(|map| ("linux/types.h", map)),
     ) {
         let source = format!("#include <{first}>\n#define GPU_BRIDGE_WANT_{wanted}\n#include <gpu_ebpf_bridge.h>\n");
         std::fs::write(sandbox.path("program.c"), source).unwrap();
@@ -66,7 +78,7 @@ fn the_header_declares_only_what_is_asked_for_with_either_kind_of_kernel_header(
         let declared: Vec<&str> =
             compiled.stdout.lines().filter_map(|line| line.strip_prefix("gpu_")?.split(':').next()).collect();
         match wanted {
-            "ALL" => assert_eq!(declared.len(), 8),
+            "ALL" => assert_eq!(declared.len(), RELEASED.len()),
             "NOTHING" => assert_eq!(declared, [""; 0]),
             _ => assert_eq!(declared, [wanted.to_lowercase()]),
         }

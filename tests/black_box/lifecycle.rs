@@ -108,7 +108,10 @@ fn maps_that_a_consumer_pinned_meanwhile_get_data_and_so_do_the_old_ones() {
         (gadget.ask("device 0")[1], gadget.ask("process 200")[1], gadget.ask("meta")[3]),
         (66, 2, rig.maps.stamp())
     );
-    assert_eq!((rig.maps.device(0)["sm_util_pct"], rig.maps.pids(), rig.sandbox.pinned().len()), (66, vec![200], 8));
+    assert_eq!(
+        (rig.maps.device(0)["sm_util_pct"], rig.maps.pids(), rig.sandbox.pinned().len()),
+        (66, vec![200], RELEASED.len())
+    );
 }
 
 #[test]

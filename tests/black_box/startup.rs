@@ -104,7 +104,7 @@ fn a_missing_directory_on_bpffs_is_created() {
     let mut sandbox = Sandbox::new();
     sandbox.pins.push("a/b");
     let _running = Daemon::start(&sandbox, "--mode=mock");
-    assert_eq!(sandbox.pinned().len(), 8);
+    assert_eq!(sandbox.pinned().len(), RELEASED.len());
 }
 
 #[test]

@@ -61,8 +61,10 @@ fn ready_status_and_pings_at_any_interval() {
     for interval in ["--poll-interval=100ms", "--poll-interval=1h"] {
         let (rig, manager) = supervised("driver gpus=2 version=5%0aREADY=0", interval);
         let messages = manager.take();
-        assert!(messages[..8].iter().all(|message| message.starts_with("FDSTORE=1\nFDPOLL=0\nFDNAME=gpu_")));
-        assert_eq!(messages[8], "READY=1\nSTATUS=Publishing 2 of 2 GPUs, driver 5\\x0aREADY=0\n");
+        assert!(
+            messages[..RELEASED.len()].iter().all(|message| message.starts_with("FDSTORE=1\nFDPOLL=0\nFDNAME=gpu_"))
+        );
+        assert_eq!(messages[RELEASED.len()], "READY=1\nSTATUS=Publishing 2 of 2 GPUs, driver 5\\x0aREADY=0\n");
         assert_pings_every_second(&rig, &manager);
         rig.signal(Signal::SIGUSR1);
         assert!(manager.take()[0].starts_with("STATUS=Released"));
@@ -87,7 +89,7 @@ fn a_stuck_poll_thread_sends_neither_ready_nor_pings_but_stopping_is_sent() {
     let mut daemon = Daemon::spawn(command.env("NOTIFY_SOCKET", format!("@{name}")).env("WATCHDOG_USEC", "30000"));
     eventually("the hang", || driver.calls("PowerUsage") == 1);
     daemon.stop(Signal::SIGTERM);
-    assert_eq!(manager.take()[8..], ["STOPPING=1\n"]);
+    assert_eq!(manager.take()[RELEASED.len()..], ["STOPPING=1\n"]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::driver::Device;
 use super::error::{Error, Result};
-use crate::model::Identity;
+use crate::model::{Identity, Vendor};
 
 /// Also returns the failure of a part, if that may pass.
 pub fn read(device: &Device) -> (Identity, Option<Error>) {
@@ -12,6 +12,7 @@ pub fn read(device: &Device) -> (Identity, Option<Error>) {
     let from_sysfs = std::fs::read_to_string(format!("/sys/bus/pci/devices/{pci_address}/numa_node"));
     let from_sysfs = from_sysfs.ok().and_then(|node| node.trim().parse().ok());
     let identity = Identity {
+        vendor: Some(Vendor::Nvidia),
         uuid: part(device.uuid(), &mut failure).unwrap_or_default(),
         name: part(device.name(), &mut failure).unwrap_or_default(),
         pci_address,

@@ -15,7 +15,7 @@ mod xid;
 pub use locate::LibrarySearch;
 
 use super::backend::{Backend, GpuReader, Opened, Session, Unavailable};
-use super::{SourceOptions, failure::Failure};
+use super::{SourceOptions, drm, failure::Failure};
 use crate::model::{Origin, Xid};
 use crate::support::{problem::Problem, text};
 use driver::Library;
@@ -37,6 +37,15 @@ impl Nvml {
         Self { options: options.clone(), file: None, replacements: 0 }
     }
 
+    fn find_library(&self) -> Result<PathBuf, Unavailable> {
+        self.options.library.find().map_err(|mut unavailable| {
+            if let Some(hint) = drm::other_vendors_hint(&self.options) {
+                unavailable.problem.remedy += &format!("; {hint}");
+            }
+            unavailable
+        })
+    }
+
     /// dlclose need not unload a library, and dlopen then knows the old one by its path. So a file that was replaced
     /// gets another spelling of the same path.
     fn spelling_of(&mut self, path: &Path) -> PathBuf {
@@ -56,14 +65,14 @@ impl Backend for Nvml {
     }
 
     fn locate(&self) -> Result<String, Unavailable> {
-        Ok(self.options.library.find()?.display().to_string())
+        Ok(self.find_library()?.display().to_string())
     }
 
     fn open(&mut self) -> Result<Opened, Unavailable> {
         if let Some(host_root) = self.options.library.host_root.as_ref().filter(|_| self.options.symlink_devices) {
             device_nodes::link(host_root)?;
         }
-        let path = self.options.library.find()?;
+        let path = self.find_library()?;
         let library = Library::start(&self.spelling_of(&path))?;
         let gpu_count = library.device_count().map_err(|error| error.problem("cannot count the GPUs"))?;
         if gpu_count == 0 {

@@ -67,6 +67,14 @@ impl Reader {
                 &[Some(total), Some(used), reserved]
             }
             Reading::Nvlink => &state.nvlink.rates(device, reading.lifetime_ns(context.interval_ns))?,
+            Reading::Limits
+            | Reading::Recovery
+            | Reading::Partitions
+            | Reading::Profiling
+            | Reading::MemoryRepairs
+            | Reading::Fabric
+            | Reading::LinkWidth
+            | Reading::LinkErrors => return Err(Error { call: "this reading", code: ffi::NOT_SUPPORTED }),
             Reading::Power => &[Some(device.power()?)],
             Reading::Throttle => {
                 &[Some(state.throttle_calls.call(|| device.event_reasons(), || device.throttle_reasons())?)]

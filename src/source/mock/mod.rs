@@ -2,7 +2,7 @@
 
 use super::backend::{Answer, Backend, Context, GpuReader, Listed, Opened, Sample, Session, Unavailable};
 use super::{SourceOptions, failure::Failure, reading::Reading};
-use crate::model::{Identity, Kind, Load, Metric, Origin, Pid};
+use crate::model::{Identity, Kind, Load, Metric, Origin, Pid, Vendor};
 use crate::support::clock::{self, SECOND};
 use crate::support::text::Text;
 use nix::{errno::Errno, sys::signal::kill, unistd};
@@ -13,6 +13,16 @@ const GPUS: usize = 2;
 const MIB: u64 = 1 << 20;
 const PROCESS_MEMORY: [u64; 3] = [256 * MIB, 384 * MIB, 512 * MIB];
 const POWER_LIMIT_MW: u64 = 400_000;
+
+#[derive(Debug, PartialEq)]
+pub struct Scenario;
+
+impl Scenario {
+    /// The error is a usage message.
+    pub fn load(_: &std::path::Path) -> Result<Self, String> {
+        Err("this build reads no scenarios".into())
+    }
+}
 
 #[derive(Clone)]
 pub struct Mock {
@@ -58,6 +68,7 @@ impl Session for Mock {
         Box::new(MockGpu {
             index,
             identity: Identity {
+                vendor: Some(Vendor::Nvidia),
                 uuid: Text::new(format!("GPU-00000000-0000-0000-0000-{index:012}").as_bytes()),
                 name: Text::new(b"Mock GPU 80GB"),
                 pci_address: Text::new(format!("0000:{:02x}:00.0", index + 1).as_bytes()),
@@ -123,6 +134,7 @@ impl GpuReader for MockGpu {
                 let power_mw = self.value(Metric::Power, now_ns);
                 self.energy_mj += (u128::from(power_mw) * u128::from(elapsed_ns) / u128::from(SECOND)) as u64;
             }
+            Reading::Profiling => return Err(Failure::unsupported("profiling")),
             _ => {}
         }
         for &metric in reading.row().fills {
