@@ -1,6 +1,6 @@
 # Tests that need packages, images or guests.
 
-.PHONY: test-system system-fixtures
+.PHONY: test-system test-cluster system-fixtures
 
 system-fixtures: gpu-ebpf-bridge-container
 	@packaging/deps.sh examples test system
@@ -13,3 +13,7 @@ $(TARGET)/system/released.deb: | packages
 test-system: packages system-fixtures $(TARGET)/system/released.deb
 	PACKAGE_ARCH=aarch64 packaging/container/build.sh
 	$(SUDO) tests/system/run.sh $(SUITES)
+
+# Too slow for every run.
+test-cluster: system-fixtures
+	$(SUDO) tests/system/run.sh cluster

@@ -1,12 +1,14 @@
-# The names are those of Inspektor Gadget's chart.
+# The names under "bridges" are those of Inspektor Gadget's chart.
 bridges:
   gpu:
     enabled: true
     # How the pod reaches the driver:
     #   toolkit-env    the NVIDIA Container Toolkit injects it; no GPU is reserved
-    #   hostpath       the host's /dev and /usr are mounted; needs no toolkit
+    #   hostpath       the host's file system is mounted; needs no toolkit, and finds a driver that comes later
     #   device-plugin  one GPU is reserved, and the bridge may see only that one
     accessMode: toolkit-env
+    # For hostpath. None is for nodes whose root is not a shared mount; the pod then misses drivers mounted later.
+    hostMountPropagation: HostToContainer
     image:
       # No image is published. This is the name that `make gpu-ebpf-bridge-container` gives it; push it to your registry.
       repository: localhost/gpu-ebpf-bridge
@@ -16,15 +18,35 @@ bridges:
     pollInterval: 100ms
     logLevel: info
     resources: {}
+    # A variable named here replaces the chart's own.
     additionalEnv: []
+    # They come last, so they win. The probes get them too.
+    extraArgs: []
+    extraVolumeMounts: []
 
 # Required: the maps are keyed by host PID.
 hostPID: true
 # Where the toolkit is not the default runtime, for example "nvidia".
 runtimeClassName: ""
+priorityClassName: ""
+# The bridge never calls the API. This is for admission rules that go by account, such as OpenShift's.
+serviceAccountName: ""
 imagePullSecrets: []
 nodeSelector: {}
+affinity: {}
 tolerations:
   - key: nvidia.com/gpu
     operator: Exists
     effect: NoSchedule
+extraVolumes: []
+
+# On the DaemonSet and its pods.
+commonLabels: {}
+podLabels: {}
+podAnnotations: {}
+
+# A node has one writer, so the old pod must end before the new one starts: maxSurge stays 0.
+updateStrategy:
+  type: RollingUpdate
+  rollingUpdate:
+    maxUnavailable: 10%

@@ -13,4 +13,7 @@
 {{- if not (has (lower (toString $gpu.logLevel)) (list "debug" "info" "warn" "warning" "error")) -}}
 {{- fail (printf "bridges.gpu.logLevel cannot be %q: use debug, info, warn or error" (toString $gpu.logLevel)) -}}
 {{- end -}}
+{{- if not (has (toString (dig "rollingUpdate" "maxSurge" 0 (default dict .Values.updateStrategy))) (list "0" "0%")) -}}
+{{- fail "updateStrategy.rollingUpdate.maxSurge must be 0: a node has one writer, so the new pod could not start beside the old one" -}}
+{{- end -}}
 {{- end -}}

@@ -10,39 +10,41 @@
 {{- end }}
 {{- $env := default list $gpu.additionalEnv }}
 {{- if eq $gpu.accessMode "toolkit-env" }}
-{{- $env = concat (list (dict "name" "NVIDIA_VISIBLE_DEVICES" "value" "all") (dict "name" "NVIDIA_DRIVER_CAPABILITIES" "value" "utility")) $env }}
+{{- $env = include "bridge.toolkitEnv" $env | fromYamlArray }}
 {{- end }}
+{{- $extraArgs := default list $gpu.extraArgs }}
+{{- $selector := dict "app.kubernetes.io/name" .Chart.Name "app.kubernetes.io/instance" .Release.Name }}
+{{- $release := dict "app.kubernetes.io/version" .Chart.AppVersion "app.kubernetes.io/managed-by" .Release.Service }}
+{{- $strategy := default dict .Values.updateStrategy }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: {{ .Release.Name | quote }}
   namespace: {{ .Release.Namespace | quote }}
-  labels:
-    app.kubernetes.io/name: {{ .Chart.Name }}
-    app.kubernetes.io/instance: {{ .Release.Name | quote }}
-    app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
-    app.kubernetes.io/managed-by: {{ .Release.Service }}
+  labels: {{- merge dict $selector $release (default dict .Values.commonLabels) | toYaml | nindent 4 }}
 spec:
   selector:
-    matchLabels:
-      app.kubernetes.io/name: {{ .Chart.Name }}
-      app.kubernetes.io/instance: {{ .Release.Name | quote }}
-  # A node has one writer, so the old pod must end before the new one starts.
+    matchLabels: {{- toYaml $selector | nindent 6 }}
   updateStrategy:
+    {{- if eq (default "" $strategy.type) "OnDelete" }}
+    type: OnDelete
+    {{- else }}
     type: RollingUpdate
     rollingUpdate:
       maxSurge: 0
-      maxUnavailable: 10%
+      maxUnavailable: {{ dig "rollingUpdate" "maxUnavailable" "10%" $strategy }}
+    {{- end }}
   template:
     metadata:
-      labels:
-        app.kubernetes.io/name: {{ .Chart.Name }}
-        app.kubernetes.io/instance: {{ .Release.Name | quote }}
+      labels: {{- merge dict $selector (default dict .Values.podLabels) (default dict .Values.commonLabels) | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
     spec:
       hostPID: true
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 10
-      {{- range $key := list "runtimeClassName" "imagePullSecrets" "nodeSelector" "tolerations" }}
+      {{- range $key := list "runtimeClassName" "priorityClassName" "serviceAccountName" "imagePullSecrets" "nodeSelector" "affinity" "tolerations" }}
       {{- with index $.Values $key }}
       {{- toYaml (dict $key .) | nindent 6 }}
       {{- end }}
@@ -62,6 +64,9 @@ spec:
             - --host-path=/host
             - --symlink-nvidia-devs
             {{- end }}
+            {{- with $extraArgs }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
           {{- with $env }}
           env: {{- toYaml . | nindent 12 }}
           {{- end }}
@@ -72,13 +77,13 @@ spec:
             privileged: true
           startupProbe:
             exec:
-              command: [/usr/bin/gpu-ebpf-bridge, --health]
+              command: {{ concat (list "/usr/bin/gpu-ebpf-bridge" "--health") $extraArgs | toJson }}
             timeoutSeconds: 5
             periodSeconds: 2
             failureThreshold: 90
           livenessProbe:
             exec:
-              command: [/usr/bin/gpu-ebpf-bridge, --health]
+              command: {{ concat (list "/usr/bin/gpu-ebpf-bridge" "--health") $extraArgs | toJson }}
             timeoutSeconds: 5
             periodSeconds: 30
             failureThreshold: 3
@@ -86,22 +91,25 @@ spec:
             - name: bpffs
               mountPath: /sys/fs/bpf
             {{- if eq $gpu.accessMode "hostpath" }}
-            - name: host-dev
-              mountPath: /host/dev
-            - name: host-usr
-              mountPath: /host/usr
+            # All of it, because a driver's directory may not exist yet, and on a read-only node cannot be created.
+            - name: host
+              mountPath: /host
               readOnly: true
+              mountPropagation: {{ default "HostToContainer" $gpu.hostMountPropagation }}
+            {{- end }}
+            {{- with $gpu.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
         - name: bpffs
           hostPath:
             path: /sys/fs/bpf
         {{- if eq $gpu.accessMode "hostpath" }}
-        - name: host-dev
+        - name: host
           hostPath:
-            path: /dev
-        - name: host-usr
-          hostPath:
-            path: /usr
+            path: /
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}
 {{- end }}

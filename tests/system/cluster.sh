@@ -1,0 +1,89 @@
+#!/bin/bash
+# The chart in a real cluster. The control plane runs here, in namespaces of its own, and the node is a guest.
+. tests/system/host.sh
+. tests/system/cluster/control-plane.sh
+. tests/system/cluster/node.sh
+helm=$(find_helm)
+
+if (($$ != 1)); then
+	fetch_kubernetes
+	fetch_node_software
+	# Nothing inside can reach the network, or outlive the suite.
+	unshare --net --pid --fork --kill-child --mount-proc "$0"
+	exit
+fi
+start_control_plane
+start_node
+patience=400 eventually is True kubectl get node node --output='jsonpath={.status.conditions[?(@.type=="Ready")].status}'
+patience=150
+
+install_chart() {
+	"$helm" upgrade --install bridge "packaging/helm/$name" --namespace gpu --values "packaging/helm/$name/values-gpu-operator.yaml" \
+		--values tests/system/cluster/values.yaml "$@" >"$work/helm.log" 2>&1 || { cat "$work/helm.log" && false; }
+}
+# usage: bridge JSONPATH
+bridge() { kubectl get pods --namespace gpu --selector "app.kubernetes.io/name=$name" --output="jsonpath={.items[*]$1}"; }
+ready() { bridge '.status.containerStatuses[0].ready'; }
+log() { kubectl logs --namespace gpu daemonset/bridge; }
+# usage: in_bridge FLAG...
+in_bridge() { kubectl exec --namespace gpu daemonset/bridge -- $name "$@"; }
+operator_label() { kubectl label --overwrite node node "nvidia.com/gpu.deploy.client=$1" >/dev/null; }
+# usage: gadget_reads SM_UTILIZATION
+gadget_reads() { eventually says "^1 1 .* $1 20 " eval 'ask meta; ask "device 0"'; }
+
+check "the API server accepts the default values" \
+	is daemonset.apps/bridge kubectl apply --dry-run=server --output=name --filename=<(render)
+kubectl create namespace gpu >/dev/null
+kubectl label namespace gpu pod-security.kubernetes.io/enforce=baseline >/dev/null
+operator_label true
+check "the chart installs with the GPU Operator's values" install_chart
+check "  and baseline Pod Security refuses its pod" eventually says "violates PodSecurity" kubectl get events --namespace gpu
+kubectl label --overwrite namespace gpu pod-security.kubernetes.io/enforce=privileged >/dev/null
+# Nothing below can pass without it. The node's log is $cache/node.results.
+eventually says Running bridge .status.phase
+check "on a node with no GPU the pod is ready" eventually is true ready
+check "  and waits" eventually says "waiting for a GPU" log
+
+on_node mount_driver /run/nvidia/driver usr/lib/x86_64-linux-gnu "gpu sm=71"
+check "the Operator's driver comes late, and is found" eventually says "loaded /host/run/nvidia/driver/usr/lib" log
+check "  and linking its device nodes" eventually is /host/run/nvidia/driver/dev/nvidiactl on_node bridge_link /dev/nvidiactl
+check "  without a restart" is 0 bridge '.status.containerStatuses[0].restartCount'
+start_gadget on_node_interactively consumer gadget
+check "a gadget on the node reads the device" gadget_reads 71
+
+# ---- A pod with a GPU process: default/trainer, whose container is "train" ----
+kubectl apply --filename=tests/system/cluster/trainer.yaml >/dev/null
+eventually says '^[0-9]+$' on_node trainer_pid
+trainer=$(on_node trainer_pid)
+on_node scenario "process pid=$trainer memory=4242 sm=9"
+check "a gadget reads another pod's process" eventually says "^[0-9]+ 4242 9 " ask "process $trainer"
+check "  under that container's cgroup" eventually says "^loaded.$(on_node cgroup_id "$trainer") 4242 " \
+	on_node kit "pid_info $trainer"
+check "  and the bridge's pod shows it" says "pid $trainer\].*UsedGpuMemoryTotal:4242" in_bridge --dump
+# ---- End of the trainer's checks ----
+
+check "a rollout works" install_chart --set=bridges.gpu.pollInterval=150ms
+check "  and a new pod takes over" eventually says "every 150ms" log
+on_node scenario "gpu sm=72"
+check "  and the same gadget reads on" gadget_reads 72
+
+operator_label paused-for-driver-upgrade
+check "the Operator's label takes the pod away" eventually is "" bridge .metadata.name
+check "  and nothing holds the driver" is "" on_node umount /run/nvidia/driver
+on_node mount_driver /run/nvidia/driver usr/lib/x86_64-linux-gnu "gpu sm=73"
+operator_label true
+check "  and the same gadget reads from the new one" gadget_reads 73
+
+pod_name=$(bridge .metadata.name)
+on_node scenario "fault call=nvml code=9"
+check "a driver that goes away leaves the pod waiting" eventually says "^healthy: waiting" in_bridge --health
+on_node umount --lazy /run/nvidia/driver
+on_node mount_driver /home/kubernetes/bin/nvidia lib64 "gpu sm=74"
+check "the driver is replaced by GKE's, and the gadget reads on" gadget_reads 74
+check "  in the same pod" says "loaded /host/home/kubernetes/bin/nvidia/lib64" kubectl logs --namespace gpu "$pod_name"
+check "  without a restart" is 0 bridge '.status.containerStatuses[0].restartCount'
+
+check "the chart uninstalls" says uninstalled "$helm" uninstall bridge --namespace gpu
+check "  and the pod goes" eventually is "" bridge .metadata.name
+check "  and the pins stay" is "$map_count" on_node pins
+check "  and the gadget sees that they are stale" eventually says "^0 " ask meta
