@@ -43,11 +43,12 @@ check "NVIDIA's own library loads in the image" says "driver not loaded" "${run[
 
 cp "$built/simulator.so" "$host/usr/lib64/libnvidia-ml.so.1"
 printf 'gpu sm=73\nprocess pid=%s memory=4242\n' $$ >"$host/usr/lib64/scenario"
-touch "$host/dev/nvidiactl"
+# A privileged container has this machine's own nodes already, so this one has a name that no machine has.
+touch "$host/dev/nvidia-test"
 start
 check "it finds the simulator under /host" eventually says "loaded /host/usr/lib64/libnvidia-ml.so.1" "${podman[@]}" logs bridge
 pid=$("${podman[@]}" inspect --format '{{.State.Pid}}' bridge)
-check "  and links the device nodes" is /host/dev/nvidiactl readlink "/proc/$pid/root/dev/nvidiactl"
+check "  and links the device nodes" is /host/dev/nvidia-test readlink "/proc/$pid/root/dev/nvidia-test"
 check "  and its probe passes" eventually says "^healthy: fresh" health
 check "  and a second container is turned away" says "another $name .PID 1" "${run[@]}" --rm "$image" "${arguments[@]}"
 
