@@ -13,6 +13,7 @@ mod kit;
 mod library_search;
 mod lifecycle;
 mod manual;
+mod mock_scenario;
 mod newer_maps;
 mod publishing;
 mod scheduler;
