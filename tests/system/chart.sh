@@ -18,6 +18,8 @@ check "device-plugin, beside the user's limits" is '["'"$common"'",null,{"limits
 	pod "$summary" "$mode=device-plugin" --set=bridges.gpu.resources.limits.memory=64Mi
 check "scheduling values are passed on" is '["nvidia",{"pool":"gpu"},[{"operator":"Exists"}]]' \
 	pod '[.runtimeClassName, .nodeSelector, .tolerations]' --set='runtimeClassName=nvidia,nodeSelector.pool=gpu,tolerations[0].operator=Exists'
+check "readiness has a probe of its own" is --ready pod '.containers[0].readinessProbe.exec.command[1]'
+check "  which can be left out" is null pod '.containers[0].readinessProbe' --set=bridges.gpu.readinessProbe=false
 check "the GPU Operator's values" is '[{"nvidia.com/gpu.deploy.client":"true"},"/","HostToContainer"]' \
 	pod '[.nodeSelector, .volumes[1].hostPath.path, .containers[0].volumeMounts[1].mountPropagation]' \
 	--values "packaging/helm/$name/values-gpu-operator.yaml"
@@ -25,7 +27,7 @@ check "a variable of the user's replaces the chart's" is '["gpu-0"]' \
 	pod '[.containers[0].env[] | select(.name == "NVIDIA_MIG_MONITOR_DEVICES") | .value]' \
 	--set='bridges.gpu.additionalEnv[0].name=NVIDIA_MIG_MONITOR_DEVICES,bridges.gpu.additionalEnv[0].value=gpu-0'
 check "extra arguments reach the daemon and the probes" is '["--pin-dir=/sys/fs/bpf/a"]' \
-	pod '.containers[0] | [.args[-1], ((.startupProbe, .livenessProbe) | .exec.command[-1])] | unique' \
+	pod '.containers[0] | [.args[-1], ((.startupProbe, .livenessProbe, .readinessProbe) | .exec.command[-1])] | unique' \
 	--set='bridges.gpu.extraArgs={--pin-dir=/sys/fs/bpf/a}'
 check "extra volumes, affinity, priority and account" is '["x","/x",{"nodeAffinity":{}},"high","me"]' \
 	pod '[.volumes[-1].name, .containers[0].volumeMounts[-1].mountPath, .affinity, .priorityClassName, .serviceAccountName]' \

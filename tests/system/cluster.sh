@@ -43,9 +43,13 @@ kubectl label --overwrite namespace gpu pod-security.kubernetes.io/enforce=privi
 eventually says Running bridge .status.phase
 check "on a node with no GPU the pod is ready" eventually is true ready
 check "  and waits" eventually says "waiting for a GPU" log
+on_node plug_in_gpu
+check "with a GPU but no driver it is not ready" eventually is false ready
+check "  but alive" says "^healthy: waiting" in_bridge --health
 
 on_node mount_driver /run/nvidia/driver usr/lib/x86_64-linux-gnu "gpu sm=71"
-check "the Operator's driver comes late, and is found" eventually says "loaded /host/run/nvidia/driver/usr/lib" log
+check "the Operator's driver comes late, and the pod gets ready" eventually is true ready
+check "  by loading it from the host" says "loaded /host/run/nvidia/driver/usr/lib" log
 check "  and linking its device nodes" eventually is /host/run/nvidia/driver/dev/nvidiactl on_node bridge_link /dev/nvidiactl
 check "  without a restart" is 0 bridge '.status.containerStatuses[0].restartCount'
 start_gadget on_node_interactively consumer gadget

@@ -23,6 +23,8 @@ bridges:
     # They come last, so they win. The probes get them too.
     extraArgs: []
     extraVolumeMounts: []
+    # False makes every live pod ready. An image without --ready needs that.
+    readinessProbe: true
 
 # Required: the maps are keyed by host PID.
 hostPID: true

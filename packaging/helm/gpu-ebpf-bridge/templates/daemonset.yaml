@@ -87,6 +87,14 @@ spec:
             timeoutSeconds: 5
             periodSeconds: 30
             failureThreshold: 3
+          {{- if ne (toString $gpu.readinessProbe) "false" }}
+          readinessProbe:
+            exec:
+              command: {{ concat (list "/usr/bin/gpu-ebpf-bridge" "--ready") $extraArgs | toJson }}
+            timeoutSeconds: 5
+            periodSeconds: 10
+            failureThreshold: 3
+          {{- end }}
           volumeMounts:
             - name: bpffs
               mountPath: /sys/fs/bpf
