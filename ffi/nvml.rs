@@ -22,9 +22,10 @@ impl Default for Handle {
     }
 }
 
-/// Names that tell the header test which of the two opaque C types is meant.
+/// Names that tell the header test which of the opaque C types is meant.
 pub type Device = Handle;
 pub type EventSet = Handle;
+pub type GpmSample = Handle;
 
 macro_rules! constants {
     ($($name:ident: $type:ty = $value:expr, $c_name:literal;)*) => {
@@ -77,6 +78,37 @@ constants! {
     FIELD_NVLINK_RX_KIB: u32 = 139, "NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX";
     FIELD_NVLINK_TX_BYTES: u32 = 202, "NVML_FI_DEV_NVLINK_COUNT_XMIT_BYTES";
     FIELD_NVLINK_RX_BYTES: u32 = 204, "NVML_FI_DEV_NVLINK_COUNT_RCV_BYTES";
+    EVENT_UNAVAILABLE: u64 = 0x4000, "nvmlEventTypeGpuUnavailableError";
+    EVENT_RECOVERY_ACTION: u64 = 0x8000, "nvmlEventTypeGpuRecoveryAction";
+    FIELD_RECOVERY_ACTION: u32 = 230, "NVML_FI_DEV_GET_GPU_RECOVERY_ACTION";
+    FIELD_RETIRED_SINGLE_BIT: u32 = 29, "NVML_FI_DEV_RETIRED_SBE";
+    FIELD_RETIRED_DOUBLE_BIT: u32 = 30, "NVML_FI_DEV_RETIRED_DBE";
+    FIELD_RETIREMENT_PENDING: u32 = 31, "NVML_FI_DEV_RETIRED_PENDING";
+    FIELD_REMAP_PENDING: u32 = 144, "NVML_FI_DEV_REMAPPED_PENDING";
+    FIELD_REMAP_FAILED: u32 = 145, "NVML_FI_DEV_REMAPPED_FAILURE";
+    FIELD_PCIE_REPLAYS: u32 = 94, "NVML_FI_DEV_PCIE_REPLAY_COUNTER";
+    FIELD_NVLINK_COUNT: u32 = 91, "NVML_FI_DEV_NVLINK_LINK_COUNT";
+    FIELD_NVLINK_REPLAYS: u32 = 161, "NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY";
+    FIELD_NVLINK_RECOVERIES: u32 = 162, "NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY";
+    FIELD_NVLINK_CRC_ERRORS: u32 = 163, "NVML_FI_DEV_NVLINK_ERROR_DL_CRC";
+    FIELD_NVLINK5_FAILED_RECOVERIES: u32 = 214, "NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS";
+    FIELD_NVLINK5_SYMBOL_ERRORS: u32 = 221, "NVML_FI_DEV_NVLINK_COUNT_SYMBOL_ERRORS";
+    FABRIC_V2: u32 = 0x0200_0024, "nvmlGpuFabricInfo_v2";
+    FABRIC_UNSUPPORTED: u8 = 0, "NVML_GPU_FABRIC_STATE_NOT_SUPPORTED";
+    FABRIC_COMPLETED: u8 = 3, "NVML_GPU_FABRIC_STATE_COMPLETED";
+    FABRIC_DEGRADED_SHIFT: u32 = 0, "NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_DEGRADED_BW";
+    FABRIC_REROUTING_SHIFT: u32 = 2, "NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_ROUTE_RECOVERY";
+    FABRIC_BAD_ROUTE_SHIFT: u32 = 4, "NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_ROUTE_UNHEALTHY";
+    FABRIC_TIMEOUT_SHIFT: u32 = 6, "NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_ACCESS_TIMEOUT_RECOVERY";
+    SAMPLE_LIST_V1: u32 = size_of::<SampleList>() as u32 | 1 << 24, "nvmlProcessesUtilizationInfo_v1";
+    GPM_SUPPORT_V1: u32 = 1, "NVML_GPM_SUPPORT_VERSION";
+    GPM_REQUEST_V1: u32 = 1, "NVML_GPM_METRICS_GET_VERSION";
+    GPM_SM_ACTIVE: u32 = 2, "NVML_GPM_METRIC_SM_UTIL";
+    GPM_OCCUPANCY: u32 = 3, "NVML_GPM_METRIC_SM_OCCUPANCY";
+    GPM_TENSOR_ACTIVE: u32 = 5, "NVML_GPM_METRIC_ANY_TENSOR_UTIL";
+    GPM_DRAM_ACTIVE: u32 = 10, "NVML_GPM_METRIC_DRAM_BW_UTIL";
+    GPM_PCIE_TX_MIB: u32 = 20, "NVML_GPM_METRIC_PCIE_TX_PER_SEC";
+    GPM_PCIE_RX_MIB: u32 = 21, "NVML_GPM_METRIC_PCIE_RX_PER_SEC";
     VALUE_F64: u32 = 0, "NVML_VALUE_TYPE_DOUBLE";
     VALUE_U32: u32 = 1, "NVML_VALUE_TYPE_UNSIGNED_INT";
     VALUE_ULONG: u32 = 2, "NVML_VALUE_TYPE_UNSIGNED_LONG";
@@ -176,6 +208,41 @@ structs! {
         result: Return = "nvmlReturn",
         bits: u64 = "value",
     }
+    NewerSample = "nvmlProcessUtilizationInfo_v1_t" {
+        wall_us: u64 = "timeStamp",
+        pid: u32 = "pid",
+        sm: u32 = "smUtil",
+        memory: u32 = "memUtil",
+        encoder: u32 = "encUtil",
+        decoder: u32 = "decUtil",
+        jpeg: u32 = "jpgUtil",
+        optical_flow: u32 = "ofaUtil",
+    }
+    SampleList = "nvmlProcessesUtilizationInfo_t" {
+        version: u32 = "version",
+        count: u32 = "processSamplesCount",
+        since_wall_us: u64 = "lastSeenTimeStamp",
+        samples: *mut NewerSample = "procUtilArray",
+    }
+    Fabric = "nvmlGpuFabricInfoV_t" {
+        version: u32 = "version",
+        cluster: [u8; 16] = "clusterUuid",
+        status: Return = "status",
+        clique: u32 = "cliqueId",
+        state: u8 = "state",
+        health_mask: u32 = "healthMask",
+        summary: u8 = "healthSummary",
+    }
+    GpmSupport = "nvmlGpmSupport_t" {
+        version: u32 = "version",
+        is_supported: u32 = "isSupportedDevice",
+    }
+    GpmMetric = "nvmlGpmMetric_t" {
+        id: u32 = "metricId",
+        result: Return = "nvmlReturn",
+        value: f64 = "value",
+        names: [usize; 3] = "metricInfo",
+    }
     Event = "nvmlEventData_t" {
         device: Device = "device",
         kind: u64 = "eventType",
@@ -183,6 +250,16 @@ structs! {
         gpu_instance: u32 = "gpuInstanceId",
         compute_instance: u32 = "computeInstanceId",
     }
+}
+
+#[repr(C)]
+pub struct GpmRequest {
+    pub version: u32,
+    pub count: u32,
+    pub older: GpmSample,
+    pub newer: GpmSample,
+    /// More than in any header so far: the array has grown twice under the same version.
+    pub metrics: [GpmMetric; 512],
 }
 
 /// A function that this driver may or may not have.
@@ -248,6 +325,17 @@ functions! {
     ecc = nvmlDeviceGetTotalEccErrors(Device, u32, u32, *mut u64);
     fan = nvmlDeviceGetFanSpeed(Device, *mut u32);
     compute_mode = nvmlDeviceGetComputeMode(Device, *mut u32);
+    max_clock = nvmlDeviceGetMaxClockInfo(Device, u32, *mut u32);
+    link_width = nvmlDeviceGetCurrPcieLinkWidth(Device, *mut u32);
+    max_link_width = nvmlDeviceGetMaxPcieLinkWidth(Device, *mut u32);
+    fabric = nvmlDeviceGetGpuFabricInfoV(Device, *mut Fabric);
+
+    gpm_support = nvmlGpmQueryDeviceSupport(Device, *mut GpmSupport);
+    gpm_allocate = nvmlGpmSampleAlloc(*mut GpmSample);
+    gpm_free = nvmlGpmSampleFree(GpmSample);
+    gpm_sample = nvmlGpmSampleGet(Device, GpmSample);
+    gpm_instance_sample = nvmlGpmMigSampleGet(Device, u32, GpmSample);
+    gpm_metrics = nvmlGpmMetricsGet(*mut GpmRequest);
 
     compute_v1 = nvmlDeviceGetComputeRunningProcesses(Device, *mut u32, *mut ProcessV1);
     compute_v2 = nvmlDeviceGetComputeRunningProcesses_v2(Device, *mut u32, *mut ProcessV2);
@@ -259,6 +347,7 @@ functions! {
     mps_v2 = nvmlDeviceGetMPSComputeRunningProcesses_v2(Device, *mut u32, *mut ProcessV2);
     mps_v3 = nvmlDeviceGetMPSComputeRunningProcesses_v3(Device, *mut u32, *mut ProcessV2);
     process_samples = nvmlDeviceGetProcessUtilization(Device, *mut ProcessSample, *mut u32, u64);
+    newer_samples = nvmlDeviceGetProcessesUtilizationInfo(Device, *mut SampleList);
 
     mig_mode = nvmlDeviceGetMigMode(Device, *mut u32, *mut u32);
     mig_slots = nvmlDeviceGetMaxMigDeviceCount(Device, *mut u32);
@@ -275,6 +364,7 @@ functions! {
 mod tests {
     use super::*;
     use crate::support::{c_checks, fixtures};
+    use std::mem::offset_of;
 
     fn c_type(rust: &str) -> String {
         if let Some(pointee) = rust.strip_prefix("*mut ") {
@@ -288,6 +378,8 @@ mod tests {
             ("c_ulong", "unsigned long"),
             ("Device", "nvmlDevice_t"),
             ("EventSet", "nvmlEventSet_t"),
+            ("GpmSample", "nvmlGpmSample_t"),
+            ("GpmRequest", "nvmlGpmMetricsGet_t"),
         ];
         scalars.iter().chain(C_STRUCTS).find(|(name, _)| *name == rust).expect(rust).1.into()
     }
@@ -304,7 +396,19 @@ mod tests {
                 }
             )
         });
-        let claims = [constant_claims(), struct_claims(), signatures.collect()].concat();
+        let request = [
+            c_checks::field("nvmlGpmMetricsGet_t", "numMetrics", offset_of!(GpmRequest, count), 4),
+            c_checks::field("nvmlGpmMetricsGet_t", "sample1", offset_of!(GpmRequest, older), 8),
+            c_checks::field("nvmlGpmMetricsGet_t", "sample2", offset_of!(GpmRequest, newer), 8),
+            c_checks::field(
+                "nvmlGpmMetricsGet_t",
+                "metrics[0]",
+                offset_of!(GpmRequest, metrics),
+                size_of::<GpmMetric>(),
+            ),
+            format!("sizeof(nvmlGpmMetricsGet_t) <= {}", size_of::<GpmRequest>()),
+        ];
+        let claims = [constant_claims(), struct_claims(), signatures.collect(), request.into()].concat();
         let header = fixtures::built("nvml.h");
         c_checks::assert_all(&format!("#define NVML_NO_UNVERSIONED_FUNC_DEFS\n#include {header:?}"), &claims);
     }
@@ -316,7 +420,10 @@ mod tests {
         let exported = String::from_utf8(listing.stdout).unwrap();
         let names = SIGNATURES.iter().map(|(name, _)| *name);
         let missing: Vec<&str> = names.filter(|name| !exported.lines().any(|line| line == *name)).collect();
-        // That one came with driver 565, and this library is 535.
-        assert_eq!(missing, ["nvmlDeviceGetTemperatureV"]);
+        // Those came with drivers 550 and 565, and this library is 535.
+        assert_eq!(
+            missing,
+            ["nvmlDeviceGetTemperatureV", "nvmlDeviceGetGpuFabricInfoV", "nvmlDeviceGetProcessesUtilizationInfo"]
+        );
     }
 }

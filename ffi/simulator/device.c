@@ -5,8 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define LINKS 4
-
 /* Sets *out if the condition holds. The rest are the function's parameters after the device. */
 #define GETTER(name, condition, value, ...)                       \
 	nvmlReturn_t name(nvmlDevice_t device, __VA_ARGS__)       \
@@ -25,9 +23,18 @@ GETTER(nvmlDeviceGetTemperature, sensor == NVML_TEMPERATURE_GPU, GPU->temp, nvml
        unsigned *out)
 GETTER(nvmlDeviceGetPowerUsage, 1, GPU->power, unsigned *out)
 GETTER(nvmlDeviceGetEnforcedPowerLimit, 1, GPU->power_limit, unsigned *out)
-GETTER(nvmlDeviceGetTotalEnergyConsumption, 1, GPU->energy, unsigned long long *out)
+GETTER(nvmlDeviceGetTotalEnergyConsumption, 1,
+       GPU->energy + (GPU->energy_since_ms ? (now_us(CLOCK_BOOTTIME) / 1000 - GPU->energy_since_ms) * GPU->power / 1000 : 0),
+       unsigned long long *out)
 GETTER(nvmlDeviceGetClockInfo, type == NVML_CLOCK_SM || type == NVML_CLOCK_MEM,
        type == NVML_CLOCK_SM ? GPU->sm_clock : GPU->mem_clock, nvmlClockType_t type, unsigned *out)
+GETTER(nvmlDeviceGetMaxClockInfo, 1, type == NVML_CLOCK_SM ? GPU->max_sm_clock : GPU->max_mem_clock, nvmlClockType_t type,
+       unsigned *out)
+GETTER(nvmlDeviceGetCurrPcieLinkWidth, 1, GPU->width, unsigned *out)
+GETTER(nvmlDeviceGetMaxPcieLinkWidth, 1, GPU->max_width, unsigned *out)
+GETTER(nvmlDeviceGetGpuFabricInfoV, out->version == nvmlGpuFabricInfo_v2,
+       ((nvmlGpuFabricInfoV_t){ .state = GPU->fabric_state, .status = GPU->fabric_status, .healthMask = GPU->fabric_mask }),
+       nvmlGpuFabricInfoV_t *out)
 GETTER(nvmlDeviceGetCurrentClocksEventReasons, 1, GPU->throttle, unsigned long long *out)
 GETTER(nvmlDeviceGetCurrentClocksThrottleReasons, 1, GPU->throttle, unsigned long long *out)
 GETTER(nvmlDeviceGetPcieThroughput, 1,
@@ -47,14 +54,17 @@ GETTER(nvmlDeviceGetGpuInstanceId, IS_MIG(device), INSTANCE(device), unsigned *o
 nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned length)
 {
 	ENTER_AS(INDEX(device), device, name, length);
-	snprintf(name, length, "%s", GPU->name);
+	snprintf(name, length, IS_MIG(device) ? "%s MIG 3g.40gb" : "%s", GPU->name);
 	return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length)
 {
 	ENTER_AS(INDEX(device), device, uuid, length);
-	snprintf(uuid, length, "%s", GPU->uuid);
+	if (IS_MIG(device))
+		snprintf(uuid, length, "MIG-%lu-%lu-%lu", INDEX(device), INSTANCE(device), GPU->mig_layout);
+	else
+		snprintf(uuid, length, "%s", GPU->uuid);
 	return NVML_SUCCESS;
 }
 
@@ -115,21 +125,4 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *out)
 	result = memory_of(device, &memory);
 	*out = (nvmlMemory_t){ .total = memory.total, .free = memory.free, .used = memory.used + memory.reserved };
 	return result;
-}
-
-nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *fields)
-{
-	ENTER_AS(INDEX(device), device, fields, count * sizeof(*fields));
-	uint64_t elapsed_us = now_us(CLOCK_BOOTTIME) - GPU->nvlink_since_ms * 1000;
-	unsigned tx = GPU->nvlink5 ? NVML_FI_DEV_NVLINK_COUNT_XMIT_BYTES : NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX;
-	unsigned rx = GPU->nvlink5 ? NVML_FI_DEV_NVLINK_COUNT_RCV_BYTES : NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX;
-
-	for (nvmlFieldValue_t *field = fields; field < fields + count; field++) {
-		unsigned __int128 rate = (field->fieldId == tx ? GPU->nvlink_tx : GPU->nvlink_rx) * (GPU->nvlink5 ? 1024 : 1);
-
-		field->nvmlReturn = field->fieldId == tx || field->fieldId == rx ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
-		field->valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
-		field->value.ullVal = rate * elapsed_us / 1000000 / (field->scopeId == UINT32_MAX ? 1 : LINKS);
-	}
-	return NVML_SUCCESS;
 }

@@ -36,10 +36,13 @@ static struct event_set *find(nvmlEventSet_t handle)
 
 nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long types, nvmlEventSet_t handle)
 {
+	unsigned long long supported = nvmlEventTypeXidCriticalError;
 	struct event_set *set = find(handle);
 
 	ENTER_AS(INDEX(device), device, NULL, 0);
-	if (types != nvmlEventTypeXidCriticalError || !set)
+	if (!scenario.driver.old_events)
+		supported |= nvmlEventTypeGpuUnavailableError | nvmlEventTypeGpuRecoveryAction;
+	if (types & ~supported || !set)
 		return NVML_ERROR_NOT_SUPPORTED;
 	/* Earlier events are not replayed. */
 	for (unsigned i = 0; i < scenario.xid_count && !set->types[INDEX(device)]; i++)
@@ -57,9 +60,9 @@ nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t handle, nvmlEventData_t *event, 
 	for (unsigned i = 0; set && i < scenario.xid_count; i++) {
 		struct xid *xid = &scenario.xids[i];
 
-		if (set->delivered[i] < xid->count && set->types[xid->gpu]) {
+		if (set->delivered[i] < xid->count && set->types[xid->gpu] & xid->event) {
 			set->delivered[i]++;
-			*event = (nvmlEventData_t){ HANDLE(xid->gpu, 0), nvmlEventTypeXidCriticalError, xid->code, -1, -1 };
+			*event = (nvmlEventData_t){ HANDLE(xid->gpu, 0), xid->event, xid->code, -1, -1 };
 			return NVML_SUCCESS;
 		}
 	}

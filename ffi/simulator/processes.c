@@ -48,10 +48,9 @@ LISTS(nvmlDeviceGetComputeRunningProcesses, 1)
 LISTS(nvmlDeviceGetGraphicsRunningProcesses, 2)
 LISTS(nvmlDeviceGetMPSComputeRunningProcesses, 4)
 
-nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUtilizationSample_t *samples,
-					     unsigned *count, unsigned long long last_seen_us)
+static nvmlReturn_t take_samples(nvmlDevice_t device, nvmlProcessUtilizationSample_t *samples, unsigned *count,
+				 uint64_t last_seen_us)
 {
-	ENTER_AS(INDEX(device), device, samples, *count * sizeof(*samples));
 	uint64_t now = now_us(CLOCK_REALTIME) + scenario.driver.samples_ahead_ms * 1000;
 	uint64_t period_us = scenario.driver.sample_ms * 1000;
 	unsigned capacity = samples ? *count : 0, found = 0;
@@ -78,4 +77,28 @@ nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUti
 	/* The real driver asks for its whole ring, whatever the load. */
 	*count = found > capacity && found < 100 ? 100 : found;
 	return found > capacity ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUtilizationSample_t *samples,
+					     unsigned *count, unsigned long long last_seen_us)
+{
+	ENTER_AS(INDEX(device), device, samples, *count * sizeof(*samples));
+	return scenario.driver.newer_samples ? NVML_ERROR_NOT_FOUND : take_samples(device, samples, count, last_seen_us);
+}
+
+nvmlReturn_t nvmlDeviceGetProcessesUtilizationInfo(nvmlDevice_t device, nvmlProcessesUtilizationInfo_t *list)
+{
+	static nvmlProcessUtilizationSample_t samples[4 * MAX_PROCESSES];
+	nvmlReturn_t result;
+
+	ENTER_AS(INDEX(device), device, list->procUtilArray, list->processSamplesCount * sizeof(*list->procUtilArray));
+	if (list->version != nvmlProcessesUtilizationInfo_v1)
+		return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+	result = take_samples(device, samples, &list->processSamplesCount, list->lastSeenTimeStamp);
+	for (unsigned i = 0; result == NVML_SUCCESS && i < list->processSamplesCount; i++)
+		list->procUtilArray[i] = (nvmlProcessUtilizationInfo_v1_t){
+			samples[i].timeStamp, samples[i].pid, samples[i].smUtil, samples[i].memUtil,
+			samples[i].encUtil, samples[i].decUtil,
+		};
+	return result;
 }

@@ -30,7 +30,7 @@ struct field {
 #define OWNER driver
 static const struct field driver_fields[] = {
 	F(gpus), F(sample_ms), F(samples_ahead_ms), F(seed), F(pcie_ms), F(v3_bytes), F(growth), F(resets), F(nodes),
-	F(version), F(build), {}
+	F(newer_samples), F(old_events), F(leaked_fds), F(spent), F(version), F(build), {}
 };
 #undef OWNER
 #define OWNER process
@@ -43,7 +43,10 @@ static const struct field gpu_fields[] = {
 	F(index), F(sm), F(mem), F(total), F(used), F(reserved), F(temp), F(power), F(power_limit), F(energy),
 	F(sm_clock), F(mem_clock), F(throttle), F(pcie_tx), F(pcie_rx), F(enc), F(dec), F(ecc_corrected),
 	F(ecc_uncorrected), F(fan), F(compute_mode), F(minor), F(numa), F(nvlink_tx), F(nvlink_rx),
-	F(nvlink_since_ms), F(nvlink5), F(mig), F(name), F(uuid), {}
+	F(nvlink_since_ms), F(nvlink5), F(mig), F(mig_layout), F(energy_since_ms), F(max_sm_clock), F(max_mem_clock),
+	F(width), F(max_width), F(action), F(remap_pending), F(remap_failed), F(replays), F(link_errors), F(retired),
+	F(fabric_state), F(fabric_status), F(fabric_mask), F(gpm), F(sm_active), F(tensor), F(occupancy), F(dram),
+	F(gpm_tx_mib), F(gpm_rx_mib), F(sm_active_5), F(sm_active_6), F(name), F(uuid), {}
 };
 #undef OWNER
 #define OWNER sample
@@ -55,7 +58,7 @@ static const struct field fault_fields[] = {
 };
 #undef OWNER
 #define OWNER xid
-static const struct field xid_fields[] = { F(gpu), F(code), F(count), {} };
+static const struct field xid_fields[] = { F(gpu), F(code), F(count), F(event), {} };
 
 /* A mistyped scenario must not pass for a healthy driver. */
 static void require(int condition, const char *line)
@@ -105,8 +108,11 @@ static void set_defaults(void)
 			.reserved = (479 + i) * MIB, .temp = 60 + i, .power = 250000 + i, .power_limit = 700000 + i,
 			.energy = 9000000 + i, .sm_clock = 1410 + i, .mem_clock = 2619 + i, .throttle = 0x24,
 			.pcie_tx = 111000 + i, .pcie_rx = 222000 + i, .enc = 11 + i, .dec = 5 + i,
-			.ecc_corrected = 300 + i, .ecc_uncorrected = 200 + i, .fan = 104 + i, .compute_mode = 3,
+			.ecc_corrected = 300 + i, .fan = 104 + i, .compute_mode = 3,
 			.minor = 7 + i, .numa = i % 2, .nvlink_tx = 4000000, .nvlink_rx = 8000000,
+			.max_sm_clock = 3105, .max_mem_clock = 11501, .width = 16, .max_width = 16, .replays = 9,
+			.sm_active = 31 + i, .tensor = 17 + i, .occupancy = 23 + i, .dram = 13 + i,
+			.gpm_tx_mib = 300 + i, .gpm_rx_mib = 700 + i,
 			.name = "NVIDIA H100 80GB HBM3",
 		};
 		snprintf(scenario.gpus[i].uuid, sizeof(text), "GPU-51a1a7ed-0000-4000-8000-%012u", i);
@@ -144,7 +150,7 @@ static void parse_line(const char *line)
 	} else if (IS(fault)) {
 		ADD(fault, .gpu = ANY);
 	} else if (IS(xid)) {
-		ADD(xid, .count = 1);
+		ADD(xid, .count = 1, .event = 8);
 	} else {
 		require(!*line, line);
 	}

@@ -25,6 +25,10 @@ struct driver {
 	uint64_t growth; /* a list that was too long for its buffer grows by this much */
 	uint64_t resets; /* handles from before a change are invalid */
 	uint64_t nodes; /* init needs /dev/nvidia*, and tries to make them; for guests only */
+	uint64_t newer_samples; /* only GetProcessesUtilizationInfo has any */
+	uint64_t old_events; /* only the plain Xid event can be registered */
+	uint64_t leaked_fds; /* by each session */
+	uint64_t spent; /* an init that sees this makes every later one in that process fail */
 	text version;
 	text build; /* init fails unless the library's build mark is this */
 };
@@ -45,6 +49,15 @@ struct gpu {
 	uint64_t nvlink_since_ms; /* boot time at which the totals were 0 */
 	uint64_t nvlink5; /* only the byte counters work */
 	uint64_t mig; /* 1 on; 2 on, and the parent answers NO_PERMISSION */
+	uint64_t mig_layout; /* changing it gives the same instance ids other UUIDs */
+	uint64_t energy_since_ms; /* if set, the boot time from which the energy rises with the power */
+	uint64_t max_sm_clock, max_mem_clock, width, max_width;
+	uint64_t action, remap_pending, remap_failed, replays, link_errors;
+	uint64_t retired; /* if set, it has retired pages instead of remapped rows */
+	uint64_t fabric_state, fabric_status, fabric_mask;
+	uint64_t gpm; /* 1 has profiling; 2 too, but its percentages are NaN */
+	uint64_t sm_active, tensor, occupancy, dram, gpm_tx_mib, gpm_rx_mib;
+	uint64_t sm_active_5, sm_active_6; /* of the two instances, in hundredths of a percent */
 	text name;
 	text uuid;
 };
@@ -69,6 +82,7 @@ struct fault {
 /* Raising the count raises that many more. */
 struct xid {
 	uint64_t gpu, code, count;
+	uint64_t event; /* the type of event that carries it */
 };
 
 struct scenario {

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
@@ -30,6 +31,13 @@ nvmlReturn_t nvmlInit_v2(void)
 		return errno == ENOENT ? NVML_ERROR_DRIVER_NOT_LOADED : NVML_ERROR_OPERATING_SYSTEM;
 	if (build_mark[sizeof(build_mark) - 2] != scenario.driver.build[0])
 		return NVML_ERROR_LIB_RM_VERSION_MISMATCH;
+	/* Both outlast the library, as they would a real one's. */
+	if (getenv("NVML_SIMULATOR_SPENT"))
+		return NVML_ERROR_UNKNOWN;
+	if (scenario.driver.spent)
+		setenv("NVML_SIMULATOR_SPENT", "1", 1);
+	for (uint64_t i = 0; i < scenario.driver.leaked_fds; i++)
+		open("/dev/null", O_RDONLY | O_CLOEXEC);
 	sessions++;
 	shared->sessions++;
 	return NVML_SUCCESS;

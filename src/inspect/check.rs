@@ -4,6 +4,8 @@ use super::report::{Finding, Report};
 use super::{check_driver, health, units, view::View};
 use crate::maps::directory::{self, Idle};
 use crate::maps::{create_map, open_pinned, privilege};
+use crate::model::Origin;
+use crate::records::restore_ledger;
 use crate::schema::spec;
 use crate::source::{Mode, SourceOptions, host::procfs};
 use crate::support::{output, problem::Problem, sys, text};
@@ -26,7 +28,8 @@ pub fn check(directory: &Path, options: &SourceOptions) -> Result<bool, Problem>
     } else if options.mode == Mode::Mock {
         report.add("driver", Finding::Skipped("--mode=mock needs none".into()))?;
     } else {
-        driver_hung = !check_driver::check(options, &mut report)?;
+        let ledger = View::read(directory).map(|view| restore_ledger(&view.records, Origin::Nvml)).unwrap_or_default();
+        driver_hung = !check_driver::check(options, ledger, &mut report)?;
     }
     report.add("pins", pins(directory).into())?;
     if let Some(cost) = measured_cost(directory) {
@@ -50,9 +53,12 @@ pub fn check(directory: &Path, options: &SourceOptions) -> Result<bool, Problem>
 
 fn kernel() -> Finding {
     let name = format!("Linux {}", privilege::kernel_release());
-    // Only a warning, because enterprise kernels have the batch operations of 5.6 under older numbers.
-    match privilege::kernel_is_older_than(5, 10) {
-        true => Finding::Warning(Problem::new(format!("{name} is older than any that is tested"), "use 5.10 or later")),
+    // Only a warning, because enterprise kernels have these, and the batch operations of 5.6, under older numbers.
+    match privilege::kernel_is_older_than(5, 8) {
+        true => Finding::Warning(Problem::new(
+            format!("{name} has no CAP_BPF and no bpf_ktime_get_boot_ns()"),
+            "use 5.8 or later",
+        )),
         false => Finding::Good(name),
     }
 }
@@ -77,8 +83,8 @@ fn privileges() -> Result<String, Problem> {
 }
 
 fn memlock() -> Finding {
-    // The maps take 2 MiB, and all of a user's processes share the limit.
-    const COMFORTABLE: u64 = 8 << 20;
+    // The maps take 6 MiB, and all of a user's processes share the limit.
+    const COMFORTABLE: u64 = 16 << 20;
     match privilege::raise_memlock_limit() {
         None => Finding::Good("no limit applies to maps".into()),
         Some(limit) if limit >= COMFORTABLE => Finding::Good(format!("limit {}", units::bytes(limit))),

@@ -1,11 +1,12 @@
 //! The lines of `--check` about the driver and its GPUs. Any call can hang, so each is made on another thread.
 
 use super::report::{Finding, Report};
-use super::units;
-use crate::model::MAX_GPUS;
+use super::{units, verdict};
+use crate::ledger::Ledger;
+use crate::model::{MAX_GPUS, Metric, Vendor};
 use crate::source::diagnosis::{Cost, Diagnosis, diagnose};
-use crate::source::{Backend, Opened, SourceOptions};
-use crate::support::{problem::Problem, text};
+use crate::source::{Backend, Opened, SourceOptions, nvml};
+use crate::support::{clock, problem::Problem, text};
 use std::time::Duration;
 
 /// A healthy driver can take ten seconds to start on a machine with many GPUs.
@@ -14,6 +15,8 @@ const GPU_PATIENCE: Duration = Duration::from_secs(15);
 
 struct Examination<'a> {
     report: &'a mut Report,
+    /// What a daemon has seen, which no reading shows: an Xid, for one.
+    ledger: Ledger,
     interval_ns: u64,
     gpu_count: usize,
     readable: usize,
@@ -23,10 +26,11 @@ struct Examination<'a> {
 }
 
 /// Returns whether the driver answered to the end.
-pub fn check(options: &SourceOptions, report: &mut Report) -> Result<bool, Problem> {
+pub fn check(options: &SourceOptions, ledger: Ledger, report: &mut Report) -> Result<bool, Problem> {
     let options = SourceOptions { symlink_devices: false, ..options.clone() };
     let mut examination = Examination {
         report,
+        ledger,
         interval_ns: options.interval_ns,
         gpu_count: 0,
         readable: 0,
@@ -58,8 +62,10 @@ impl Examination<'_> {
         for place in first..self.gpu_count.min(MAX_GPUS) {
             let (reader, interval_ns) = (session.reader(place - first), self.interval_ns);
             let diagnosis = self.within(GPU_PATIENCE, move || diagnose(reader, place - first, interval_ns));
-            let finding = diagnosis.map_or_else(Finding::Warning, |diagnosis| self.describe(&diagnosis));
-            self.report.add(&format!("GPU {place}"), finding)?;
+            for finding in diagnosis.map_or_else(|problem| vec![Finding::Warning(problem)], |found| self.judge(&found))
+            {
+                self.report.add(&format!("GPU {place}"), finding)?;
+            }
         }
         let closed = self.within(DRIVER_PATIENCE, move || {
             drop(session);
@@ -81,6 +87,20 @@ impl Examination<'_> {
             let cause = format!("slow or hung: no answer within {patience:?}");
             Err(Problem::new(cause, "look at the driver's lines in dmesg; a hung driver usually needs a reboot"))
         })
+    }
+
+    /// A sick GPU does not keep the bridge from running, so none of these is a failure.
+    fn judge(&mut self, diagnosis: &Diagnosis) -> Vec<Finding> {
+        let state = &diagnosis.state;
+        let known = self.ledger.gpus.iter().find(|history| history.identity.uuid == state.identity.uuid);
+        let mut history =
+            known.filter(|_| !state.identity.uuid.is_empty()).map(|known| known.health).unwrap_or_default();
+        history.step(state, false, std::iter::empty(), clock::boot_ns());
+        let mut findings = vec![self.describe(diagnosis)];
+        findings.extend(verdict::findings(&history.verdict).into_iter().map(|found| Finding::Warning(found.advice)));
+        let is_mig = state.identity.vendor == Some(Vendor::Nvidia) && state.metrics[Metric::MigEnabled] == Some(1);
+        findings.extend(is_mig.then(nvml::mig_monitor_problem).flatten().map(Finding::Warning));
+        findings
     }
 
     fn describe(&mut self, diagnosis: &Diagnosis) -> Finding {

@@ -1,5 +1,105 @@
-use crate::support::problem::Problem;
+//! `--gpu-health`: whether every GPU is fit for work, and if not, why and what to do.
 
-pub fn gpu_health(_: &std::path::Path, _: bool) -> Result<bool, Problem> {
-    Err(Problem::new("this build has no verdict", "use --dump"))
+use super::json_object::Object;
+use super::verdict::{self, Finding};
+use super::view::View;
+use crate::model::Warning;
+use crate::records::verdict_of;
+use crate::schema::*;
+use crate::support::{output, problem::Problem, text};
+use std::path::Path;
+
+#[derive(Default)]
+struct Assessment {
+    /// Why nothing current is known.
+    stale: Option<String>,
+    is_mock: bool,
+    gpus: Vec<(usize, DeviceInfo, Vec<Finding>)>,
+}
+
+pub fn gpu_health(directory: &Path, as_json: bool) -> Result<bool, Problem> {
+    let assessment = match View::read(directory) {
+        Ok(view) => assess(&view),
+        Err(problem) => Assessment { stale: Some(problem.to_string()), ..Assessment::default() },
+    };
+    output::print(&if as_json { assessment.as_json() } else { assessment.as_lines() })?;
+    Ok(assessment.is_fit())
+}
+
+fn assess(view: &View) -> Assessment {
+    if view.status().is_none() {
+        let why = "the Go daemon writes these maps, and judges no GPU; start this one instead";
+        return Assessment { stale: Some(why.into()), ..Assessment::default() };
+    }
+    let stale = view.staleness().map(|why| why + "; see the bridge's log");
+    let slots = view.records.device_info.iter().enumerate().filter(|(_, info)| info.health != HEALTH_NO_DEVICE);
+    let gpus = slots.map(|(index, info)| (index, *info, findings(info))).collect();
+    Assessment { stale, is_mock: view.is_mock(), gpus }
+}
+
+fn findings(info: &DeviceInfo) -> Vec<Finding> {
+    let mut verdict = verdict_of(info);
+    let is_read = info.valid_fields & VALID_TIMESTAMP_NS != 0;
+    // Of a GPU that cannot be read at all, that goes without saying.
+    verdict.warnings.set(Warning::ProcessesUnknown, is_read && verdict.warnings.contains(Warning::ProcessesUnknown));
+    let mut findings = verdict::findings(&verdict);
+    let look_at_dmesg = "look at the driver's lines in dmesg; a hung GPU usually needs a reboot";
+    let (name, cause, remedy) = match info.pace {
+        PACE_HUNG => ("hung", "does not answer", look_at_dmesg),
+        PACE_SLOW => ("slow", "answers slowly", look_at_dmesg),
+        _ if info.health == HEALTH_UNKNOWN => ("unread", "is not being read", "see the bridge's log"),
+        _ => return findings,
+    };
+    findings.push(Finding { name, advice: Problem::new(cause, remedy), makes_unfit: !is_read });
+    findings
+}
+
+fn is_fit(findings: &[Finding]) -> bool {
+    findings.iter().all(|finding| !finding.makes_unfit)
+}
+
+impl Assessment {
+    fn is_fit(&self) -> bool {
+        self.stale.is_none() && self.gpus.iter().all(|(_, _, findings)| is_fit(findings))
+    }
+
+    fn as_lines(&self) -> String {
+        let mut lines: Vec<String> = self.stale.iter().map(|why| format!("stale data: {why}")).collect();
+        for (index, info, findings) in self.gpus.iter().filter(|(_, _, findings)| !findings.is_empty()) {
+            let identity =
+                if info.uuid.is_empty() { String::new() } else { format!(" ({} at {})", info.uuid, info.pci_address) };
+            let said: Vec<String> = findings.iter().map(|finding| finding.advice.to_string()).collect();
+            let mark = if is_fit(findings) { "warning: " } else { "" };
+            lines.push(format!("{mark}GPU {index}{identity} {}", said.join(". It also ")));
+        }
+        if self.is_fit() {
+            let mock = if self.is_mock { " (MOCK data)" } else { "" };
+            lines.push(format!("{} fit{mock}", text::counted(self.gpus.len(), "GPU is", "GPUs are")));
+        }
+        lines.iter().map(|line| text::printable(line.as_bytes()) + "\n").collect()
+    }
+
+    fn as_json(&self) -> String {
+        let finding = |finding: &Finding| {
+            let mut object = Object::default();
+            object.add("name", finding.name).add("cause", &finding.advice.cause).add("remedy", &finding.advice.remedy);
+            object
+        };
+        let gpu = |(index, info, findings): &(usize, DeviceInfo, Vec<Finding>)| {
+            let mut object = Object::default();
+            object
+                .add("gpu", index)
+                .add("uuid", info.uuid.to_string())
+                .add("pci_address", info.pci_address.to_string());
+            object.add("health", verdict::health_name(info.health)).add("fit", is_fit(findings));
+            object.add_objects("causes", findings.iter().filter(|found| found.makes_unfit).map(finding));
+            object.add_objects("warnings", findings.iter().filter(|found| !found.makes_unfit).map(finding));
+            object
+        };
+        let mut document = Object::default();
+        document.add("fit", self.is_fit()).add("mock", self.is_mock).add("stale", self.stale.is_some());
+        document.add("stale_because", self.stale.as_ref().map(|why| text::printable(why.as_bytes())));
+        document.add_objects("gpus", self.gpus.iter().map(gpu));
+        document.into_line()
+    }
 }

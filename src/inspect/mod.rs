@@ -2,17 +2,20 @@
 
 mod check;
 mod check_driver;
+mod event_json;
 mod events;
 mod gpu_health;
 mod grid;
 mod health;
 mod json;
+mod json_object;
 mod live;
 mod plain;
 mod report;
 mod table;
 mod terminal;
 mod units;
+mod verdict;
 mod view;
 mod watch;
 

@@ -1,132 +1,203 @@
 //! What is remembered of each process, by PID and start time.
 
-use crate::model::{Condition, GpuIndex, GpuSet, Load, Owner, Pid, Process, Snapshot, total_memory};
-use crate::support::sorted::Cursor;
+use super::gpus::NewPlaces;
+use super::shares::Shares;
+use super::{IdleWatch, Span};
+use crate::model::*;
+use std::cmp::Reverse;
 use std::mem;
 
 #[derive(Clone, Copy, Default)]
 pub struct ProcessHistory {
+    pub pid: Pid,
     pub owner: Owner,
     pub peak_memory: u64,
     /// Where the driver lists it now.
     pub listed_on: GpuSet,
     /// Where it was when that GPU's processes could last be listed. It may still be there.
     pub unseen_on: GpuSet,
+    pub ever_on: GpuSet,
     /// Samples from before this time are of an earlier process with the same PID.
     pub born_ns: u64,
+    pub first_seen_ns: u64,
+    pub watch: IdleWatch,
 }
 
 #[derive(Default)]
 pub struct ProcessLedger {
-    /// Sorted.
-    histories: Vec<(Pid, ProcessHistory)>,
+    /// Sorted by PID.
+    histories: Vec<ProcessHistory>,
     /// The driver's entries, corrected by what is remembered. Sorted by key.
     entries: Vec<Process>,
-    /// Working space.
-    earlier_histories: Vec<(Pid, ProcessHistory)>,
+    /// As they were before the latest step.
+    earlier_histories: Vec<ProcessHistory>,
     earlier_entries: Vec<Process>,
+    comings_and_goings: Vec<What>,
 }
 
 impl ProcessLedger {
-    /// Both lists must be sorted, and have the same PIDs.
-    pub fn restore(histories: Vec<(Pid, ProcessHistory)>, entries: Vec<Process>) -> Self {
+    /// Both lists must be sorted.
+    pub fn restore(histories: Vec<ProcessHistory>, entries: Vec<Process>) -> Self {
         Self { histories, entries, ..Self::default() }
     }
 
-    pub fn histories(&self) -> &[(Pid, ProcessHistory)] {
-        &self.histories
+    /// Each process with its entries. One that is only remembered as unseen has none.
+    pub fn all(&self) -> impl Iterator<Item = (&ProcessHistory, &[Process])> {
+        let mut rest = &self.entries[..];
+        self.histories.iter().map(move |history| (history, take_entries_of(history.pid, &mut rest)))
     }
 
-    /// Each listed process with its entries, of which there is at least one.
     pub fn listed(&self) -> impl Iterator<Item = (&ProcessHistory, &[Process])> {
-        let histories = self.histories.iter().map(|(_, history)| history);
-        histories.filter(|history| !history.listed_on.is_empty()).zip(by_pid(&self.entries))
+        self.all().filter(|(_, entries)| !entries.is_empty())
     }
 
-    pub fn entry_count(&self) -> usize {
-        self.entries.len()
+    pub fn entries(&self) -> &[Process] {
+        &self.entries
     }
 
-    /// The processes that this snapshot lacks only because their GPU says nothing.
+    /// The processes that this snapshot may lack only because their GPU says nothing.
     pub fn unseen_in(&self, snapshot: &Snapshot) -> impl Iterator<Item = Pid> {
-        let silent = silent_gpus(snapshot);
-        let unseen = self.histories.iter().filter(move |(_, history)| !history.possibly_on(silent).is_empty());
-        unseen.map(|(pid, _)| *pid)
+        let silent: GpuSet = GpuIndex::all().filter(|gpu| !snapshot.gpus[gpu.get()].processes_known).collect();
+        let is_unseen =
+            move |history: &&ProcessHistory| !history.unseen_on.is_empty() || history.listed_on.0 & silent.0 != 0;
+        self.histories.iter().filter(is_unseen).map(|history| history.pid)
     }
 
-    pub fn step(&mut self, snapshot: &Snapshot, owners: &[(Pid, Owner)]) {
+    /// At the latest step or the one before, since a fault can take its processes with it. Most memory first.
+    pub(super) fn lately_on(&self, gpu: GpuIndex) -> Vec<Pid> {
+        let both = self.histories.iter().chain(&self.earlier_histories);
+        let mut on_it: Vec<&ProcessHistory> = both.filter(|history| history.possibly_on().contains(gpu)).collect();
+        on_it.sort_unstable_by_key(|history| history.pid);
+        on_it.dedup_by_key(|history| history.pid);
+        on_it.sort_unstable_by_key(|history| (Reverse(history.peak_memory), history.pid));
+        on_it.iter().map(|history| history.pid).collect()
+    }
+
+    pub(super) fn follow_gpus(&mut self, new_places: &NewPlaces) {
+        let moved = |gpus: GpuSet| gpus.iter().filter_map(|gpu| new_places[gpu.get()]).collect();
+        for history in &mut self.histories {
+            history.listed_on = moved(history.listed_on);
+            history.unseen_on = moved(history.unseen_on);
+            history.ever_on = moved(history.ever_on);
+        }
+        self.entries.retain_mut(|entry| new_places[entry.gpu.get()].map(|gpu| entry.gpu = gpu).is_some());
+    }
+
+    /// `silent` are the GPUs whose processes cannot be listed.
+    pub(super) fn step(&mut self, snapshot: &Snapshot, owners: &[(Pid, Owner)], silent: GpuSet) {
         mem::swap(&mut self.histories, &mut self.earlier_histories);
         mem::swap(&mut self.entries, &mut self.earlier_entries);
         self.histories.clear();
         self.entries.clear();
-        let silent = silent_gpus(snapshot);
-        let mut earlier_histories = Cursor(&self.earlier_histories);
+        let now_ns = snapshot.taken_at_ns;
+        let exit_of = |history: &ProcessHistory| What::ProcessExit(history.summary(now_ns));
+        let mut earlier = self.earlier_histories.iter().peekable();
         let (mut listed, mut earlier_entries) = (&snapshot.processes[..], &self.earlier_entries[..]);
         for &(pid, owner) in owners {
-            let listed = take_entries_of(pid, &mut listed);
-            let earlier = earlier_histories.seek(pid);
-            let same = earlier.filter(|was| was.is_of(&owner));
-            let born_ns = if earlier.is_some() { snapshot.taken_at_ns } else { owner.started_at_ns.unwrap_or(0) };
-            let mut history = same.copied().unwrap_or(ProcessHistory { born_ns, ..ProcessHistory::default() });
-            let listed_on: GpuSet = listed.iter().map(|process| process.gpu).collect();
-            history.unseen_on = GpuSet(if owner.has_ended { 0 } else { history.possibly_on(silent).0 & !listed_on.0 });
-            history.listed_on = listed_on;
-            history.peak_memory = history.peak_memory.max(total_memory(listed));
-            // After a restart, the kernel no longer knows a process that has ended and is still listed.
-            if owner.started_at_ns.is_some() || same.is_none() {
-                history.owner = owner;
+            while let Some(gone) = earlier.next_if(|was| was.pid < pid) {
+                self.comings_and_goings.push(exit_of(gone));
             }
-            if !history.listed_on.is_empty() || !history.unseen_on.is_empty() {
-                self.histories.push((pid, history));
+            let listed = take_entries_of(pid, &mut listed);
+            let before = earlier.next_if(|was| was.pid == pid);
+            let same = before.filter(|was| was.is_of(&owner));
+            let born_ns = if before.is_some() { now_ns } else { owner.started_at_ns.unwrap_or(0) };
+            let mut history =
+                same.copied().unwrap_or(ProcessHistory { pid, born_ns, first_seen_ns: now_ns, ..Default::default() });
+            history.update(owner, listed, silent);
+
+            let is_there = !history.possibly_on().is_empty();
+            if same.is_none() || !is_there {
+                self.comings_and_goings.extend(before.map(exit_of));
+            }
+            if is_there {
+                self.comings_and_goings.extend(same.is_none().then(|| What::ProcessStart(history.summary(now_ns))));
+                self.histories.push(history);
             }
             let remembered = take_entries_of(pid, &mut earlier_entries);
-            self.entries.extend(listed.iter().map(|process| corrected(process, remembered, history.born_ns)));
+            for process in listed {
+                self.entries.push(corrected(process, remembered, history.born_ns, &snapshot.gpus[process.gpu.get()]));
+            }
         }
+        self.comings_and_goings.extend(earlier.map(exit_of));
+    }
+
+    pub(super) fn judge(&mut self, shares: &Shares, span: Span) {
+        let mut rest = &self.entries[..];
+        for history in &mut self.histories {
+            let seen = take_entries_of(history.pid, &mut rest).iter().map(|process| shares.activity_of(process));
+            let unseen = (!history.unseen_on.is_empty()).then_some(Activity::Unknown);
+            history.watch.step(seen.chain(unseen).max().unwrap_or_default(), span);
+        }
+    }
+
+    pub(super) fn take_comings_and_goings(&mut self) -> Vec<What> {
+        mem::take(&mut self.comings_and_goings)
     }
 }
 
 impl ProcessHistory {
     fn is_of(&self, owner: &Owner) -> bool {
-        match (self.owner.started_at_ns, owner.started_at_ns) {
-            (Some(before), Some(now)) => before == now,
-            _ => true,
-        }
+        self.owner.started_at_ns.zip(owner.started_at_ns).is_none_or(|(before, now)| before == now)
     }
 
-    fn possibly_on(&self, among: GpuSet) -> GpuSet {
-        GpuSet((self.listed_on.0 | self.unseen_on.0) & among.0)
+    fn possibly_on(&self) -> GpuSet {
+        GpuSet(self.listed_on.0 | self.unseen_on.0)
+    }
+
+    fn update(&mut self, owner: Owner, listed: &[Process], silent: GpuSet) {
+        if owner.started_at_ns.is_some() || self.owner.started_at_ns.is_none() {
+            self.owner = owner;
+        } else {
+            // An earlier daemon knew it, and the kernel no longer does.
+            self.owner.has_ended |= !owner.cgroup_is_in_doubt;
+        }
+        let listed_on: GpuSet = listed.iter().map(|process| process.gpu).collect();
+        self.unseen_on = GpuSet(if self.owner.has_ended { 0 } else { self.possibly_on().0 & silent.0 & !listed_on.0 });
+        self.listed_on = listed_on;
+        self.ever_on.0 |= listed_on.0;
+        self.peak_memory = self.peak_memory.max(total_memory(listed));
+    }
+
+    fn summary(&self, now_ns: u64) -> ProcessSummary {
+        ProcessSummary {
+            pid: self.pid,
+            name: self.owner.name,
+            cgroup: self.owner.cgroup,
+            gpus: self.ever_on,
+            peak_memory: self.peak_memory,
+            lifetime_ns: now_ns.saturating_sub(self.first_seen_ns),
+        }
     }
 }
 
-fn corrected(process: &Process, remembered: &[Process], born_ns: u64) -> Process {
+fn corrected(process: &Process, remembered: &[Process], born_ns: u64, gpu: &GpuState) -> Process {
     let is_its_own = |at_ns: &u64| *at_ns >= born_ns;
     // A new session has no sample of an idle process.
     let before = remembered.iter().find(|entry| entry.gpu == process.gpu).and_then(|entry| entry.sampled_at_ns);
     let is_inherited = process.sampled_at_ns.is_some_and(|at_ns| !is_its_own(&at_ns));
     Process {
         sampled_at_ns: process.sampled_at_ns.max(before).filter(is_its_own),
-        load: process.load.map(|load| if is_inherited { Load::default() } else { load }),
+        load: process.load.map(|load| if is_inherited { Load::default() } else { at_most_as_busy_as(gpu, load) }),
         ..*process
     }
 }
 
-fn silent_gpus(snapshot: &Snapshot) -> GpuSet {
-    let is_silent = |gpu: &GpuIndex| {
-        let state = &snapshot.gpus[gpu.get()];
-        state.condition != Condition::NoDevice && !state.processes_known
-    };
-    GpuIndex::all().filter(is_silent).collect()
+/// A process's samples are averages over a second or more, which hide stalls that the GPU's own figure shows.
+fn at_most_as_busy_as(gpu: &GpuState, load: Load) -> Load {
+    let unless_idle = |metric, percent: u8| if gpu.metrics[metric] == Some(0) { 0 } else { percent };
+    Load {
+        sm: gpu.metrics[Metric::SmUtil].map_or(load.sm, |busy_pct| busy_pct.min(load.sm.into()) as u8),
+        memory: unless_idle(Metric::SmUtil, load.memory),
+        encoder: unless_idle(Metric::Encoder, load.encoder),
+        decoder: unless_idle(Metric::Decoder, load.decoder),
+    }
 }
 
-/// Advances a sorted list past that PID.
+/// Advances a list that is sorted by PID past that PID.
 fn take_entries_of<'a>(pid: Pid, rest: &mut &'a [Process]) -> &'a [Process] {
     let start = rest.iter().take_while(|process| process.pid < pid).count();
     let length = rest[start..].iter().take_while(|process| process.pid == pid).count();
     let (entries, after) = rest[start..].split_at(length);
     *rest = after;
     entries
-}
-
-fn by_pid(entries: &[Process]) -> impl Iterator<Item = &[Process]> {
-    entries.chunk_by(|one, other| one.pid == other.pid)
 }

@@ -146,6 +146,14 @@ impl<Key: Plain + Ord, Value: Plain> Map<Key, Value> {
         check(unsafe { sys::bpf_map_update_batch(self.fd(), keys, values, &mut count, ptr::null()) }).map(drop)
     }
 
+    /// For arrays, which have every key.
+    pub fn get(&self, key: Key) -> io::Result<Value> {
+        let mut value = Value::default();
+        // SAFETY: the key and the value have the sizes that `new` checked, and any bytes make a valid value.
+        check(unsafe { sys::bpf_map_lookup_elem(self.fd(), (&raw const key).cast(), (&raw mut value).cast()) })?;
+        Ok(value)
+    }
+
     /// Keys that are not there are no error.
     pub fn delete(&self, mut keys: &[Key]) -> io::Result<()> {
         while !keys.is_empty() {

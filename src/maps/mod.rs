@@ -3,11 +3,13 @@
 mod bpf;
 pub mod contents;
 pub mod directory;
+mod event_ring;
 mod lock_holder;
 mod pins;
 pub mod privilege;
 mod set;
 
 pub use bpf::{Access, Btf, Map, RawMap};
+pub use event_ring::EventRing;
 pub use pins::{Pins, create_map, open_pinned};
 pub use set::MapSet;

@@ -42,6 +42,14 @@ impl GpuSet {
         self.0 |= 1 << gpu.0;
     }
 
+    pub fn contains(self, gpu: GpuIndex) -> bool {
+        self.0 >> gpu.0 & 1 == 1
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = GpuIndex> {
+        GpuIndex::all().filter(move |&gpu| self.contains(gpu))
+    }
+
     pub fn is_empty(self) -> bool {
         self.0 == 0
     }
@@ -65,15 +73,6 @@ pub struct InstanceId(pub u8);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CgroupId(pub u64);
 
-/// The number of an error in NVIDIA's catalogue.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Xid(pub u32);
-
-impl Xid {
-    /// For drivers that have no Xids: the GPU was reset, and works again.
-    pub const RESET: Self = Self(0);
-}
-
 macro_rules! display_as_number {
     ($($type:ty),*) => {$(
         impl fmt::Display for $type {
@@ -84,4 +83,4 @@ macro_rules! display_as_number {
     )*};
 }
 
-display_as_number!(Pid, GpuIndex, InstanceId, CgroupId, Xid);
+display_as_number!(Pid, GpuIndex, InstanceId, CgroupId, super::Xid);

@@ -2,12 +2,21 @@
 //!
 //! `None` means not measured, and every time is CLOCK_BOOTTIME.
 
+mod advice;
+mod events;
+mod health;
+mod host;
 mod ids;
 mod metrics;
 mod process;
 mod snapshot;
+mod xid;
 
+pub use events::*;
+pub use health::*;
+pub use host::*;
 pub use ids::*;
 pub use metrics::*;
 pub use process::*;
 pub use snapshot::*;
+pub use xid::*;

@@ -1,6 +1,6 @@
-//! A process, as the driver and the kernel each see it.
+//! A process, as the driver sees it.
 
-use super::{CgroupId, GpuIndex, InstanceId, Pid};
+use super::{GpuIndex, InstanceId, Pid};
 
 /// The driver's process lists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,13 +61,12 @@ pub struct Load {
     pub decoder: u8,
 }
 
-/// What the kernel says about a PID.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Owner {
-    pub started_at_ns: Option<u64>,
-    pub cgroup: Option<CgroupId>,
-    /// The driver can go on listing a process that has ended. The rest is then as it last was.
-    pub has_ended: bool,
-    /// It is in some cgroup, which could not be found out just now.
-    pub cgroup_is_in_doubt: bool,
+/// Whether GPU work is running.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Activity {
+    /// The order makes `max` combine parts: one that is busy decides, and all must be idle.
+    Idle,
+    #[default]
+    Unknown,
+    Busy,
 }

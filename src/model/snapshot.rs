@@ -36,6 +36,7 @@ pub enum State {
     /// No GPU can be read.
     #[default]
     Recovering,
+    Stopped,
 }
 
 #[derive(Default)]
@@ -79,6 +80,7 @@ pub struct GpuState {
     pub xids_watched: bool,
     /// If not, a process that the snapshot lacks may still be there.
     pub processes_known: bool,
+    pub has_processes: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

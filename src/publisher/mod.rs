@@ -1,6 +1,7 @@
 //! Writes records into the maps: only what changed, and in an order that keeps readers right at every instant.
 
 mod all_mirrors;
+mod events;
 mod home_cpu;
 mod mirror;
 
@@ -8,14 +9,17 @@ use crate::maps::MapSet;
 use crate::schema::*;
 use crate::support::clock::{self, SECOND};
 use all_mirrors::AllMirrors;
+use events::EventWriter;
 use home_cpu::HomeCpu;
 use std::io;
+use std::sync::atomic::{Ordering, fence};
 
 /// After a loss, every write is checked for this long.
 const DISTRUST_NS: u64 = 60 * SECOND;
 
 pub struct Publisher {
     maps: AllMirrors,
+    pub events: EventWriter,
     home_cpu: HomeCpu,
     sequence: u64,
     restored_entries: u64,
@@ -27,6 +31,7 @@ impl Publisher {
     pub fn new(left: &Status) -> Self {
         Self {
             maps: AllMirrors::new(),
+            events: EventWriter::default(),
             home_cpu: HomeCpu::continuing(left),
             sequence: left.sequence,
             restored_entries: 0,
@@ -36,7 +41,8 @@ impl Publisher {
 
     /// From now on, writes to exactly these maps.
     pub fn follow(&mut self, maps: &MapSet) -> io::Result<()> {
-        self.maps.follow(maps)
+        self.maps.follow(maps)?;
+        self.events.follow(maps)
     }
 
     pub fn restored_entries(&self) -> u64 {
@@ -72,7 +78,11 @@ impl Publisher {
     fn write_status(&mut self, status: &Status) -> io::Result<()> {
         let Self { sequence, restored_entries, .. } = *self;
         let status = self.home_cpu.noted_in(Status { sequence, restored_entries, ..*status });
-        self.maps.status.edit(|_, _| Some(status))
+        // On arm64, another CPU could otherwise see the sequence and the records change in another order.
+        fence(Ordering::SeqCst);
+        let written = self.maps.status.edit(|_, _| Some(status));
+        fence(Ordering::SeqCst);
+        written
     }
 
     /// A stamp that goes back does so first, so that it never vouches for maps that are being emptied.

@@ -1,7 +1,7 @@
 //! The records of each GPU.
 
-use crate::ledger::GpuHistory;
-use crate::model::{Condition, GpuState, Metric, Pace, Vendor};
+use crate::ledger::{GpuHistory, IdleWatch};
+use crate::model::{Condition, GpuState, Metric, Pace, Partition};
 use crate::schema::*;
 use crate::support::clock::Offset;
 
@@ -36,23 +36,19 @@ pub fn metrics(gpu: &GpuState, offset: Offset) -> DeviceMetrics {
 }
 
 pub fn info(gpu: &GpuState, history: &GpuHistory) -> DeviceInfo {
-    if gpu.condition == Condition::NoDevice {
-        return DeviceInfo::default();
-    }
-    let identity = &gpu.identity;
+    let (identity, verdict) = (&history.identity, &history.health.verdict);
     DeviceInfo {
         valid_fields: bits_of(METRIC_BITS, |metric| gpu.metrics[metric].is_some())
             | bit_if(gpu.condition == Condition::Readable, VALID_TIMESTAMP_NS)
             | bit_if(identity.minor.is_some(), VALID_MINOR)
             | bit_if(identity.numa_node.is_some(), VALID_NUMA_NODE)
             | bit_if(gpu.xids_watched, VALID_XIDS),
-        health: match gpu.condition {
-            Condition::Readable if history.is_faulted => HEALTH_FAULTED,
-            Condition::Readable => HEALTH_OK,
-            Condition::Lost => HEALTH_LOST,
-            Condition::ResetRequired => HEALTH_RESET_REQUIRED,
-            Condition::Unknown | Condition::NoDevice => HEALTH_UNKNOWN,
-        },
+        health: number_of(HEALTH_NUMBERS, verdict.health),
+        fault_causes: bits_of(FAULT_BITS, |fault| verdict.faults.contains(fault)),
+        warnings: bits_of(WARNING_BITS, |warning| verdict.warnings.contains(warning)),
+        past_fault_causes: bits_of(FAULT_BITS, |fault| history.health.past_faults.contains(fault)),
+        last_fault_xid: verdict.fault_xid.0,
+        last_fault_boottime_ns: history.health.last_fault_at_ns,
         numa_node: identity.numa_node.map_or(-1, i32::from),
         minor: identity.minor.unwrap_or(0),
         mig_enabled: narrow(gpu, Metric::MigEnabled),
@@ -73,12 +69,7 @@ pub fn info(gpu: &GpuState, history: &GpuHistory) -> DeviceInfo {
             Pace::Slow => PACE_SLOW,
             Pace::Hung => PACE_HUNG,
         },
-        vendor: match identity.vendor {
-            None => 0,
-            Some(Vendor::Nvidia) => VENDOR_NVIDIA,
-            Some(Vendor::Amd) => VENDOR_AMD,
-            Some(Vendor::Intel) => VENDOR_INTEL,
-        },
+        vendor: identity.vendor.map_or(0, |vendor| number_of(VENDOR_NUMBERS, vendor)),
         recovery_action: narrow(gpu, Metric::RecoveryAction).try_into().unwrap_or(u8::MAX),
         sm_active_pct: narrow(gpu, Metric::SmActive) as u8,
         tensor_active_pct: narrow(gpu, Metric::TensorActive) as u8,
@@ -86,6 +77,27 @@ pub fn info(gpu: &GpuState, history: &GpuHistory) -> DeviceInfo {
         dram_active_pct: narrow(gpu, Metric::DramActive) as u8,
         ..DeviceInfo::default()
     }
+}
+
+pub fn partition((partition, watch): (&Partition, &IdleWatch)) -> (u64, PartitionRecord) {
+    let record = PartitionRecord {
+        device: partition.gpu.get() as u32,
+        instance: partition.instance.0.into(),
+        valid_fields: bit_if(partition.mem_total.is_some(), PARTITION_VALID_MEM_TOTAL)
+            | bit_if(partition.mem_used.is_some(), PARTITION_VALID_MEM_USED)
+            | bit_if(partition.sm_active.is_some(), PARTITION_VALID_SM_ACTIVE_PCT)
+            | bit_if(partition.tensor_active.is_some(), PARTITION_VALID_TENSOR_ACTIVE_PCT),
+        activity: number_of(ACTIVITY_NUMBERS, watch.activity).into(),
+        mem_total: partition.mem_total.unwrap_or(0),
+        mem_used: partition.mem_used.unwrap_or(0),
+        sm_active_pct: partition.sm_active.unwrap_or(0).into(),
+        tensor_active_pct: partition.tensor_active.unwrap_or(0).into(),
+        idle_since_boottime_ns: watch.idle_since_ns.unwrap_or(0),
+        uuid: partition.uuid,
+        profile: partition.profile,
+        ..PartitionRecord::default()
+    };
+    (u64::from(record.device) << 32 | u64::from(record.instance), record)
 }
 
 fn narrow(gpu: &GpuState, metric: Metric) -> u32 {

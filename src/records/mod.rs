@@ -1,11 +1,14 @@
 //! The pure steps between the model and what the maps hold. They read no clock and make no system call.
 
+mod cgroup_tree;
 mod devices;
+mod events;
 mod processes;
 mod restore;
 
+pub use events::event_record;
 pub use processes::MOST_ENTRIES;
-pub use restore::restore_ledger;
+pub use restore::{restore_ledger, verdict_of};
 
 use crate::ledger::Ledger;
 use crate::model::{MAX_GPUS, Origin, Snapshot, State, fresh_for_ns};
@@ -16,6 +19,7 @@ use crate::support::clock::MILLISECOND;
 #[derive(Default)]
 pub struct Builder {
     records: Records,
+    slots_in_use: usize,
     ranking: processes::Ranking,
 }
 
@@ -27,10 +31,19 @@ impl Builder {
     /// The ledger must have seen the snapshot.
     pub fn build(&mut self, snapshot: &Snapshot, ledger: &Ledger, helper_pid: u32) -> &Records {
         let records = &mut self.records;
-        for (index, (gpu, history)) in snapshot.gpus.iter().zip(&ledger.gpus).enumerate() {
+        let in_use = ledger.gpus_in_use(snapshot);
+        for (index, (gpu, history)) in snapshot.gpus.iter().zip(&ledger.gpus).enumerate().take(in_use) {
             records.devices[index] = devices::metrics(gpu, snapshot.offset);
             records.device_info[index] = devices::info(gpu, history);
         }
+        for index in in_use..std::mem::replace(&mut self.slots_in_use, in_use) {
+            records.devices[index] = DeviceMetrics::default();
+            records.device_info[index] = DeviceInfo::default();
+        }
+        records.partitions.clear();
+        records.partitions.extend(snapshot.partitions.iter().zip(ledger.partitions.iter()).map(devices::partition));
+        records.partitions.truncate(spec::GPU_PARTITION.shape.entries as usize);
+        let dropped_cgroups = cgroup_tree::fill(&mut records.cgroup_tree, &ledger.cgroups);
         let dropped_pids = processes::fill(records, snapshot, &ledger.processes, &mut self.ranking);
         let n_devices = snapshot.gpu_count.min(MAX_GPUS as u32);
         records.meta = Meta {
@@ -44,7 +57,7 @@ impl Builder {
         // The publisher adds the fields that are about writing.
         records.status = Status {
             source: source_number(snapshot.origin),
-            state: state_number(snapshot.state),
+            state: number_of(STATE_NUMBERS, snapshot.state),
             poll_interval_ns: snapshot.interval_ns,
             tick_ns: snapshot.tick_ns,
             overruns: snapshot.overruns,
@@ -53,6 +66,8 @@ impl Builder {
             dropped_devices: snapshot.gpu_count - n_devices,
             helper_pid,
             driver_version: snapshot.driver_version,
+            evicted_cgroups: ledger.cgroups.evicted,
+            dropped_cgroups,
             driver_ns: snapshot.driver_ns,
             stretch_pct: snapshot.stretch_pct.try_into().unwrap_or(u32::MAX),
             ..Status::default()
@@ -74,16 +89,6 @@ impl Builder {
         let newest_stale_ns = now_ns.saturating_sub(fresh_for_ns(self.records.status.poll_interval_ns));
         let stamp = &mut self.records.meta.last_update_boottime_ns;
         *stamp = newest_stale_ns.saturating_sub(MILLISECOND).min(*stamp);
-    }
-}
-
-fn state_number(state: State) -> u32 {
-    match state {
-        State::Publishing => STATE_PUBLISHING,
-        State::Waiting => STATE_WAITING,
-        State::Releasing => STATE_RELEASING,
-        State::Released => STATE_RELEASED,
-        State::Recovering => STATE_RECOVERING,
     }
 }
 

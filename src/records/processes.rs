@@ -51,7 +51,7 @@ fn rank(entries: &[Process]) -> Rank {
 
 /// A PID is published on all its devices or on none, so that its totals match its entries.
 fn first_left_out(processes: &ProcessLedger, ranking: &mut Ranking) -> Option<Rank> {
-    if processes.entry_count() <= MOST_ENTRIES {
+    if processes.entries().len() <= MOST_ENTRIES {
         return None;
     }
     ranking.clear();
@@ -116,6 +116,9 @@ fn info(entries: &[Process], history: &ProcessHistory, snapshot: &Snapshot) -> P
         cgroup_id: owner.cgroup.unwrap_or_default().0,
         start_boottime_ns: owner.started_at_ns.unwrap_or(0),
         peak_gpu_memory: history.peak_memory,
+        activity: number_of(ACTIVITY_NUMBERS, history.watch.activity).into(),
+        idle_since_boottime_ns: history.watch.idle_since_ns.unwrap_or(0),
+        first_seen_boottime_ns: history.first_seen_ns,
         ..PidInfo::default()
     }
 }
@@ -153,7 +156,7 @@ fn merge_cgroups(shares: &mut Vec<(u64, CgroupMetrics)>) {
 
 /// A total is not valid if a process that may belong to it could not be counted.
 fn mark_incomplete_cgroups(cgroups: &mut [(u64, CgroupMetrics)], processes: &ProcessLedger) {
-    let histories = || processes.histories().iter().map(|(_, history)| history);
+    let histories = || processes.all().map(|(history, _)| history);
     if histories().any(|history| history.owner.cgroup_is_in_doubt) {
         for (_, cgroup) in cgroups.iter_mut() {
             cgroup.valid_fields = 0;

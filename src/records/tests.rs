@@ -19,7 +19,7 @@ struct Steps {
 
 impl Steps {
     fn build(&mut self, (snapshot, owners): &Input) -> &Records {
-        self.ledger.step(snapshot, owners);
+        self.ledger.step(snapshot, &HostFacts { owners: owners.clone(), ..HostFacts::default() });
         self.builder.build(snapshot, &self.ledger, 7)
     }
 }
@@ -159,6 +159,7 @@ fn a_clock_step_moves_every_timestamp_with_the_offset() {
 #[test]
 fn xid_history_follows_a_gpu_to_another_index() {
     let (mut input, mut builder) = (Input::default(), Steps::default());
+    input.0.gpu_count = 2;
     for (gpu, uuid) in input.0.gpus.iter_mut().zip([b"GPU-a", b"GPU-b"]) {
         gpu.condition = Condition::Readable;
         gpu.identity.uuid = Text::new(uuid);

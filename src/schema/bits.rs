@@ -1,6 +1,6 @@
 //! The header's constants, and which of them stands for what in the model.
 
-use crate::model::{Kind, Metric};
+use crate::model::{Activity, Fault, Health, Kind, Metric, State, Vendor, Warning};
 
 macro_rules! constants {
     ($($name:ident: $type:ty = $value:expr;)*) => {
@@ -150,6 +150,69 @@ pub const METRIC_BITS: &[(Metric, u64)] = &[
 
 pub const KIND_BITS: [(Kind, u32); 3] =
     [(Kind::Compute, KIND_COMPUTE), (Kind::Graphics, KIND_GRAPHICS), (Kind::Mps, KIND_MPS)];
+
+/// Each has a `name()`, and `advice()` with its cause and remedy.
+pub const FAULT_BITS: &[(Fault, u32)] = &[
+    (Fault::Xid, FAULT_XID),
+    (Fault::RecoveryAction, FAULT_RECOVERY_ACTION),
+    (Fault::UncorrectedEcc, FAULT_UNCORRECTED_ECC),
+    (Fault::RemapFailure, FAULT_REMAP_FAILURE),
+    (Fault::RetiredPages, FAULT_RETIRED_PAGES),
+    (Fault::Fabric, FAULT_FABRIC),
+    (Fault::ResetRequired, FAULT_RESET_REQUIRED),
+    (Fault::Lost, FAULT_LOST),
+    (Fault::Missing, FAULT_MISSING),
+];
+
+pub const WARNING_BITS: &[(Warning, u32)] = &[
+    (Warning::Xid, WARN_XID),
+    (Warning::RecoveryAction, WARN_RECOVERY_ACTION),
+    (Warning::RemapPending, WARN_REMAP_PENDING),
+    (Warning::Fabric, WARN_FABRIC),
+    (Warning::LinkWidth, WARN_LINK_WIDTH),
+    (Warning::PcieReplays, WARN_PCIE_REPLAYS),
+    (Warning::NvlinkErrors, WARN_NVLINK_ERRORS),
+    (Warning::PowerBrake, WARN_POWER_BRAKE),
+    (Warning::HardwareSlowdown, WARN_HW_SLOWDOWN),
+    (Warning::BusyWithoutProcess, WARN_BUSY_WITHOUT_PROCESS),
+    (Warning::ProcessesUnknown, WARN_PROCESSES_UNKNOWN),
+];
+
+pub const HEALTH_NUMBERS: &[(Health, u32)] = &[
+    (Health::NoDevice, HEALTH_NO_DEVICE),
+    (Health::Ok, HEALTH_OK),
+    (Health::Faulted, HEALTH_FAULTED),
+    (Health::Lost, HEALTH_LOST),
+    (Health::ResetRequired, HEALTH_RESET_REQUIRED),
+    (Health::Unknown, HEALTH_UNKNOWN),
+];
+
+pub const STATE_NUMBERS: &[(State, u32)] = &[
+    (State::Publishing, STATE_PUBLISHING),
+    (State::Waiting, STATE_WAITING),
+    (State::Released, STATE_RELEASED),
+    (State::Recovering, STATE_RECOVERING),
+    (State::Stopped, STATE_STOPPED),
+    (State::Releasing, STATE_RELEASING),
+];
+
+pub const VENDOR_NUMBERS: &[(Vendor, u8)] =
+    &[(Vendor::Nvidia, VENDOR_NVIDIA), (Vendor::Amd, VENDOR_AMD), (Vendor::Intel, VENDOR_INTEL)];
+
+pub const ACTIVITY_NUMBERS: &[(Activity, u16)] =
+    &[(Activity::Unknown, ACTIVITY_UNKNOWN), (Activity::Busy, ACTIVITY_BUSY), (Activity::Idle, ACTIVITY_IDLE)];
+
+pub fn number_of<Name: PartialEq, Number: Copy + Default>(table: &[(Name, Number)], name: Name) -> Number {
+    table.iter().find(|(listed, _)| *listed == name).map(|(_, number)| *number).unwrap_or_default()
+}
+
+pub fn name_of<Name: Copy, Number: PartialEq>(table: &[(Name, Number)], number: Number) -> Option<Name> {
+    table.iter().find(|(_, listed)| *listed == number).map(|(name, _)| *name)
+}
+
+pub fn names_in<Name: Copy>(table: &[(Name, u32)], bits: u32) -> impl Iterator<Item = Name> {
+    table.iter().filter(move |(_, bit)| bits & bit != 0).map(|(name, _)| *name)
+}
 
 /// The bits of those entries of `table` that are `present`.
 pub fn bits_of<Name: Copy, Bits>(table: &[(Name, Bits)], present: impl Fn(Name) -> bool) -> Bits

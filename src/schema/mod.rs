@@ -21,3 +21,8 @@ pub fn pid_device_key(pid: Pid, gpu: GpuIndex) -> u64 {
 pub fn split_pid_device_key(key: u64) -> (u32, u32) {
     ((key >> 32) as u32, key as u32)
 }
+
+/// Where a lane's event of that number is in gpu_events.
+pub fn event_place(lane: usize, lane_sequence: u64) -> u32 {
+    (lane as u64 * EVENT_LANE_SIZE + lane_sequence.wrapping_sub(1) % EVENT_LANE_SIZE) as u32
+}

@@ -7,7 +7,7 @@ use crate::cli::ServeOptions;
 use crate::ledger::Ledger;
 use crate::maps::Pins;
 use crate::maps::directory::{Idle, Refusal};
-use crate::model::{Origin, State};
+use crate::model::{Event, Origin, State};
 use crate::schema::Records;
 use crate::source::Poller;
 use crate::source::host::{self, procfs};
@@ -92,11 +92,11 @@ impl Output for Daemon {
         Ok(ledger)
     }
 
-    fn publish(&mut self, records: &Records, poller: &Poller) -> Result<(), Problem> {
+    fn publish(&mut self, records: &Records, events: &[Event], poller: &Poller) -> Result<(), Problem> {
         // Upkeep rides on the last tick before it falls due, and needs its own wake-up only if ticks are too rare.
         self.upkeep(poller.next_tick_ns());
         if let Some(writer) = &mut self.writer {
-            writer.publish(records);
+            writer.publish(records, events);
         }
         Ok(())
     }
@@ -106,12 +106,12 @@ impl Output for Daemon {
         if self.upkeep(clock::boot_ns())
             && let Some(writer) = self.writer.as_mut().filter(|_| records.has_status())
         {
-            writer.publish(records);
+            writer.publish(records, &[]);
         }
         lock(&self.pins).mark_idle(match poller.state() {
             State::Waiting => Some(Idle::Waiting),
             State::Released => Some(Idle::Released),
-            State::Publishing | State::Releasing | State::Recovering => None,
+            State::Publishing | State::Releasing | State::Recovering | State::Stopped => None,
         });
         let wake_ns = until_ns.min(self.upkeep_due_ns);
         // Silence is what makes systemd restart a daemon whose driver has stalled.
@@ -124,10 +124,12 @@ impl Output for Daemon {
         Some(self.systemd.feed_watchdog(wake_ns))
     }
 
-    fn stop(&mut self, last: Option<&Records>) {
-        let Some(last) = last else { return lock(&self.pins).abandon() };
+    fn stop(&mut self, last: &Records, events: &[Event], has_failed: bool) {
+        if has_failed && !last.has_status() {
+            return lock(&self.pins).abandon();
+        }
         if let Some(writer) = self.writer.as_mut().filter(|_| last.has_status()) {
-            writer.publish(last);
+            writer.publish(last, events);
         }
         lock(&self.pins).close(self.options.keep_pins);
         match (&self.writer, self.options.keep_pins) {

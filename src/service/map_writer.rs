@@ -3,11 +3,11 @@
 use super::systemd::Systemd;
 use crate::ledger::Ledger;
 use crate::maps::{Pins, contents, privilege};
-use crate::model::{MAX_GPUS, Origin};
+use crate::model::{Event, MAX_GPUS, Origin};
 use crate::publisher::Publisher;
-use crate::records::{MOST_ENTRIES, restore_ledger};
-use crate::schema::{Records, STATE_PUBLISHING, Status};
-use crate::support::{change_log::ChangeLog, problem::Problem, text};
+use crate::records::{MOST_ENTRIES, event_record, restore_ledger};
+use crate::schema::{Meta, Records, STATE_PUBLISHING, Status};
+use crate::support::{change_log::ChangeLog, clock::Offset, problem::Problem, text};
 use log::{info, warn};
 use std::io;
 
@@ -46,8 +46,8 @@ impl MapWriter {
         Ok((writer, restore_ledger(&left, origin)))
     }
 
-    pub fn publish(&mut self, records: &Records) {
-        let written = self.publisher.publish(records);
+    pub fn publish(&mut self, records: &Records, events: &[Event]) {
+        let written = self.publisher.publish(records).and_then(|()| self.append(events, &records.meta));
         if written.is_err() {
             // Part of it may have been written. If reading fails too, the next write says so.
             let _ = self.publisher.audit();
@@ -63,6 +63,18 @@ impl MapWriter {
                 ),
             }
         }
+    }
+
+    /// After the snapshot, so that whoever reacts to an event finds the maps as it left them.
+    fn append(&mut self, events: &[Event], meta: &Meta) -> io::Result<()> {
+        for event in events {
+            let (lane, record) = event_record(event, Offset(meta.clock_offset_ns), meta.helper_pid);
+            self.publisher
+                .events
+                .append(lane, record)
+                .map_err(|error| io::Error::other(format!("gpu_events: {error}")))?;
+        }
+        Ok(())
     }
 
     pub fn upkeep(&mut self, pins: &mut Pins, systemd: &mut Systemd) {

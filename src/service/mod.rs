@@ -1,6 +1,7 @@
 //! The poll loop: from the poller's snapshots, through the ledger, to the maps or to stdout.
 
 mod daemon;
+mod journal;
 mod map_writer;
 mod other_writer;
 mod overseer;
@@ -8,13 +9,12 @@ mod probe;
 mod relay;
 mod signals;
 mod systemd;
-mod xid_log;
 
 pub use daemon::run;
 pub use probe::probe;
 
 use crate::ledger::Ledger;
-use crate::model::Origin;
+use crate::model::{Event, Origin};
 use crate::records::Builder;
 use crate::schema::Records;
 use crate::source::host::Owners;
@@ -26,13 +26,12 @@ trait Output: Send {
     /// Comes when the first GPU has been opened. Returns what an earlier daemon knew.
     fn start(&mut self, origin: Origin) -> Result<Ledger, Problem>;
 
-    fn publish(&mut self, records: &Records, poller: &Poller) -> Result<(), Problem>;
+    fn publish(&mut self, records: &Records, events: &[Event], poller: &Poller) -> Result<(), Problem>;
 
     /// Does whatever else is due by `until_ns`. Returns when to come back at the latest, or None if all is done.
     fn attend(&mut self, records: &Records, poller: &Poller, until_ns: u64) -> Option<u64>;
 
-    /// `last` is None after a failure.
-    fn stop(&mut self, last: Option<&Records>);
+    fn stop(&mut self, last: &Records, events: &[Event], has_failed: bool);
 }
 
 /// All that the poll thread works with. It is boxed and handed on whole when another thread takes over.
@@ -43,7 +42,10 @@ struct Service {
     owners: Option<Owners>,
     ledger: Ledger,
     builder: Builder,
-    xid_log: xid_log::XidLog,
+    journal: journal::Journal,
+    cgroup_turn: usize,
+    /// Working space.
+    cgroup_path: Vec<u8>,
     pid: u32,
 }
 
@@ -55,7 +57,9 @@ impl Service {
             owners: None,
             ledger: Ledger::default(),
             builder: Builder::default(),
-            xid_log: Default::default(),
+            journal: Default::default(),
+            cgroup_turn: 0,
+            cgroup_path: Vec::new(),
             pid: std::process::id(),
         })
     }
@@ -73,12 +77,27 @@ impl Service {
         let Some(owners) = &mut self.owners else { return Ok(()) };
         let snapshot = self.poller.snapshot();
         let listed = snapshot.processes.iter().map(|process| process.pid);
-        let identified = owners.identify(listed.chain(self.ledger.processes.unseen_in(snapshot)));
-        self.ledger.step(snapshot, identified);
-        self.output.publish(self.builder.build(snapshot, &self.ledger, self.pid), &self.poller)?;
-        self.xid_log.report(snapshot);
+        self.ledger.step(snapshot, owners.identify(listed.chain(self.ledger.processes.unseen_in(snapshot))));
+        self.journal.report(&self.ledger, snapshot);
+        self.output.publish(self.builder.build(snapshot, &self.ledger, self.pid), &self.ledger.events, &self.poller)?;
         owners.recheck();
+        self.look_for_removed_cgroups();
         Ok(())
+    }
+
+    /// Nothing tells when a cgroup is removed, so those without a GPU process take turns to be looked for.
+    fn look_for_removed_cgroups(&mut self) {
+        const ROUND_NS: u64 = 10 * clock::SECOND;
+        let Some(owners) = &mut self.owners else { return };
+        let accounts = self.ledger.cgroups.accounts();
+        let ticks_in_a_round = (ROUND_NS / self.poller.snapshot().interval_ns).max(1) as usize;
+        self.cgroup_turn = (self.cgroup_turn + 1) % ticks_in_a_round;
+        for account in accounts.iter().skip(self.cgroup_turn).step_by(ticks_in_a_round) {
+            let is_in_question = account.empty_since_ns.is_some() && account.removed_at_ns.is_none();
+            if is_in_question && self.ledger.cgroups.write_path(account, &mut self.cgroup_path) {
+                owners.look_for_cgroup(account.id, &self.cgroup_path);
+            }
+        }
     }
 
     fn attend(&mut self, until_ns: u64) -> Option<u64> {
@@ -86,6 +105,8 @@ impl Service {
     }
 
     fn stop(&mut self, has_failed: bool) {
-        self.output.stop((!has_failed).then(|| self.builder.mark_stopped(clock::boot_ns())));
+        let now_ns = clock::boot_ns();
+        self.ledger.stop(now_ns);
+        self.output.stop(self.builder.mark_stopped(now_ns), &self.ledger.events, has_failed);
     }
 }

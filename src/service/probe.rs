@@ -2,7 +2,7 @@
 
 use super::{Output, Service, relay::Relay, signals};
 use crate::ledger::Ledger;
-use crate::model::Origin;
+use crate::model::{Event, Origin};
 use crate::schema::Records;
 use crate::source::{Poller, SourceOptions, host};
 use crate::support::clock::{self, MILLISECOND};
@@ -29,7 +29,7 @@ impl Output for Printer {
         Ok(Ledger::default())
     }
 
-    fn publish(&mut self, records: &Records, _: &Poller) -> Result<(), Problem> {
+    fn publish(&mut self, records: &Records, _: &[Event], _: &Poller) -> Result<(), Problem> {
         let now_ns = clock::boot_ns();
         self.end_ns = self.end_ns.min(now_ns.saturating_add(self.duration_ns));
         if now_ns >= self.line_due_ns {
@@ -45,5 +45,5 @@ impl Output for Printer {
         (clock::boot_ns() < self.end_ns).then_some(until_ns.min(self.end_ns))
     }
 
-    fn stop(&mut self, _: Option<&Records>) {}
+    fn stop(&mut self, _: &Records, _: &[Event], _: bool) {}
 }

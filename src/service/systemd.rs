@@ -110,7 +110,7 @@ impl Systemd {
             (State::Publishing, _) => format!("Publishing {readable} of {gpus}, driver {}", snapshot.driver_version),
             (State::Releasing, _) => "Releasing the GPUs; the driver has not let go yet".into(),
             (State::Released, _) => "Released the GPUs; SIGUSR2 resumes".into(),
-            (State::Waiting | State::Recovering, problem) => {
+            (State::Waiting | State::Recovering | State::Stopped, problem) => {
                 format!(
                     "Waiting for a GPU: {}",
                     problem.map_or("the driver is slow to answer", |problem| &problem.cause)

@@ -20,7 +20,7 @@ pub fn patience_ns(interval_ns: u64) -> u64 {
 
 /// What the other readings get of each tick even if the vital ones fill the whole interval, so that they cannot starve.
 pub fn least_spare_ns(interval_ns: u64) -> u64 {
-    interval_ns / 5 * 2
+    interval_ns / 2
 }
 
 #[derive(Default)]

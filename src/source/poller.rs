@@ -185,6 +185,10 @@ impl Poller {
 
     /// A daemon that has never had a GPU, and was not asked to wait for one, turns to mock data or ends.
     fn react_to_failures(&mut self) -> Result<(), Problem> {
+        let mut failures = self.supervisors.iter().filter_map(|supervisor| supervisor.unavailable.as_ref());
+        if let Some(hopeless) = failures.find(|failure| failure.absence == Absence::Exhausted) {
+            return Err(hopeless.problem.clone());
+        }
         if self.has_started || self.options.idle_if_no_gpu {
             self.supervisors.iter_mut().for_each(Supervisor::report);
             return Ok(());

@@ -262,6 +262,7 @@ impl Slot {
         state.needs_reset = values.needs_reset();
         state.xids_watched = values.cadence.has_value(Reading::XidWatch);
         state.processes_known = values.knows_all_processes();
+        state.has_processes = !values.processes.processes().is_empty();
         is_new.then_some(read_at_ns)
     }
 

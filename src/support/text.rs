@@ -19,8 +19,13 @@ impl<const N: usize> Text<N> {
         until_nul(&self.0)
     }
 
+    /// Whether it may have been cut to fit.
+    pub fn is_full(&self) -> bool {
+        self.bytes().len() + 1 >= N
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.bytes().is_empty()
+        self.0.first().is_none_or(|&byte| byte == 0)
     }
 }
 

@@ -8,13 +8,15 @@ fn each_reading_is_taken_as_often_as_promised_and_no_more() {
         ("UtilizationRates MemoryInfo PowerUsage EventReasons GetComputeRunning", 100),
         ("ProcessUtilization", 50),
         ("GraphicsRunning MPSComputeRunning Temperature", 20),
-        ("ClockInfo", 40),
-        ("Encoder Decoder FieldValues Fan ComputeMode MigMode PowerLimit Energy Pcie", 10),
+        ("GetClockInfo", 40),
+        ("FieldValues", 10 + 10 + 3),
+        ("FabricInfo CurrPcieLinkWidth", 1),
+        ("Encoder Decoder Fan ComputeMode MigMode PowerLimit Energy PcieThroughput", 10),
         ("Ecc", 20),
         ("UUID GetName PciInfo GetHandle Init RegisterEvents", 0),
     ];
     for gpus in [1, 8, 16] {
-        let rig = Rig::start(&busy_machine(gpus));
+        let rig = Rig::start(&(busy_machine(gpus) + "gpu fabric_state=3"));
         rig.run(6000);
         let calls = || {
             table.iter().flat_map(|(names, count)| names.split(' ').map(|name| (name, rig.driver.calls(name), *count)))

@@ -4,8 +4,8 @@ use crate::support::*;
 use nix::sys::signal::Signal;
 
 const SCENARIO: &str = "driver gpus=2
-    process gpu=0 pid=100 memory=1001 sm=71 mem=32 enc=13 dec=4
-    process gpu=1 pid=100 memory=2002 sm=55 mem=46 enc=17 dec=8";
+    process gpu=0 pid=100 memory=1001 sm=37 mem=32 enc=13 dec=4
+    process gpu=1 pid=100 memory=2002 sm=25 mem=46 enc=17 dec=8";
 
 fn assert_gadget_reads_the_simulator(gadget: &mut Program, daemon: &Daemon) {
     eventually("fresh data", || gadget.ask("meta")[..3] == [1, 1, 2]);
@@ -15,8 +15,8 @@ fn assert_gadget_reads_the_simulator(gadget: &mut Program, daemon: &Daemon) {
         [41, 21, 81560 * MIB, 10241 * MIB, 480 * MIB, 61, 250_001, 1411, 2620, 0x24]
     );
     assert_eq!(gadget.ask("device 2"), [0; 21]);
-    assert_eq!(gadget.ask("process 100")[1..], [3003, 71, 46, 0xFF, 2]);
-    assert_eq!(gadget.ask("process_on 100 1")[1..], [2002, 55, 46, 17, 8, 1, 0]);
+    assert_eq!(gadget.ask("process 100")[1..], [3003, 37, 46, 0xFF, 2]);
+    assert_eq!(gadget.ask("process_on 100 1")[1..], [2002, 25, 46, 17, 8, 1, 0]);
     assert_eq!(gadget.ask("process 101"), [0; 0]);
 }
 

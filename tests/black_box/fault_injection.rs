@@ -27,7 +27,7 @@ fn assert_nothing_is_made_up(rig: &Rig, truth: &[Record]) {
     for key in rig.maps.keys("gpu_per_pid_per_device") {
         let (pid, entry) = (key >> 32, rig.maps.process_on(key >> 32, key & 0xFF));
         assert!((1000..1012).contains(&pid) && entry["gpu_device"] == key & 0xFF);
-        assert!(entry["used_gpu_memory"] == pid << 10 && [0, 50].contains(&entry["sm_util_pct"]));
+        assert!(entry["used_gpu_memory"] == pid << 10 && [0, 35].contains(&entry["sm_util_pct"]));
     }
 }
 

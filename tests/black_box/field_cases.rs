@@ -23,7 +23,7 @@ fn start_without(scenario: &str, symbols: &[String]) -> Rig {
 #[test]
 fn sparse_samples_never_make_a_busy_process_look_idle() {
     for (sample_ms, interval) in [(167, "100ms"), (1000, "100ms"), (1000, "10ms"), (1000, "500ms")] {
-        let busy = format!("driver sample_ms={sample_ms}\nprocess pid=100 memory=777 sm=90");
+        let busy = format!("driver sample_ms={sample_ms}\ngpu sm=95\nprocess pid=100 memory=777 sm=90");
         let rig = Rig::start_with_arguments(&busy, &format!("--poll-interval={interval}"));
         rig.each_tick(10_000, |_| assert_eq!(rig.maps.process(100)["sm_util_pct_max"], 90));
         let last_sample = rig.wall() / (sample_ms * MS) * (sample_ms * MS);
@@ -36,14 +36,15 @@ fn sparse_samples_never_make_a_busy_process_look_idle() {
 
 #[test]
 fn a_process_that_misses_a_sample_stays_busy() {
-    let rig = Rig::start("process pid=100 sm=90");
-    rig.set("process pid=100");
+    let rig = Rig::start("gpu sm=95\nprocess pid=100 sm=90");
+    rig.set("gpu sm=95\nprocess pid=100");
     rig.each_tick(1200, |_| assert_eq!(rig.maps.process(100)["sm_util_pct_max"], 90));
 }
 
 #[test]
 fn samples_create_no_process_and_bad_ones_do_not_count() {
-    let junk = "process pid=100
+    let junk = "gpu sm=95
+        process pid=100
         process pid=200 lists=0 sm=50
         sample pid=100 sm=10 age_ms=300
         sample pid=100 sm=61 age_ms=20
@@ -85,7 +86,7 @@ fn a_list_that_grows_during_the_call_is_caught_up_with() {
     let rig = Rig::start(&format!("driver growth=70\n{}", busy_processes(1, 1000..1950)));
     rig.run(1500);
     assert_eq!(rig.maps.pids().len(), 950);
-    assert_eq!(rig.maps.process(1949)["sm_util_pct_max"], 50);
+    assert_eq!(rig.maps.process(1949)["sm_util_pct_max"], 35);
 
     rig.set("fault call=GetComputeRunning code=7");
     let before = rig.driver.calls("GetComputeRunning");
@@ -297,8 +298,8 @@ fn nvlink_rates_cover_all_links_and_survive_a_counter_reset() {
 #[test]
 fn a_wall_clock_step_never_puts_a_busy_slot_in_the_future_or_before_boot() {
     const HOUR: i64 = 3600 * SECOND as i64;
-    let rig = Rig::start("driver gpus=2\nprocess pid=100 sm=90\nprocess pid=200 sm=1");
-    rig.set("driver gpus=2\nprocess pid=100 sm=90\nprocess pid=200");
+    let rig = Rig::start("driver gpus=2\ngpu index=0 sm=95\nprocess pid=100 sm=90\nprocess pid=200 sm=1");
+    rig.set("driver gpus=2\ngpu index=0 sm=95\nprocess pid=100 sm=90\nprocess pid=200");
     rig.run(3000);
     let idle_since = || rig.maps.process(200)["timestamp_ns"] - rig.maps.meta()["clock_offset_ns"];
     let went_idle = idle_since();

@@ -3,11 +3,14 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod accounting;
 mod cadence;
 mod consumers;
+mod events;
 mod fault_injection;
 mod field_cases;
 mod hardware;
+mod health;
 mod interference;
 mod kit;
 mod library_search;
@@ -15,6 +18,7 @@ mod lifecycle;
 mod manual;
 mod mock_scenario;
 mod newer_maps;
+mod profiling;
 mod publishing;
 mod scheduler;
 mod startup;

@@ -10,7 +10,7 @@ fn every_field_has_its_own_value() {
     let (pid, after) = (worker.pid(), boot_ns());
     let scenario = |memory: u64| {
         format!(
-            "driver gpus=3\ngpu index=2 numa=5\nfault call=PowerUsage gpu=2 delay_ms=3
+            "driver gpus=3\ngpu index=2 numa=5 sm=77\nfault call=PowerUsage gpu=2 delay_ms=3
              process gpu=1 pid={pid} memory={memory} sm=30\nprocess gpu=2 pid={pid} memory=200 sm=70 lists=2
              process gpu=0 pid={} memory=4 sm=10",
             other.pid()
@@ -26,7 +26,7 @@ fn every_field_has_its_own_value() {
     let info = rig.maps.info(1);
     assert_eq!(
         info.numbers[..13],
-        [0x3F_001F_FFFF, 1, 1, 8, 0, 700_001, 0, 9_000_001, rig.now() - 50 * MS, 0, 0, 0, 0]
+        [0x7F_001F_FFFF, 1, 1, 8, 0, 700_001, 0, 9_000_001, rig.now() - 50 * MS, 0, 0, 0, 0]
     );
     let texts = ["uuid", "name", "pci_address"].map(|name| info.text(name));
     assert_eq!(texts, ["GPU-51a1a7ed-0000-4000-8000-000000000001", "NVIDIA H100 80GB HBM3", "000f:a1:00.0"]);

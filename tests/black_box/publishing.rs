@@ -5,13 +5,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 const TWO_GPUS: &str = "driver gpus=2
-    process gpu=0 pid=100 memory=1001 sm=71 mem=32 enc=13 dec=4 instance=2
-    process gpu=1 pid=100 memory=2002 sm=55 mem=46 enc=17 dec=8 instance=3
+    process gpu=0 pid=100 memory=1001 sm=37 mem=32 enc=13 dec=4 instance=2
+    process gpu=1 pid=100 memory=2002 sm=25 mem=46 enc=17 dec=8 instance=3
     process gpu=1 pid=200 memory=3003";
 
 #[test]
 fn every_field_has_its_own_value() {
-    let rig = Rig::start(TWO_GPUS);
+    let rig = Rig::start(&format!("{TWO_GPUS}\ngpu index=0 ecc_uncorrected=200\ngpu index=1 ecc_uncorrected=201"));
     rig.run(3000);
     let (maps, read_at) = (&rig.maps, rig.now() - 50 * MS);
     assert_eq!(maps.meta().numbers, [1, 2, read_at, rig.daemon.pid(), rig.wall_offset()]);
@@ -29,21 +29,21 @@ fn every_field_has_its_own_value() {
 
     let sampled = maps.process(100)["timestamp_ns"];
     assert!(sampled % (167 * MS) == 0 && rig.wall() - sampled < 500 * MS, "the time of NVML's newest sample");
-    assert_eq!(maps.process(100).numbers[1..], [3003, 71, 46, 0xFF, 2]);
-    assert_eq!(maps.process_on(100, 0).numbers[1..], [1001, 71, 32, 13, 4, 0, 2]);
-    assert_eq!(maps.process_on(100, 1).numbers[1..], [2002, 55, 46, 17, 8, 1, 3]);
+    assert_eq!(maps.process(100).numbers[1..], [3003, 37, 46, 0xFF, 2]);
+    assert_eq!(maps.process_on(100, 0).numbers[1..], [1001, 37, 32, 13, 4, 0, 2]);
+    assert_eq!(maps.process_on(100, 1).numbers[1..], [2002, 25, 46, 17, 8, 1, 3]);
     assert_eq!([0, 1].map(|device| maps.process_on(100, device)["timestamp_ns"]).iter().max(), Some(&sampled));
     assert_eq!(maps.process(200).numbers, [0, 3003, 0, 0, 1, 1]);
-    assert_eq!(rig.daemon.warnings(), [""; 0]);
+    assert!(rig.daemon.warnings().iter().all(|line| line.contains("has uncorrected memory errors")));
 }
 
 #[test]
 fn the_first_snapshot_lacks_only_the_rates() {
-    let rig = Rig::start(TWO_GPUS);
+    let rig = Rig::start(&format!("{TWO_GPUS}\ngpu ecc_uncorrected=1"));
     let fields = RELEASED[1].fields.iter().map(|field| field.0);
     let missing: Vec<&str> = fields.filter(|name| rig.maps.device(1)[name] == 0).collect();
     assert_eq!(missing, ["pcie_tx_kbps", "pcie_rx_kbps", "nvlink_tx_kbps", "nvlink_rx_kbps"]);
-    assert_eq!(rig.maps.process(100)["sm_util_pct_max"], 71);
+    assert_eq!(rig.maps.process(100)["sm_util_pct_max"], 37);
 }
 
 #[test]
@@ -60,9 +60,9 @@ fn departed_processes_are_gone_at_the_next_tick() {
 fn a_newcomer_is_busy_from_its_first_entry() {
     let rig = Rig::start("");
     for pid in 500..504 {
-        rig.set(&format!("process pid={pid} sm=80"));
+        rig.set(&format!("process pid={pid} sm=30"));
         rig.run(100);
-        assert_eq!(rig.maps.process(pid)["sm_util_pct_max"], 80);
+        assert_eq!(rig.maps.process(pid)["sm_util_pct_max"], 30);
     }
 }
 

@@ -95,7 +95,7 @@ fn the_first_snapshot_of_a_slow_driver_is_complete() {
         rig.reopen_maps();
     }
     assert_eq!(rig.maps.device(7).pick("temp_c fan_speed_pct"), [67, 111]);
-    assert_eq!(rig.maps.process(4_000_063)["sm_util_pct_max"], 50);
+    assert_eq!(rig.maps.process(4_000_063)["sm_util_pct_max"], 35);
 }
 
 #[test]

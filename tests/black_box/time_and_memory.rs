@@ -9,7 +9,7 @@ const UTILIZATION_IS_VALID: u64 = 1 << 1;
 
 #[test]
 fn readings_from_before_a_stall_are_never_stamped_as_new() {
-    for call in ["UtilizationRates", "GetComputeRunning", "PowerUsage", "Pcie"] {
+    for call in ["UtilizationRates", "GetComputeRunning", "PowerUsage", "PcieThroughput"] {
         let rig = Rig::start("driver gpus=8");
         rig.set(&format!("driver gpus=8\nfault gpu=3 call={call} delay_ms=5000"));
         rig.each_write(12_000, || {
@@ -204,17 +204,17 @@ fn a_total_that_lacks_a_part_is_marked_incomplete() {
 #[test]
 fn samples_from_a_driver_that_missed_a_clock_step_are_absent_and_not_idle() {
     for step_ms in [-3_600_000_i64, -3000, 3000] {
-        let rig = Rig::start("process pid=100 sm=90");
+        let rig = Rig::start("process pid=100 sm=30");
         rig.run(1000);
         let state = || {
             (rig.maps.process(100)["sm_util_pct_max"], rig.maps.pid_info(100)["valid_fields"] & UTILIZATION_IS_VALID)
         };
         rig.step_wall_clock(step_ms * MS as i64);
-        rig.set(&format!("driver samples_ahead_ms={}\nprocess pid=100 sm=90", -step_ms));
-        rig.each_tick(4500, |_| assert!([(90, UTILIZATION_IS_VALID), (0, 0)].contains(&state()), "{step_ms}"));
+        rig.set(&format!("driver samples_ahead_ms={}\nprocess pid=100 sm=30", -step_ms));
+        rig.each_tick(4500, |_| assert!([(30, UTILIZATION_IS_VALID), (0, 0)].contains(&state()), "{step_ms}"));
         assert_eq!(state(), (0, 0));
-        rig.set("process pid=100 sm=90");
+        rig.set("process pid=100 sm=30");
         rig.run(500);
-        assert_eq!(state(), (90, UTILIZATION_IS_VALID));
+        assert_eq!(state(), (30, UTILIZATION_IS_VALID));
     }
 }

@@ -30,7 +30,7 @@ fn plain_dump_has_the_go_format() {
 # gpu_device
   [device 1] {{TimestampNs:{read_at} SmUtilPct:41 MemUtilPct:21 MemTotal:85521858560 MemUsed:10738466816 \
 MemReserved:503316480 TempC:61 PowerMw:250001 SmClockMhz:1411 MemClockMhz:2620 ThrottleReasons:36 PcieTxKbps:0 PcieRxKbps:0 \
-EncUtilPct:12 DecUtilPct:6 NvlinkTxKbps:0 NvlinkRxKbps:0 EccCorrectedTotal:301 EccUncorrectedTotal:201 FanSpeedPct:105 \
+EncUtilPct:12 DecUtilPct:6 NvlinkTxKbps:0 NvlinkRxKbps:0 EccCorrectedTotal:301 EccUncorrectedTotal:0 FanSpeedPct:105 \
 ComputeMode:3}}
 
 # gpu_per_pid
@@ -218,7 +218,7 @@ fn check_describes_a_good_machine_and_changes_nothing() {
     );
     assert_contains(
         &check.stdout,
-        &["570.86.15, NVML 12.570.86.15, 2 GPUs", "pcie-tx ", "fan, memory-repairs", "can run."],
+        &["570.86.15, NVML 12.570.86.15, 2 GPUs", "pcie-tx ", "not supported: profiling, fan", "can run."],
     );
     assert_eq!((check.code, sandbox.pins.exists(), driver.open_sessions()), (Some(0), false, 0));
 }

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 /// Parts of function names. The empty one matches every function.
-const CALLS: [&str; 29] = [
+const CALLS: [&str; 32] = [
     "",
     "",
     "nvmlDevice",
@@ -33,6 +33,9 @@ const CALLS: [&str; 29] = [
     "ProcessUtilization",
     "Mig",
     "Event",
+    "Gpm",
+    "Fabric",
+    "LinkWidth",
 ];
 
 /// Scenario lines: up to three faults, each any code or nonsense from any call.

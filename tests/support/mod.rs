@@ -1,8 +1,10 @@
 //! Real parts for tests and benchmarks. Nothing here uses the daemon's own code.
 #![allow(dead_code, reason = "the tests and the benchmarks each use a part")]
 
+mod cgroups;
 mod chaos;
 mod daemon;
+mod events;
 mod fixtures;
 mod maps;
 mod program;
@@ -13,7 +15,9 @@ mod terminal;
 mod words;
 
 #[allow(unused_imports)]
-pub use {chaos::*, daemon::*, fixtures::*, maps::*, program::*, rig::*, sandbox::*, simulator::*, terminal::*};
+pub use {
+    cgroups::*, chaos::*, daemon::*, fixtures::*, maps::*, program::*, rig::*, sandbox::*, simulator::*, terminal::*,
+};
 
 use std::time::{Duration, Instant};
 

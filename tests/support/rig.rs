@@ -25,6 +25,22 @@ pub struct Rig {
     channel: UnixStream,
 }
 
+pub struct Leftovers {
+    pub driver: Simulator,
+    pub sandbox: Sandbox,
+    now_ns: u64,
+}
+
+impl Leftovers {
+    /// Starts the next daemon on the same maps, that much later.
+    pub fn restart(self, after_ms: u64, scenario: &str) -> Rig {
+        self.driver.set(scenario);
+        Rig::start_at(self.now_ns + after_ms * MS, self.sandbox, self.driver, |command, _, _| {
+            _ = command.arg("--keep-pins")
+        })
+    }
+}
+
 impl Rig {
     /// Returns just after the first snapshot, halfway to the second.
     pub fn start(scenario: &str) -> Self {
@@ -38,9 +54,18 @@ impl Rig {
     pub fn start_with(scenario: &str, prepare: impl FnOnce(&mut Command, &Simulator, &Sandbox)) -> Self {
         let sandbox = Sandbox::new();
         let driver = sandbox.simulator(scenario);
-        let control = Words::create(&sandbox.path("control"));
         // Later than any real process starts, so that real start times make sense.
-        let start_ns = (boot_ns() / SECOND + 86_400) * SECOND;
+        Self::start_at((boot_ns() / SECOND + 86_400) * SECOND, sandbox, driver, prepare)
+    }
+
+    fn start_at(
+        start_ns: u64,
+        sandbox: Sandbox,
+        driver: Simulator,
+        prepare: impl FnOnce(&mut Command, &Simulator, &Sandbox),
+    ) -> Self {
+        let _ = std::fs::remove_file(sandbox.path("control"));
+        let control = Words::create(&sandbox.path("control"));
         control.set(NOW, start_ns);
         control.set(RUN_UNTIL, start_ns + 50 * MS);
         control.set(WALL_OFFSET, 1_800_000_000 * SECOND + 13 * MS);
@@ -58,6 +83,16 @@ impl Rig {
         assert_eq!(rig.next_event(), b'P');
         rig.reopen_maps();
         rig
+    }
+
+    /// Ends the daemon with that signal. Returns what it leaves, with the clock where it stood.
+    pub fn end(mut self, signal: Signal) -> Leftovers {
+        self.daemon.signal(signal);
+        // Whatever it still waits for, it is let through.
+        self.control.set(RUN_UNTIL, self.now() + 100 * MS);
+        let _ = (&self.channel).write_all(b".");
+        self.daemon.exit_code();
+        Leftovers { now_ns: self.now(), driver: self.driver, sandbox: self.sandbox }
     }
 
     pub fn reopen_maps(&mut self) {

@@ -1,6 +1,6 @@
 //! A private mount namespace for the calling thread, with a bpffs of its own.
 
-use super::{Simulator, daemon::bridge};
+use super::{Simulator, StandInCgroups, daemon::bridge};
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::stat::{Mode, SFlag, makedev, mknod};
@@ -44,6 +44,7 @@ impl Sandbox {
     pub fn bridge(&self, arguments: &str) -> Command {
         let mut command = bridge("--pin-dir");
         command.arg(&self.pins).args(arguments.split_whitespace());
+        StandInCgroups::show_to(&mut command, self);
         command
     }
 

@@ -77,7 +77,7 @@ impl Simulator {
 /// Scenario lines for these PIDs, dealt out over the GPUs in turn. All are busy.
 pub fn busy_processes(gpus: u64, pids: impl IntoIterator<Item = u64>) -> String {
     let line =
-        |(turn, pid): (u64, u64)| format!("process gpu={} pid={pid} memory={} sm=50 mem=9\n", turn % gpus, pid << 10);
+        |(turn, pid): (u64, u64)| format!("process gpu={} pid={pid} memory={} sm=35 mem=9\n", turn % gpus, pid << 10);
     (0..).zip(pids).map(line).collect()
 }
 

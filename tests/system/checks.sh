@@ -56,4 +56,4 @@ ask() {
 
 # What the gadget answers to "device 1", if the scenario leaves that GPU as it is.
 # shellcheck disable=SC2034 # for the guests
-device_1="^[0-9]+ 41 21 85521858560 10738466816 503316480 61 250001 1411 2620 36 111001 222001 12 6 [0-9]{7} [0-9]{7} 301 201 105 3$"
+device_1="^[0-9]+ 41 21 85521858560 10738466816 503316480 61 250001 1411 2620 36 111001 222001 12 6 [0-9]{7} [0-9]{7} 301 0 105 3$"

@@ -1,13 +1,13 @@
 //! Finds the id that `bpf_get_current_cgroup_id()` gives a process: the inode of its directory in a cgroup2 mount.
 
-use super::procfs;
-use crate::model::{CgroupId, Pid};
+use crate::model::{CgroupId, CgroupPlace};
+use crate::support::text::Text;
 use nix::fcntl::AtFlags;
 use nix::sched::{CloneFlags, setns};
 use nix::sys::stat::fstatat;
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::{ffi::OsStrExt, fs::MetadataExt};
 use std::path::{Component, Path, PathBuf};
@@ -30,21 +30,38 @@ impl Cgroups {
         Self(["/proc/self", "/proc/1"].into_iter().flat_map(mounts_of).collect())
     }
 
-    /// None if the cgroup cannot be seen from here.
-    pub fn id_of(&self, pid: Pid) -> io::Result<Option<CgroupId>> {
-        let mut buffer = [0; _];
-        Ok(procfs::cgroup_path(pid, &mut buffer)?.and_then(|path| self.id_at(Path::new(OsStr::from_bytes(path)))))
+    /// The path is spelled as in /proc/PID/cgroup. None if there is no such cgroup, or it cannot be seen from here.
+    pub fn id_at(&self, path: &[u8]) -> Option<CgroupId> {
+        self.find_mount(Path::new(OsStr::from_bytes(path))).map(|(_, id)| id)
     }
 
+    /// Adds that cgroup and those of its ancestors that can be seen.
+    pub fn describe_ancestry(&self, path: &[u8], places: &mut BTreeMap<CgroupId, CgroupPlace>) {
+        let mut path = Path::new(OsStr::from_bytes(path));
+        let Some((mount, mut id)) = self.find_mount(path) else { return };
+        while !places.contains_key(&id) {
+            let parent = path.parent().and_then(|parent| Some((parent, mount.id_at(parent)?)));
+            let level = path.components().count().saturating_sub(1).try_into().unwrap_or(u16::MAX);
+            let name = Text::new(path.file_name().unwrap_or_default().as_bytes());
+            places.insert(id, CgroupPlace { parent: parent.map(|(_, id)| id), level, name });
+            let Some(above) = parent else { return };
+            (path, id) = above;
+        }
+    }
+
+    fn find_mount(&self, path: &Path) -> Option<(&Mount, CgroupId)> {
+        self.0.iter().find_map(|mount| Some((mount, mount.id_at(path)?)))
+    }
+}
+
+impl Mount {
     fn id_at(&self, path: &Path) -> Option<CgroupId> {
-        self.0.iter().find_map(|mount| {
-            let inside = path.strip_prefix(&mount.root).ok()?;
-            if inside.components().any(|part| part == Component::ParentDir) {
-                return None;
-            }
-            let found = fstatat(&mount.directory, inside, AtFlags::AT_EMPTY_PATH).ok()?;
-            (found.st_dev == mount.device).then_some(CgroupId(found.st_ino))
-        })
+        let inside = path.strip_prefix(&self.root).ok()?;
+        if inside.components().any(|part| part == Component::ParentDir) {
+            return None;
+        }
+        let found = fstatat(&self.directory, inside, AtFlags::AT_EMPTY_PATH).ok()?;
+        (found.st_dev == self.device).then_some(CgroupId(found.st_ino))
     }
 }
 

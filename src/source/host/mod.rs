@@ -6,7 +6,7 @@ pub mod procfs;
 
 pub use cgroups::join_host_namespace;
 
-use crate::model::{Owner, Pid};
+use crate::model::{CgroupId, HostFacts, Owner, Pid};
 use crate::support::clock::{self, MILLISECOND, SECOND};
 use cgroups::Cgroups;
 use exits::Exits;
@@ -24,7 +24,7 @@ pub struct Owners {
     /// Working space.
     previous: Vec<Tracked>,
     pids: Vec<Pid>,
-    owners: Vec<(Pid, Owner)>,
+    facts: HostFacts,
 }
 
 struct Host {
@@ -45,11 +45,11 @@ struct Tracked {
 impl Owners {
     pub fn new() -> Self {
         let host = procfs::in_host_pid_namespace().then(|| Host { cgroups: Cgroups::find(), exits: Exits::new() });
-        Self { host, tracked: Vec::new(), previous: Vec::new(), pids: Vec::new(), owners: Vec::new() }
+        Self { host, tracked: Vec::new(), previous: Vec::new(), pids: Vec::new(), facts: HostFacts::default() }
     }
 
-    /// One for each of these PIDs, sorted. Looks up only those that are new or whose process has ended.
-    pub fn identify(&mut self, pids: impl Iterator<Item = Pid>) -> &[(Pid, Owner)] {
+    /// Has an owner for each of these PIDs. Looks up only those that are new or whose process has ended.
+    pub fn identify(&mut self, pids: impl Iterator<Item = Pid>) -> &HostFacts {
         self.follow(pids);
         if let Some(host) = &self.host {
             host.exits.for_each_ended(|pid| {
@@ -60,14 +60,23 @@ impl Owners {
             });
         }
         self.look_up_those_due_by(0);
-        self.owners.clear();
-        self.owners.extend(self.tracked.iter().map(|tracked| (tracked.pid, tracked.owner)));
-        &self.owners
+        self.facts.owners.clear();
+        self.facts.owners.extend(self.tracked.iter().map(|tracked| (tracked.pid, tracked.owner)));
+        &self.facts
     }
 
     /// For after publishing: reading a cgroup takes a kernel lock that starting containers can hold for a long time.
     pub fn recheck(&mut self) {
+        self.facts.new_cgroups.clear();
+        self.facts.removed_cgroups.clear();
         self.look_up_those_due_by(clock::boot_ns());
+    }
+
+    /// Notes for the next snapshot if that cgroup is no longer at that path.
+    pub fn look_for_cgroup(&mut self, id: CgroupId, path: &[u8]) {
+        if self.host.as_ref().is_some_and(|host| host.cgroups.id_at(path) != Some(id)) {
+            self.facts.removed_cgroups.push(id);
+        }
     }
 
     fn look_up_those_due_by(&mut self, time_ns: u64) {
@@ -76,7 +85,7 @@ impl Owners {
         let count = self.tracked.len() as u64;
         let period_ns = (count * RECHECK_SPACING_NS).clamp(RECHECK_PERIOD_NS.0, RECHECK_PERIOD_NS.1);
         for (position, tracked) in (0..).zip(&mut self.tracked).filter(|(_, tracked)| tracked.due_ns <= time_ns) {
-            host.look_up(tracked, &mut watches);
+            host.look_up(tracked, &mut watches, &mut self.facts);
             // Processes that arrive together are spread over the period.
             let delay_ns = if tracked.due_ns == 0 { period_ns / count * (position + 1) } else { period_ns };
             // The PID of one that has ended can be given to another at any moment.
@@ -102,12 +111,18 @@ impl Owners {
 }
 
 impl Host {
-    fn look_up(&self, tracked: &mut Tracked, watches: &mut usize) {
+    fn look_up(&self, tracked: &mut Tracked, watches: &mut usize, facts: &mut HostFacts) {
         let owner = &mut tracked.owner;
         let outcome = self.check_start(tracked.pid, owner, &mut tracked.exit_watch, watches).and_then(|()| {
             // A process that has ended is charged to the cgroup that it was in, for as long as the driver lists it.
             if !owner.has_ended || owner.cgroup.is_none() {
-                owner.cgroup = self.cgroups.id_of(tracked.pid)?;
+                let mut buffer = [0; _];
+                let path = procfs::cgroup_path(tracked.pid, &mut buffer)?.unwrap_or_default();
+                let cgroup = self.cgroups.id_at(path);
+                if cgroup != owner.cgroup {
+                    self.cgroups.describe_ancestry(path, &mut facts.new_cgroups);
+                }
+                owner.cgroup = cgroup;
             }
             Ok(())
         });
@@ -130,7 +145,7 @@ impl Host {
         let new_watch = self.exits.watch(pid, *watches);
         let stat = procfs::stat(pid)?;
         if owner.started_at_ns != Some(stat.started_at_ns) {
-            *owner = Owner { started_at_ns: Some(stat.started_at_ns), ..Owner::default() };
+            *owner = Owner { started_at_ns: Some(stat.started_at_ns), name: stat.name, ..Owner::default() };
         }
         owner.has_ended |= stat.is_zombie && stat.threads <= 1;
         *watch = new_watch.filter(|_| !owner.has_ended);

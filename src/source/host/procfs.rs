@@ -1,7 +1,7 @@
 //! Facts from /proc. Those that the poll loop needs are read without allocating.
 
 use crate::model::Pid;
-use crate::support::problem::Problem;
+use crate::support::{problem::Problem, text::Text};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::{ffi::OsStrExt, fs::MetadataExt};
@@ -30,6 +30,7 @@ pub fn pid_namespace_problem() -> Option<Problem> {
 }
 
 pub struct Stat {
+    pub name: Text<16>,
     pub started_at_ns: u64,
     /// Said of the main thread. The others may live on.
     pub is_zombie: bool,
@@ -55,11 +56,13 @@ fn read_stat(path: Arguments<'_>) -> io::Result<Stat> {
     let mut buffer = [0; 1024];
     let parse = |line: &[u8]| {
         // The name comes second, and can hold spaces and brackets.
-        let after_name = str::from_utf8(line.rsplit(|&byte| byte == b')').next()?).ok()?;
+        let (start, end) = (line.iter().position(|&byte| byte == b'(')?, line.iter().rposition(|&byte| byte == b')')?);
+        let after_name = str::from_utf8(line.get(end + 1..)?).ok()?;
         // Numbered as in proc_pid_stat(5).
         let field = |number: usize| after_name.split_ascii_whitespace().nth(number - 3);
         let number = |place: usize| field(place)?.parse::<u64>().ok();
         Some(Stat {
+            name: Text::new(line.get(start + 1..end)?),
             started_at_ns: number(22)?.checked_mul(START_TIME_STEP_NS)?,
             is_zombie: field(3)? == "Z",
             is_runnable: field(3)? == "R",

@@ -34,3 +34,15 @@ pub fn link(host_root: &Path) -> Result<(), Problem> {
     }
     Ok(())
 }
+
+/// Under MIG, process lists and events need this node. NVML tries to make it, and says nothing if it cannot.
+pub fn mig_monitor_problem() -> Option<Problem> {
+    let capability = fs::read_to_string("/proc/driver/nvidia/capabilities/mig/monitor").ok()?;
+    let minor = capability.lines().find_map(|line| line.strip_prefix("DeviceFileMinor:"))?.trim();
+    let node = format!("/dev/nvidia-caps/nvidia-cap{minor}");
+    let error = fs::File::open(&node).err()?;
+    Some(Problem::new(
+        format!("MIG is on, but {node} cannot be opened ({error}), so processes and Xids may be missing"),
+        "restart the service, which creates it; in a container, set NVIDIA_MIG_MONITOR_DEVICES=all",
+    ))
+}

@@ -57,6 +57,9 @@ impl Error {
             ffi::NO_PERMISSION | ffi::OPERATING_SYSTEM => "give this process access to /dev/nvidia*",
             ffi::FUNCTION_NOT_FOUND => "use the libnvidia-ml.so.1 of an NVIDIA driver",
             ffi::RESET_REQUIRED => "send SIGUSR1, run nvidia-smi --gpu-reset, then send SIGUSR2",
+            ffi::GPU_IS_LOST => {
+                "see NVRM lines in dmesg, drain the node and reboot it; if it happens again, replace the GPU"
+            }
             _ => "look at nvidia-smi and at NVRM lines in dmesg",
         }
     }

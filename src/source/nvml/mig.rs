@@ -23,7 +23,7 @@ impl Instances {
         mig_enabled && error.code == ffi::NO_PERMISSION
     }
 
-    fn refresh(&mut self, parent: &Device) -> Result<&[(InstanceId, Device)]> {
+    pub fn refresh(&mut self, parent: &Device) -> Result<&[(InstanceId, Device)]> {
         if !self.current {
             self.devices.clear();
             for slot in 0..parent.mig_slots()? as u32 {

@@ -3,15 +3,20 @@
 mod device_nodes;
 mod driver;
 mod error;
+mod exhaustion;
 mod fallback;
+mod health;
 mod identity;
 mod locate;
 mod mig;
 mod nvlink;
+mod partitions;
+mod profiler;
 mod reader;
 mod samples;
 mod xid;
 
+pub use device_nodes::mig_monitor_problem;
 pub use locate::LibrarySearch;
 
 use super::backend::{Backend, GpuReader, Opened, Session, Unavailable};
@@ -19,10 +24,12 @@ use super::{SourceOptions, drm, failure::Failure};
 use crate::model::{Origin, Xid};
 use crate::support::{problem::Problem, text};
 use driver::Library;
+use exhaustion::Exhaustion;
 use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use xid::XidWatch;
 
 pub struct Nvml {
@@ -30,11 +37,12 @@ pub struct Nvml {
     /// The device and inode of the file loaded last.
     file: Option<(u64, u64)>,
     replacements: usize,
+    exhaustion: Exhaustion,
 }
 
 impl Nvml {
     pub fn new(options: &SourceOptions) -> Self {
-        Self { options: options.clone(), file: None, replacements: 0 }
+        Self { options: options.clone(), file: None, replacements: 0, exhaustion: Exhaustion::default() }
     }
 
     fn find_library(&self) -> Result<PathBuf, Unavailable> {
@@ -43,6 +51,31 @@ impl Nvml {
                 unavailable.problem.remedy += &format!("; {hint}");
             }
             unavailable
+        })
+    }
+
+    fn start(&mut self, path: &Path) -> Result<Opened, Problem> {
+        let library = Library::start(&self.spelling_of(path))?;
+        let gpu_count = library.device_count().map_err(|error| error.problem("cannot count the GPUs"))?;
+        if gpu_count == 0 {
+            let remedy = "see that nvidia-smi -L lists a GPU, and that /dev/nvidia* is visible";
+            return Err(Problem::new("NVML finds no devices", remedy));
+        }
+        let driver_version = library.driver_version().unwrap_or_default();
+        let library_version = library.library_version().unwrap_or_default();
+        let gpus = text::counted(gpu_count as usize, "GPU", "GPUs");
+        let unused = if self.options.mock_pids.is_empty() { "" } else { "; --mock-pids needs --mode=mock here" };
+        Ok(Opened {
+            session: Box::new(NvmlSession {
+                library,
+                xids: Arc::default(),
+                has_worked: self.exhaustion.has_worked.clone(),
+                profiling: self.options.profiling,
+            }),
+            gpu_count,
+            driver_version,
+            versions: format!("{driver_version}, NVML {library_version}"),
+            greeting: format!("loaded {}: driver {driver_version}, {gpus}{unused}", path.display()),
         })
     }
 
@@ -73,34 +106,29 @@ impl Backend for Nvml {
             device_nodes::link(host_root)?;
         }
         let path = self.find_library()?;
-        let library = Library::start(&self.spelling_of(&path))?;
-        let gpu_count = library.device_count().map_err(|error| error.problem("cannot count the GPUs"))?;
-        if gpu_count == 0 {
-            let remedy = "see that nvidia-smi -L lists a GPU, and that /dev/nvidia* is visible";
-            return Err(Problem::new("NVML finds no devices", remedy).into());
-        }
-        let driver_version = library.driver_version().unwrap_or_default();
-        let library_version = library.library_version().unwrap_or_default();
-        let gpus = text::counted(gpu_count as usize, "GPU", "GPUs");
-        let unused = if self.options.mock_pids.is_empty() { "" } else { "; --mock-pids needs --mode=mock here" };
-        Ok(Opened {
-            session: Box::new(NvmlSession { library, xids: Arc::default() }),
-            gpu_count,
-            driver_version,
-            versions: format!("{driver_version}, NVML {library_version}"),
-            greeting: format!("loaded {}: driver {driver_version}, {gpus}{unused}", path.display()),
-        })
+        self.exhaustion.check(&path)?;
+        let opened = self.start(&path);
+        self.exhaustion.last_cause = opened.as_ref().err().map(|problem| problem.cause.clone());
+        Ok(opened?)
     }
 }
 
 struct NvmlSession {
     library: Arc<Library>,
     xids: Arc<XidWatch>,
+    has_worked: Arc<AtomicBool>,
+    profiling: bool,
 }
 
 impl Session for NvmlSession {
     fn reader(&self, index: usize) -> Box<dyn GpuReader> {
-        Box::new(reader::Reader::new(self.library.clone(), self.xids.clone(), index))
+        Box::new(reader::Reader::new(
+            self.library.clone(),
+            self.xids.clone(),
+            self.has_worked.clone(),
+            self.profiling,
+            index,
+        ))
     }
 
     fn gpu_count(&mut self) -> Result<u32, Failure> {

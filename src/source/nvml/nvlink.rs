@@ -1,7 +1,7 @@
 //! NVLink rates, from the driver's running totals.
 
-use super::driver::Device;
-use super::error::Result;
+use super::driver::{Device, Fields};
+use super::error::{Error, Result};
 use super::fallback::Fallback;
 use crate::ffi;
 use crate::support::clock::{self, SECOND};
@@ -11,7 +11,8 @@ const MOST_KIB_PER_SECOND: u64 = 100 << 30;
 
 #[derive(Default)]
 pub struct Nvlink {
-    fields: Fallback,
+    generation: Fallback,
+    fields: [Fields; 2],
     baseline: Option<Totals>,
 }
 
@@ -26,12 +27,16 @@ impl Nvlink {
     /// KiB/s sent and received. There is none until two totals can be compared: a rate over a longer gap than
     /// `longest_gap_ns` would say little about now.
     pub fn rates(&mut self, device: &Device, longest_gap_ns: u64) -> Result<[Option<u64>; 2]> {
-        let read = |ids, counts_per_kib| {
-            device.link_totals(ids).map(|counts| Totals { counts, counts_per_kib, at_ns: clock::boot_ns() })
+        let read = |fields: &mut Fields, ids, counts_per_kib| match fields.read_some(device, ids, ffi::ALL_LINKS)? {
+            [Some(sent), Some(received)] => {
+                Ok(Totals { counts: [sent, received], counts_per_kib, at_ns: clock::boot_ns() })
+            }
+            _ => Err(Error { call: "nvmlDeviceGetFieldValues", code: ffi::NOT_SUPPORTED }),
         };
-        let now = self.fields.call(
-            || read([ffi::FIELD_NVLINK_TX_KIB, ffi::FIELD_NVLINK_RX_KIB], 1),
-            || read([ffi::FIELD_NVLINK_TX_BYTES, ffi::FIELD_NVLINK_RX_BYTES], 1024),
+        let [older, newer] = &mut self.fields;
+        let now = self.generation.call(
+            || read(older, [ffi::FIELD_NVLINK_TX_KIB, ffi::FIELD_NVLINK_RX_KIB], 1),
+            || read(newer, [ffi::FIELD_NVLINK_TX_BYTES, ffi::FIELD_NVLINK_RX_BYTES], 1024),
         )?;
         let before = self
             .baseline

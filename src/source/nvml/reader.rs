@@ -1,18 +1,23 @@
 //! Turns each reading into calls of NVML.
 
-use super::driver::{Buffers, Device, Library, Memory};
+use super::driver::{Buffers, Device, Fields, Library, Memory};
 use super::error::{Error, Result};
 use super::{fallback::Fallback, identity, mig::Instances, nvlink::Nvlink, samples::Sampler, xid::XidWatch};
+use super::{health, partitions::Partitions, profiler::Profiler};
 use crate::ffi;
 use crate::model::{Identity, Kind};
 use crate::source::backend::{Answer, Context, GpuReader, Listed};
 use crate::source::{failure::Failure, reading::Reading};
 use crate::support::clock::MILLISECOND;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub struct Reader {
     library: Arc<Library>,
     xids: Arc<XidWatch>,
+    /// Set once a GPU could be opened.
+    has_worked: Arc<AtomicBool>,
+    profiling: bool,
     index: usize,
     gpu: Option<Gpu>,
 }
@@ -28,6 +33,9 @@ struct ReaderState {
     identity: Option<Identity>,
     has_registered: bool,
     buffers: Buffers,
+    fields: Fields,
+    profiler: Profiler,
+    partitions: Partitions,
     sampler: Sampler,
     instances: Instances,
     nvlink: Nvlink,
@@ -38,8 +46,14 @@ struct ReaderState {
 }
 
 impl Reader {
-    pub fn new(library: Arc<Library>, xids: Arc<XidWatch>, index: usize) -> Self {
-        Self { library, xids, index, gpu: None }
+    pub fn new(
+        library: Arc<Library>,
+        xids: Arc<XidWatch>,
+        has_worked: Arc<AtomicBool>,
+        profiling: bool,
+        index: usize,
+    ) -> Self {
+        Self { library, xids, has_worked, profiling, index, gpu: None }
     }
 
     fn take(&mut self, reading: Reading, context: &Context, answer: &mut Answer) -> Result<()> {
@@ -61,20 +75,30 @@ impl Reader {
                 state.instances.expire();
                 &[Some(device.mig_mode()?)]
             }
-            Reading::Utilization => &device.utilization()?.map(Some),
+            Reading::Utilization => {
+                let rates = device.utilization()?;
+                state.sampler.gpu_is_busy = rates[0] > 0;
+                &rates.map(Some)
+            }
             Reading::Memory => {
                 let Memory { total, used, reserved } = state.memory(device, context)?;
                 &[Some(total), Some(used), reserved]
             }
             Reading::Nvlink => &state.nvlink.rates(device, reading.lifetime_ns(context.interval_ns))?,
-            Reading::Limits
-            | Reading::Recovery
-            | Reading::Partitions
-            | Reading::Profiling
-            | Reading::MemoryRepairs
-            | Reading::Fabric
-            | Reading::LinkWidth
-            | Reading::LinkErrors => return Err(Error { call: "this reading", code: ffi::NOT_SUPPORTED }),
+            Reading::Limits => &health::limits(device)?,
+            Reading::Recovery => &health::recovery_action(device, &mut state.fields)?,
+            Reading::MemoryRepairs => &health::memory_repairs(device, &mut state.fields)?,
+            Reading::LinkErrors => &health::link_errors(device, &mut state.fields)?,
+            Reading::LinkWidth => &[Some(device.link_width()?).filter(|&lanes| lanes > 0)],
+            Reading::Fabric => &device.fabric()?.map(|is_so| Some(is_so.into())),
+            Reading::Profiling if !self.profiling => return Err(Error { call: "GPM", code: ffi::NOT_SUPPORTED }),
+            Reading::Profiling => &state.profiler.read(device, None, reading.lifetime_ns(context.interval_ns))?,
+            Reading::Partitions => {
+                let longest_span_ns = self.profiling.then(|| reading.lifetime_ns(context.interval_ns));
+                let read_memory = |instance: &Device| read_memory(&mut state.instance_memory_calls, instance);
+                let instances = state.instances.refresh(device)?;
+                return state.partitions.read(device, instances, longest_span_ns, read_memory, &mut answer.partitions);
+            }
             Reading::Power => &[Some(device.power()?)],
             Reading::Throttle => {
                 &[Some(state.throttle_calls.call(|| device.event_reasons(), || device.throttle_reasons())?)]
@@ -103,6 +127,7 @@ impl Reader {
 impl GpuReader for Reader {
     fn open(&mut self) -> std::result::Result<(), Failure> {
         self.gpu = Some(Gpu { device: self.library.device(self.index as u32)?, state: ReaderState::default() });
+        self.has_worked.store(true, Ordering::Relaxed);
         Ok(())
     }
 
@@ -137,13 +162,17 @@ impl ReaderState {
     }
 
     fn memory(&mut self, device: &Device, context: &Context) -> Result<Memory> {
-        let read = |calls: &mut Fallback, device: &Device| calls.call(|| device.memory_v2(), || device.memory_v1());
-        match read(&mut self.memory_calls, device) {
+        match read_memory(&mut self.memory_calls, device) {
             Err(error) if Instances::is_needed_after(error, context.is_partitioned) => {
-                let sum = self.instances.memory(device, |instance| read(&mut self.instance_memory_calls, instance));
+                let sum =
+                    self.instances.memory(device, |instance| read_memory(&mut self.instance_memory_calls, instance));
                 sum?.ok_or(error)
             }
             outcome => outcome,
         }
     }
+}
+
+fn read_memory(calls: &mut Fallback, device: &Device) -> Result<Memory> {
+    calls.call(|| device.memory_v2(), || device.memory_v1())
 }

@@ -18,6 +18,18 @@ const CATCHING_UP_NS: u64 = 5 * SECOND;
 pub struct Sampler {
     last_offset: Option<Offset>,
     in_doubt_until_ns: u64,
+    /// As the GPU's utilization last read.
+    pub gpu_is_busy: bool,
+    call: Call,
+}
+
+/// On some GPUs the older call never has a sample, and the newer one does.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Call {
+    #[default]
+    Undecided,
+    Older,
+    Newer,
 }
 
 impl Sampler {
@@ -30,7 +42,24 @@ impl Sampler {
         answer.samples_may_be_missing = started_ns < self.in_doubt_until_ns;
 
         let since_ns = started_ns.saturating_sub(LOOK_BACK_NS);
-        let samples = device.process_samples(offset.to_wall(since_ns) / 1000, buffers)?;
+        let since_us = offset.to_wall(since_ns) / 1000;
+        let mut samples = match self.call {
+            Call::Newer => device.newer_process_samples(since_us, buffers),
+            Call::Older | Call::Undecided => device.process_samples(since_us, buffers),
+        };
+        if self.call == Call::Undecided && shows_work(&samples) {
+            self.call = Call::Older;
+        } else if self.call == Call::Undecided && self.gpu_is_busy && !samples.is_err_and(|error| !error.is_absent()) {
+            let older = samples.map(|_| &[][..]);
+            let newer = device.newer_process_samples(since_us, buffers);
+            if shows_work(&newer) {
+                self.call = Call::Newer;
+            } else if newer.is_err_and(|error| error.is_absent()) {
+                self.call = Call::Older;
+            }
+            samples = if self.call == Call::Newer { newer } else { older };
+        }
+        let samples = samples?;
         let now_ns = clock::boot_ns();
         for sample in samples {
             let Some(pid) = Pid::new(sample.pid) else { continue };
@@ -43,6 +72,10 @@ impl Sampler {
         }
         Ok(())
     }
+}
+
+fn shows_work(samples: &Result<&[ProcessSample]>) -> bool {
+    samples.is_ok_and(|samples| samples.iter().filter_map(load_of).any(|load| load != Load::default()))
 }
 
 fn load_of(sample: &ProcessSample) -> Option<Load> {

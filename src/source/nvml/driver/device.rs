@@ -8,7 +8,7 @@ use std::sync::Arc;
 pub(super) const MOST_BYTES: u64 = 1 << 50;
 const MOST_CELSIUS: u64 = 250;
 const MOST_MILLIWATTS: u64 = 100_000_000;
-const MOST_COUNTED: u64 = 1 << 62;
+pub(super) const MOST_COUNTED: u64 = 1 << 62;
 
 #[derive(Clone)]
 pub struct Device {
@@ -61,6 +61,9 @@ impl Device {
     getter!(power_limit(): u32, MOST_MILLIWATTS);
     getter!(energy(): u64, MOST_COUNTED);
     getter!(clock(domain): u32, 100_000);
+    getter!(max_clock(domain): u32, 100_000);
+    getter!(link_width(): u32, 32);
+    getter!(max_link_width(): u32, 32);
     getter!(event_reasons(): u64, u32::MAX.into());
     getter!(throttle_reasons(): u64, u32::MAX.into());
     getter!(pcie(direction): u32, 1 << 31);
@@ -131,19 +134,21 @@ impl Device {
         answer.at_most(info.celsius.cast_unsigned(), MOST_CELSIUS)
     }
 
-    /// Two running totals, each summed over all NVLinks.
-    pub fn link_totals(&self, ids: [u32; 2]) -> Result<[u64; 2]> {
-        let unanswered =
-            ffi::FieldValue { scope: ffi::ALL_LINKS, bits: u64::MAX, value_type: u32::MAX, ..Default::default() };
-        let mut fields = ids.map(|id| ffi::FieldValue { id, ..unanswered });
-        let Answer(call) = call!(self.library, fields(self.handle, fields.len() as i32, fields.as_mut_ptr()))?;
-        let [sent, received] = fields.map(|field| match field.result {
-            ffi::SUCCESS => decode(&field).filter(|&total| total <= MOST_COUNTED).ok_or(Error::nonsense(call)),
-            // Old GPUs say this of fields that they do not have.
-            ffi::INVALID_ARGUMENT => Err(Error { call, code: ffi::NOT_SUPPORTED }),
-            code => Err(Error { call, code }),
-        });
-        Ok([sent?, received?])
+    /// Whether it is degraded or not ready, and whether it has failed.
+    pub fn fabric(&self) -> Result<[bool; 2]> {
+        let mut info = ffi::Fabric { version: ffi::FABRIC_V2, state: u8::MAX, ..Default::default() };
+        let Answer(call) = call!(self.library, fabric(self.handle, &mut info))?;
+        // Each pair of bits is 0 if unsupported, 1 for yes and 2 for no.
+        let says = |shift: u32| info.health_mask >> shift & 3 == 1;
+        match info.state {
+            ffi::FABRIC_UNSUPPORTED => Err(Error { call, code: ffi::NOT_SUPPORTED }),
+            ffi::FABRIC_COMPLETED => Ok([
+                says(ffi::FABRIC_DEGRADED_SHIFT) || says(ffi::FABRIC_REROUTING_SHIFT),
+                info.status != ffi::SUCCESS || says(ffi::FABRIC_BAD_ROUTE_SHIFT) || says(ffi::FABRIC_TIMEOUT_SHIFT),
+            ]),
+            ..ffi::FABRIC_COMPLETED => Ok([true, false]),
+            _ => Err(Error::nonsense(call)),
+        }
     }
 
     /// None for an empty slot, which need not be the last.
@@ -160,18 +165,4 @@ impl Device {
 fn memory(total: u64, free: u64, reserved: Option<u64>) -> Option<Memory> {
     let possible = (1..=MOST_BYTES).contains(&total) && free <= total && reserved.unwrap_or(0) <= total;
     possible.then(|| Memory { total, used: (total - free).saturating_sub(reserved.unwrap_or(0)), reserved })
-}
-
-/// The value is a C union, so a narrow type sits in its first bytes.
-fn decode(field: &ffi::FieldValue) -> Option<u64> {
-    let bytes = field.bits.to_ne_bytes();
-    match field.value_type {
-        ffi::VALUE_U64 | ffi::VALUE_ULONG => Some(field.bits),
-        ffi::VALUE_I64 => field.bits.cast_signed().try_into().ok(),
-        ffi::VALUE_U32 => Some(u32::from_ne_bytes(*bytes.first_chunk()?).into()),
-        ffi::VALUE_I32 => i32::from_ne_bytes(*bytes.first_chunk()?).try_into().ok(),
-        ffi::VALUE_U16 => Some(u16::from_ne_bytes(*bytes.first_chunk()?).into()),
-        ffi::VALUE_F64 => Some(f64::from_bits(field.bits)).filter(|value| *value >= 0.0).map(|value| value as u64),
-        _ => None,
-    }
 }

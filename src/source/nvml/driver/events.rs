@@ -17,7 +17,15 @@ impl EventSet {
     }
 
     pub fn watch_xids(&self, device: &Device) -> Result<()> {
-        call!(self.library, register_events(device.handle, ffi::EVENT_XID, self.handle)).map(drop)
+        let register = |kind: u64| call!(self.library, register_events(device.handle, kind, self.handle)).map(drop);
+        register(ffi::EVENT_XID)?;
+        // The worst Xids come as these. Older drivers lack them, and one bit that is not supported voids a whole call.
+        for kind in [ffi::EVENT_UNAVAILABLE, ffi::EVENT_RECOVERY_ACTION] {
+            register(kind).or_else(|error| {
+                if error.is_absent() || error.code == ffi::INVALID_ARGUMENT { Ok(()) } else { Err(error) }
+            })?;
+        }
+        Ok(())
     }
 
     /// Does not wait.
@@ -25,7 +33,11 @@ impl EventSet {
         let mut event = ffi::Event::default();
         match call!(self.library, wait_for_event(self.handle, &mut event, 0)) {
             Err(Error { code: ffi::TIMEOUT, .. }) => Ok(None),
-            answer => answer?.accept((event.kind == ffi::EVENT_XID).then_some(Event(event))).map(Some),
+            answer => {
+                let is_asked_for =
+                    [ffi::EVENT_XID, ffi::EVENT_UNAVAILABLE, ffi::EVENT_RECOVERY_ACTION].contains(&event.kind);
+                answer?.accept(is_asked_for.then_some(Event(event))).map(Some)
+            }
         }
     }
 }
@@ -43,7 +55,10 @@ impl Event {
     }
 
     pub fn xid(&self) -> Xid {
-        const UNKNOWN_XID: u32 = 999;
-        Xid(self.0.data.try_into().unwrap_or(UNKNOWN_XID))
+        match (self.0.kind, self.0.data) {
+            (ffi::EVENT_RECOVERY_ACTION, _) => Xid::RECOVERY_ACTION_CHANGED,
+            (_, number @ 1..999) => Xid(number as u32),
+            _ => Xid::UNKNOWN,
+        }
     }
 }

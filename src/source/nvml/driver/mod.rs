@@ -19,10 +19,14 @@ macro_rules! call {
 
 mod device;
 mod events;
+mod fields;
+mod gpm;
 mod processes;
 
 pub use device::{Device, Memory};
 pub use events::EventSet;
+pub use fields::Fields;
+pub use gpm::GpmSample;
 pub use processes::Buffers;
 
 use super::error::{Error, Result};

@@ -20,11 +20,12 @@ const DETAIL_WORDS: usize = size_of::<ffi::ProcessDetail>() / 8;
 pub struct Buffers {
     list: Vec<[u64; DETAIL_WORDS]>,
     samples: Vec<ffi::ProcessSample>,
+    newer_samples: Vec<ffi::NewerSample>,
 }
 
 impl Default for Buffers {
     fn default() -> Self {
-        Self { list: vec![Default::default(); 32], samples: vec![Default::default(); 128] }
+        Self { list: vec![Default::default(); 32], samples: vec![Default::default(); 128], newer_samples: Vec::new() }
     }
 }
 
@@ -98,6 +99,34 @@ impl Device {
             Err(Error { code: ffi::NOT_FOUND, .. }) => Ok(&[]),
             Err(error) => Err(error),
         }
+    }
+
+    /// The same, through the call that came with driver 550.
+    pub fn newer_process_samples<'a>(
+        &self,
+        since_wall_us: u64,
+        buffers: &'a mut Buffers,
+    ) -> Result<&'a [ffi::ProcessSample]> {
+        let Buffers { samples, newer_samples, .. } = buffers;
+        newer_samples.resize(newer_samples.len().max(samples.len()), Default::default());
+        let filled = fill(newer_samples, |buffer, count| {
+            let samples = buffer.as_mut_ptr();
+            let mut list = ffi::SampleList { version: ffi::SAMPLE_LIST_V1, count: *count, since_wall_us, samples };
+            let answer = call!(self.library, newer_samples(self.handle, &mut list));
+            *count = list.count;
+            answer
+        });
+        let count = match filled {
+            Err(Error { code: ffi::NOT_FOUND, .. }) => 0,
+            filled => filled?.1,
+        };
+        samples.resize(samples.len().max(count), Default::default());
+        for (sample, &ffi::NewerSample { wall_us, pid, sm, memory, encoder, decoder, .. }) in
+            samples.iter_mut().zip(&*newer_samples)
+        {
+            *sample = ffi::ProcessSample { pid, wall_us, sm, memory, encoder, decoder };
+        }
+        Ok(&samples[..count])
     }
 }
 

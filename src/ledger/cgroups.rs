@@ -1,0 +1,262 @@
+//! The totals of each cgroup that holds a GPU process, and of each of its ancestors.
+
+use super::energy::part_of;
+use super::shares::{Shares, Units, WHOLE};
+use super::{IdleWatch, ProcessHistory, ProcessLedger, Span};
+use crate::model::{Activity, CgroupId, CgroupPlace, GpuSet, HostFacts, Process};
+use crate::support::clock::SECOND;
+use std::cmp::Reverse;
+
+/// How long the totals of a cgroup stay after it has been removed.
+const KEPT_NS: u64 = 3600 * SECOND;
+
+#[derive(Clone, Copy, Default)]
+pub struct CgroupAccount {
+    pub id: CgroupId,
+    pub place: CgroupPlace,
+    pub peak_memory: u64,
+    pub held_ns: u64,
+    pub busy_ns: u64,
+    pub unjudged_ns: u64,
+    pub unobserved_ns: u64,
+    pub energy_uj: u64,
+    pub has_energy: bool,
+    pub watch: IdleWatch,
+    pub empty_since_ns: Option<u64>,
+    pub removed_at_ns: Option<u64>,
+    pub memory: u64,
+    pub memory_is_complete: bool,
+    pub process_count: u32,
+    pub gpus: GpuSet,
+}
+
+/// What is in and below one cgroup at one step.
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    /// None if there is no GPU process, not even an unseen one.
+    activity: Option<Activity>,
+    process_count: u32,
+    gpus: GpuSet,
+    memory: u64,
+    lacks_memory: bool,
+    held: Units,
+    unjudged: Units,
+    unobserved: Units,
+    busy: u64,
+    energy_uj: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct CgroupTree {
+    /// Sorted by id.
+    accounts: Vec<CgroupAccount>,
+    /// The ids again, close together for searching.
+    ids: Vec<CgroupId>,
+    /// The positions of each child and its parent, the deepest first.
+    links: Vec<(u32, u32)>,
+    tallies: Vec<Tally>,
+    pub evicted: u64,
+}
+
+impl CgroupTree {
+    /// Beyond this many, those without a GPU process make room.
+    pub const CAPACITY: usize = 4096;
+
+    pub fn restore(accounts: Vec<CgroupAccount>) -> Self {
+        let mut tree = Self { accounts, ..Self::default() };
+        tree.index();
+        tree
+    }
+
+    pub fn accounts(&self) -> &[CgroupAccount] {
+        &self.accounts
+    }
+
+    /// Writes the path from the root of the hierarchy. Returns false if a part of it is not known in full.
+    pub fn write_path(&self, account: &CgroupAccount, path: &mut Vec<u8>) -> bool {
+        let CgroupPlace { parent, level, name } = &account.place;
+        let Some(parent) = parent.and_then(|parent| self.position(parent)).map(|position| &self.accounts[position])
+        else {
+            path.clear();
+            path.push(b'/');
+            return *level == 0;
+        };
+        let is_known = parent.place.level < *level && self.write_path(parent, path) && !name.is_full();
+        path.extend_from_slice(name.bytes());
+        path.push(b'/');
+        is_known
+    }
+
+    pub(super) fn step(&mut self, host: &HostFacts, processes: &ProcessLedger, shares: &Shares, span: Span) {
+        self.open_accounts(host);
+        self.tallies.clear();
+        self.tallies.resize(self.accounts.len(), Tally::default());
+        let mut is_in_doubt = false;
+        for (history, entries) in processes.all() {
+            is_in_doubt |= history.owner.cgroup_is_in_doubt;
+            if let Some(position) = history.owner.cgroup.and_then(|id| self.position(id)) {
+                self.tallies[position].count(history, entries, shares, span);
+            }
+        }
+        for &(child, parent) in &self.links {
+            let below = self.tallies[child as usize];
+            self.tallies[parent as usize].add(&below);
+        }
+        for (account, tally) in self.accounts.iter_mut().zip(&self.tallies) {
+            account.charge(tally, shares, span);
+            account.memory_is_complete &= !is_in_doubt;
+        }
+        self.note_removals(&host.removed_cgroups, span.end_ns);
+        self.close_accounts(span.end_ns);
+    }
+
+    fn position(&self, id: CgroupId) -> Option<usize> {
+        self.ids.binary_search(&id).ok()
+    }
+
+    fn open_accounts(&mut self, host: &HostFacts) {
+        let count = self.accounts.len();
+        for (&id, &place) in &host.new_cgroups {
+            if self.position(id).is_none() {
+                self.accounts.push(CgroupAccount { id, place, ..CgroupAccount::default() });
+            }
+        }
+        if self.accounts.len() > count {
+            self.index();
+        }
+    }
+
+    fn index(&mut self) {
+        self.accounts.sort_unstable_by_key(|account| account.id);
+        self.ids = self.accounts.iter().map(|account| account.id).collect();
+        let level = |position: u32| self.accounts[position as usize].place.level;
+        let parent_of = |account: &CgroupAccount| Some(self.position(account.place.parent?)? as u32);
+        let links = (0..).zip(&self.accounts).filter_map(|(child, account)| Some((child, parent_of(account)?)));
+        let mut links: Vec<(u32, u32)> = links.filter(|&(child, parent)| level(parent) < level(child)).collect();
+        links.sort_unstable_by_key(|&(child, _)| Reverse(level(child)));
+        self.links = links;
+    }
+
+    fn note_removals(&mut self, removed: &[CgroupId], now_ns: u64) {
+        if removed.is_empty() {
+            return;
+        }
+        for position in removed.iter().filter_map(|&id| self.ids.binary_search(&id).ok()) {
+            self.accounts[position].note_removal(now_ns);
+        }
+        for &(child, parent) in self.links.iter().rev() {
+            if self.accounts[parent as usize].removed_at_ns.is_some() {
+                self.accounts[child as usize].note_removal(now_ns);
+            }
+        }
+    }
+
+    fn close_accounts(&mut self, now_ns: u64) {
+        let count = self.accounts.len();
+        self.accounts.retain(|account| account.removed_at_ns.is_none_or(|at_ns| now_ns < at_ns + KEPT_NS));
+        if self.accounts.len() > Self::CAPACITY {
+            // The removed go first, then the longest empty. A child is never newer than its parent, and goes before it.
+            let rank = |account: &CgroupAccount| {
+                Some((
+                    account.removed_at_ns.is_none(),
+                    account.empty_since_ns?,
+                    Reverse(account.place.level),
+                    account.id,
+                ))
+            };
+            let mut ranks: Vec<_> = self.accounts.iter().filter_map(rank).collect();
+            ranks.sort_unstable();
+            ranks.truncate(self.accounts.len() - Self::CAPACITY);
+            self.evicted += ranks.len() as u64;
+            self.accounts.retain(|account| rank(account).is_none_or(|rank| Some(&rank) > ranks.last()));
+        }
+        if self.accounts.len() < count {
+            self.index();
+        }
+    }
+}
+
+impl Tally {
+    fn count(&mut self, history: &ProcessHistory, entries: &[Process], shares: &Shares, span: Span) {
+        let mut own = Tally {
+            activity: Some(history.watch.activity),
+            process_count: u32::from(!entries.is_empty()),
+            gpus: history.listed_on,
+            lacks_memory: !history.unseen_on.is_empty(),
+            unobserved: history.unseen_on.into(),
+            ..Tally::default()
+        };
+        for process in entries {
+            own.memory = own.memory.saturating_add(process.memory.unwrap_or(0));
+            own.lacks_memory |= process.memory.is_none();
+            // Nothing shows that a newcomer was there for the time that has just passed.
+            if history.first_seen_ns == span.end_ns {
+                continue;
+            }
+            let share = shares.of(process);
+            if span.is_gap || !share.is_observed {
+                own.unobserved.add(share.unit);
+                continue;
+            }
+            own.held.add(share.unit);
+            if share.activity == Activity::Unknown {
+                own.unjudged.add(share.unit);
+            }
+            own.busy += share.busy;
+            own.energy_uj = sum(own.energy_uj, share.energy_uj);
+        }
+        self.add(&own);
+    }
+
+    fn add(&mut self, other: &Self) {
+        self.activity = self.activity.max(other.activity);
+        self.process_count += other.process_count;
+        self.gpus.0 |= other.gpus.0;
+        self.memory = self.memory.saturating_add(other.memory);
+        self.lacks_memory |= other.lacks_memory;
+        self.held.add(other.held);
+        self.unjudged.add(other.unjudged);
+        self.unobserved.add(other.unobserved);
+        self.busy += other.busy;
+        self.energy_uj = sum(self.energy_uj, other.energy_uj);
+    }
+}
+
+fn sum(one: Option<u64>, other: Option<u64>) -> Option<u64> {
+    one.or(other).map(|_| one.unwrap_or(0).saturating_add(other.unwrap_or(0)))
+}
+
+impl CgroupAccount {
+    fn charge(&mut self, tally: &Tally, shares: &Shares, span: Span) {
+        let time_of = |fraction: u64| part_of(span.length_ns, fraction, WHOLE);
+        let held_ns = time_of(shares.size_of(tally.held));
+        let busy_ns = time_of(tally.busy);
+        let unjudged_ns = time_of(shares.size_of(tally.unjudged)).min(held_ns.saturating_sub(busy_ns));
+        let unobserved_ns = time_of(shares.size_of(tally.unobserved.without(tally.held)));
+        self.held_ns = self.held_ns.saturating_add(held_ns);
+        self.busy_ns = self.busy_ns.saturating_add(busy_ns);
+        self.unjudged_ns = self.unjudged_ns.saturating_add(unjudged_ns);
+        self.unobserved_ns = self.unobserved_ns.saturating_add(unobserved_ns);
+        self.energy_uj = self.energy_uj.saturating_add(tally.energy_uj.unwrap_or(0));
+        self.has_energy |= tally.energy_uj.is_some();
+
+        self.memory = tally.memory;
+        self.memory_is_complete = !tally.lacks_memory;
+        self.peak_memory = self.peak_memory.max(tally.memory);
+        self.process_count = tally.process_count;
+        self.gpus = tally.gpus;
+        self.watch.step(tally.activity.unwrap_or_default(), span);
+        if tally.activity.is_some() {
+            self.empty_since_ns = None;
+            self.removed_at_ns = None;
+        } else {
+            self.empty_since_ns.get_or_insert(span.end_ns);
+        }
+    }
+
+    fn note_removal(&mut self, now_ns: u64) {
+        if self.empty_since_ns.is_some() {
+            self.removed_at_ns.get_or_insert(now_ns);
+        }
+    }
+}

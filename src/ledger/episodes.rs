@@ -1,0 +1,70 @@
+//! Turns what repeats at every tick into a few events.
+
+use crate::model::{GpuState, Metric, What, Xid, XidReport};
+use crate::support::clock::{MILLISECOND, SECOND};
+
+/// One GPU's Xids. The first of a number is reported at once, and its repeats together, once a second.
+#[derive(Clone, Default)]
+pub struct XidBursts(Vec<Burst>);
+
+#[derive(Clone)]
+struct Burst {
+    xid: Xid,
+    unreported: u64,
+    quiet_until_ns: u64,
+}
+
+impl XidBursts {
+    pub fn add(&mut self, report: &XidReport) {
+        match self.0.iter_mut().find(|burst| burst.xid == report.xid) {
+            Some(burst) => burst.unreported += report.count,
+            None => self.0.push(Burst { xid: report.xid, unreported: report.count, quiet_until_ns: 0 }),
+        }
+    }
+
+    /// Each with its count.
+    pub fn take_due(&mut self, now_ns: u64) -> Vec<(Xid, u64)> {
+        self.0.retain(|burst| burst.unreported > 0 || burst.quiet_until_ns > now_ns);
+        let mut due = Vec::new();
+        for burst in self.0.iter_mut().filter(|burst| burst.quiet_until_ns <= now_ns) {
+            due.push((burst.xid, std::mem::take(&mut burst.unreported)));
+            burst.quiet_until_ns = now_ns + SECOND;
+        }
+        due
+    }
+}
+
+/// A GPU at its power cap is throttled at one tick and not at the next. That is one episode.
+#[derive(Clone, Default)]
+pub struct Throttling(Option<Episode>);
+
+#[derive(Clone)]
+struct Episode {
+    since_ns: u64,
+    last_seen_ns: u64,
+    reasons: u64,
+    is_reported: bool,
+}
+
+impl Throttling {
+    pub fn step(&mut self, gpu: &GpuState, now_ns: u64) -> Option<What> {
+        const IDLE: u64 = 0x1;
+        const SHORTEST_NS: u64 = 500 * MILLISECOND;
+        const LONGEST_BREAK_NS: u64 = 2 * SECOND;
+        let reasons = gpu.metrics[Metric::Throttle].unwrap_or(0) & !IDLE;
+        if reasons == 0 {
+            let ended = self.0.take_if(|episode| now_ns >= episode.last_seen_ns + LONGEST_BREAK_NS)?;
+            let duration_ns = ended.last_seen_ns - ended.since_ns;
+            return ended.is_reported.then_some(What::ThrottleEnd { reasons: ended.reasons, duration_ns });
+        }
+        let episode =
+            self.0.get_or_insert(Episode { since_ns: now_ns, last_seen_ns: now_ns, reasons, is_reported: false });
+        episode.last_seen_ns = now_ns;
+        episode.reasons |= reasons;
+        if episode.is_reported || now_ns < episode.since_ns + SHORTEST_NS {
+            return None;
+        }
+        episode.is_reported = true;
+        Some(What::ThrottleBegin { reasons: episode.reasons })
+    }
+}

@@ -1,0 +1,236 @@
+//! The verdict on a GPU. The daemon and `--check` both get it from here.
+//!
+//! A cause stands until the driver shows that it has gone. A reading that is absent shows nothing.
+
+use crate::model::{Condition, Fault, GpuState, Health, Metric, Metrics, Set, Severity, Verdict, Warning, Xid};
+use crate::support::clock::SECOND;
+
+/// How long a warning about something that happened once stays up.
+const REMEMBERED_NS: u64 = 600 * SECOND;
+const LASTING_THROTTLE_NS: u64 = 30 * SECOND;
+/// Longer than the driver takes to scrub the memory at its start.
+const LASTING_BUSY_NS: u64 = 60 * SECOND;
+/// A healthy link has a few. This many a minute is NVIDIA's own limit for 16 lanes of Gen5.
+const MANY_REPLAYS: u64 = 30;
+/// The GPU's table holds 64.
+const MOST_RETIRED_PAGES: u64 = 63;
+const HARDWARE_SLOWDOWN: u64 = 0x8;
+const POWER_BRAKE: u64 = 0x80;
+
+#[derive(Clone, Copy, Default)]
+pub struct HealthHistory {
+    pub verdict: Verdict,
+    pub past_faults: Set<Fault>,
+    pub last_fault_at_ns: u64,
+    /// It has been released or lost, as it must be for a reset, and has not been read since.
+    pub may_have_been_reset: bool,
+    /// These count from the last reset, so one that falls shows another.
+    pub energy: Option<u64>,
+    pub uncorrected: Option<u64>,
+    pub last_warning_xid_ns: Option<u64>,
+    pub(super) replays: Counter,
+    pub(super) nvlink_errors: Counter,
+    pub(super) braking: Spell,
+    pub(super) slowed: Spell,
+    pub(super) busy_alone: Spell,
+}
+
+impl HealthHistory {
+    pub fn step(&mut self, gpu: &GpuState, is_missing: bool, xids: impl Iterator<Item = Xid>, now_ns: u64) {
+        let before = self.verdict.faults;
+        self.verdict.faults.set(Fault::Missing, is_missing);
+        match gpu.condition {
+            Condition::Readable => {
+                self.judge_readings(gpu);
+                self.watch_for_warnings(gpu, now_ns);
+            }
+            Condition::Lost | Condition::ResetRequired | Condition::NoDevice => {
+                self.may_have_been_reset = true;
+                self.verdict.faults.set(Fault::Lost, gpu.condition == Condition::Lost);
+                self.verdict.faults.set(Fault::ResetRequired, gpu.condition == Condition::ResetRequired);
+            }
+            Condition::Unknown => {}
+        }
+        for xid in xids {
+            self.note_xid(xid, now_ns);
+        }
+        let verdict = &mut self.verdict;
+        verdict.warnings.set(Warning::Xid, is_recent(self.last_warning_xid_ns, now_ns));
+        verdict.warnings.set(Warning::ProcessesUnknown, !gpu.processes_known);
+        verdict.health = health(verdict.faults, gpu.condition);
+        if before.union(verdict.faults) != before {
+            self.last_fault_at_ns = now_ns;
+        }
+        self.past_faults = self.past_faults.union(verdict.faults);
+    }
+
+    pub fn is_fit(&self) -> bool {
+        self.verdict.faults.is_empty()
+            && self.verdict.warnings.iter().all(|warning| warning == Warning::ProcessesUnknown)
+    }
+
+    /// Lists come and go on a slow driver, which is no change of health.
+    pub fn differs_from(&self, before: &Verdict) -> bool {
+        let mut now = Verdict { recovery_action: before.recovery_action, ..self.verdict };
+        now.warnings.set(Warning::ProcessesUnknown, before.warnings.contains(Warning::ProcessesUnknown));
+        now != *before
+    }
+
+    fn note_xid(&mut self, xid: Xid, now_ns: u64) {
+        match xid.severity() {
+            Severity::Fault => {
+                self.verdict.faults.set(Fault::Xid, true);
+                self.verdict.fault_xid = xid;
+                self.last_fault_at_ns = now_ns;
+            }
+            Severity::Warning => self.last_warning_xid_ns = Some(now_ns),
+            Severity::Application | Severity::Harmless => {}
+        }
+    }
+
+    fn judge_readings(&mut self, gpu: &GpuState) {
+        let metrics = &gpu.metrics;
+        if self.was_reset(metrics) {
+            self.verdict.faults.set(Fault::Xid, false);
+        }
+        let faults = &mut self.verdict.faults;
+        faults.set(Fault::Lost, false);
+        faults.set(Fault::ResetRequired, gpu.needs_reset);
+        let tests: [(Fault, Metric, fn(u64) -> bool); _] = [
+            (Fault::RecoveryAction, Metric::RecoveryAction, takes_a_reset),
+            (Fault::UncorrectedEcc, Metric::EccUncorrected, |errors| errors > 0),
+            (Fault::RemapFailure, Metric::RemapFailed, |failed| failed > 0),
+            (Fault::RetiredPages, Metric::RetiredPages, |pages| pages >= MOST_RETIRED_PAGES),
+            (Fault::Fabric, Metric::FabricFailed, |failed| failed > 0),
+        ];
+        for (fault, metric, shows_it) in tests {
+            if let Some(value) = metrics[metric] {
+                faults.set(fault, shows_it(value));
+            }
+        }
+        if let Some(action) = metrics[Metric::RecoveryAction] {
+            self.verdict.recovery_action = action.try_into().unwrap_or(u8::MAX);
+        }
+    }
+
+    fn was_reset(&mut self, metrics: &Metrics) -> bool {
+        let has_fallen =
+            |last: &mut Option<u64>, metric| metrics[metric].is_some_and(|now| last.replace(now) > Some(now));
+        let signs = [
+            std::mem::take(&mut self.may_have_been_reset),
+            has_fallen(&mut self.energy, Metric::Energy),
+            has_fallen(&mut self.uncorrected, Metric::EccUncorrected),
+            self.verdict.faults.contains(Fault::RecoveryAction) && metrics[Metric::RecoveryAction] == Some(0),
+        ];
+        signs.contains(&true)
+    }
+
+    fn watch_for_warnings(&mut self, gpu: &GpuState, now_ns: u64) {
+        let metrics = &gpu.metrics;
+        let has_reason = |reason: u64| metrics[Metric::Throttle].map(|reasons| reasons & reason != 0);
+        // Memory in use means a process that the driver hides from us.
+        let is_unused =
+            metrics[Metric::MemUsed].zip(metrics[Metric::MemTotal]).is_some_and(|(used, total)| used <= total / 100);
+        let is_busy_alone =
+            metrics[Metric::SmUtil].map(|busy| busy >= 90 && is_unused && gpu.processes_known && !gpu.has_processes);
+        let findings = [
+            (
+                Warning::RecoveryAction,
+                metrics[Metric::RecoveryAction].map(|action| action != 0 && !takes_a_reset(action)),
+            ),
+            (Warning::RemapPending, metrics[Metric::RemapPending].map(|pending| pending > 0)),
+            (Warning::Fabric, metrics[Metric::FabricDegraded].map(|degraded| degraded > 0)),
+            (
+                Warning::LinkWidth,
+                metrics[Metric::LinkWidth].zip(metrics[Metric::MaxLinkWidth]).map(|(now, most)| now < most),
+            ),
+            (Warning::PcieReplays, Some(self.replays.is_rising(metrics[Metric::PcieReplays], MANY_REPLAYS, now_ns))),
+            (Warning::NvlinkErrors, Some(self.nvlink_errors.is_rising(metrics[Metric::NvlinkErrors], 1, now_ns))),
+            (Warning::PowerBrake, self.braking.has_lasted(has_reason(POWER_BRAKE), LASTING_THROTTLE_NS, now_ns)),
+            (
+                Warning::HardwareSlowdown,
+                self.slowed.has_lasted(has_reason(HARDWARE_SLOWDOWN), LASTING_THROTTLE_NS, now_ns),
+            ),
+            (Warning::BusyWithoutProcess, self.busy_alone.has_lasted(is_busy_alone, LASTING_BUSY_NS, now_ns)),
+        ];
+        for (warning, finding) in findings {
+            if let Some(is_present) = finding {
+                self.verdict.warnings.set(warning, is_present);
+            }
+        }
+    }
+
+    /// For a history that an earlier daemon left: its warnings stay up for as long as if they had just been raised.
+    pub fn renew_warnings(&mut self, now_ns: u64) {
+        let since = |warning| self.verdict.warnings.contains(warning).then_some(now_ns);
+        self.last_warning_xid_ns = since(Warning::Xid);
+        self.replays.rose_at_ns = since(Warning::PcieReplays);
+        self.nvlink_errors.rose_at_ns = since(Warning::NvlinkErrors);
+    }
+}
+
+fn health(faults: Set<Fault>, condition: Condition) -> Health {
+    match condition {
+        Condition::Unknown => Health::Unknown,
+        Condition::Lost | Condition::NoDevice => Health::Lost,
+        _ if faults.contains(Fault::ResetRequired) || faults.contains(Fault::RecoveryAction) => Health::ResetRequired,
+        _ if faults.is_empty() => Health::Ok,
+        _ => Health::Faulted,
+    }
+}
+
+fn takes_a_reset(recovery_action: u64) -> bool {
+    matches!(recovery_action, 1 | 2 | 4)
+}
+
+fn is_recent(at_ns: Option<u64>, now_ns: u64) -> bool {
+    at_ns.is_some_and(|at_ns| now_ns.saturating_sub(at_ns) < REMEMBERED_NS)
+}
+
+/// A running total of errors, of which only the rate says anything.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Counter {
+    /// The total at the start of this minute, and when that was.
+    baseline: Option<(u64, u64)>,
+    rose_at_ns: Option<u64>,
+}
+
+impl Counter {
+    fn is_rising(&mut self, total: Option<u64>, in_a_minute: u64, now_ns: u64) -> bool {
+        if let Some(total) = total {
+            let (before, since_ns) = *self.baseline.get_or_insert((total, now_ns));
+            let age_ns = now_ns.saturating_sub(since_ns);
+            // After a gap, the rise was spread over all of it.
+            let has_risen = total.saturating_sub(before) >= in_a_minute && (in_a_minute == 1 || age_ns <= 90 * SECOND);
+            if has_risen {
+                self.rose_at_ns = Some(now_ns);
+            }
+            if has_risen || total < before || age_ns >= 60 * SECOND {
+                self.baseline = Some((total, now_ns));
+            }
+        }
+        is_recent(self.rose_at_ns, now_ns)
+    }
+}
+
+/// A condition that matters only if it goes on. Short breaks do not end it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Spell {
+    since_ns: Option<u64>,
+    last_seen_ns: u64,
+}
+
+impl Spell {
+    /// None while it has not lasted yet, so that a warning from before a restart stands.
+    fn has_lasted(&mut self, is_present: Option<bool>, length_ns: u64, now_ns: u64) -> Option<bool> {
+        const LONGEST_BREAK_NS: u64 = 3 * SECOND;
+        if now_ns.saturating_sub(self.last_seen_ns) > LONGEST_BREAK_NS {
+            self.since_ns = None;
+        }
+        if is_present? {
+            self.last_seen_ns = now_ns;
+            return (now_ns - *self.since_ns.get_or_insert(now_ns) >= length_ns).then_some(true);
+        }
+        self.since_ns.is_none().then_some(false)
+    }
+}

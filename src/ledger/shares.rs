@@ -1,0 +1,178 @@
+//! How a GPU is apportioned among the processes on it at one step. docs/accounting.md gives the rules in words.
+
+use super::energy::part_of;
+use super::gpus::GpuHistory;
+use crate::model::{
+    Activity, GpuSet, GpuState, InstanceId, Kind, MAX_GPUS, Metric, Pace, Partition, Process, Snapshot,
+};
+
+/// Fractions are in millionths.
+pub const WHOLE: u64 = 1_000_000;
+
+/// What can be held: the GPUs by index, and then the partitions.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Units(u128);
+
+impl Units {
+    pub fn add(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+}
+
+impl From<GpuSet> for Units {
+    fn from(gpus: GpuSet) -> Self {
+        Self(gpus.0.into())
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Unit {
+    gpu: usize,
+    instance: Option<InstanceId>,
+    /// Its fraction of the GPU.
+    size: u64,
+    is_observed: bool,
+    busy_pct: Option<u64>,
+    energy_uj: Option<u64>,
+    /// Of the processes on it: how many there are, and the sum of their own loads.
+    processes: u64,
+    claimed_pct: u64,
+    /// The sum of their `busy_part`.
+    attributed: u64,
+}
+
+/// One process's part of one unit.
+pub struct Share {
+    pub unit: Units,
+    pub is_observed: bool,
+    pub activity: Activity,
+    /// The fraction of a whole GPU that its work kept busy.
+    pub busy: u64,
+    pub energy_uj: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Shares(Vec<Unit>);
+
+impl Shares {
+    pub fn survey(&mut self, snapshot: &Snapshot, histories: &[GpuHistory; MAX_GPUS], processes: &[Process]) {
+        self.0.clear();
+        self.0.resize(MAX_GPUS, Unit { size: WHOLE, ..Unit::default() });
+        let counted = snapshot.gpus.iter().zip(histories).take(snapshot.gpu_count as usize);
+        for (index, (gpu, history)) in counted.enumerate() {
+            let whole = Unit {
+                gpu: index,
+                size: WHOLE,
+                is_observed: gpu.pace != Pace::Held,
+                busy_pct: gpu.metrics[Metric::SmUtil],
+                energy_uj: history.energy.payout_uj,
+                ..Unit::default()
+            };
+            self.0[index] = whole;
+            if gpu.metrics[Metric::MigEnabled] == Some(1) {
+                // Only a process in a partition that we cannot see is left on the GPU itself.
+                self.0[index].is_observed = false;
+                self.add_partitions(whole, gpu, &snapshot.partitions);
+            }
+        }
+        self.0.truncate(u128::BITS as usize);
+        for process in processes {
+            let place = self.place_of(process);
+            self.0[place].processes += 1;
+            self.0[place].claimed_pct += u64::from(process.load.unwrap_or_default().sm);
+        }
+        for process in processes {
+            let place = self.place_of(process);
+            self.0[place].attributed += self.0[place].busy_part(process);
+        }
+    }
+
+    fn add_partitions(&mut self, whole: Unit, gpu: &GpuState, all: &[Partition]) {
+        let partitions = || all.iter().filter(|partition| partition.gpu.get() == whole.gpu);
+        let memory_of_all = partitions().map(|partition| partition.mem_total).sum::<Option<u64>>();
+        for partition in partitions() {
+            let size = match partition.mem_total.zip(memory_of_all) {
+                Some((memory, of_all)) => {
+                    part_of(WHOLE, memory, of_all.max(gpu.metrics[Metric::MemTotal].unwrap_or(0)))
+                }
+                None => WHOLE / partitions().count() as u64,
+            };
+            self.0.push(Unit {
+                instance: Some(partition.instance),
+                size,
+                busy_pct: partition.sm_active.map(u64::from),
+                energy_uj: whole.energy_uj.map(|energy_uj| part_of(energy_uj, size, WHOLE)),
+                ..whole
+            });
+        }
+    }
+
+    fn place_of(&self, process: &Process) -> usize {
+        let mut partitions = self.0.iter().skip(MAX_GPUS);
+        let found = partitions.position(|unit| unit.gpu == process.gpu.get() && unit.instance == process.instance);
+        found.map_or(process.gpu.get(), |place| MAX_GPUS + place)
+    }
+
+    pub fn activity_of(&self, process: &Process) -> Activity {
+        self.0[self.place_of(process)].activity(process)
+    }
+
+    pub fn of(&self, process: &Process) -> Share {
+        let place = self.place_of(process);
+        let unit = &self.0[place];
+        let busy = unit.busy_part(process);
+        // Energy follows the work, and what no work explains is split evenly.
+        let energy = busy + WHOLE.saturating_sub(unit.attributed) / unit.processes.max(1);
+        Share {
+            unit: Units(1 << place),
+            is_observed: unit.is_observed,
+            activity: unit.activity(process),
+            busy: busy * unit.size / WHOLE,
+            energy_uj: unit.energy_uj.map(|energy_uj| part_of(energy_uj, energy, WHOLE)),
+        }
+    }
+
+    /// As a fraction of one GPU.
+    pub fn size_of(&self, units: Units) -> u64 {
+        let (mut size, mut rest) = (0, units.0);
+        while let Some(unit) = self.0.get(rest.trailing_zeros() as usize) {
+            size += unit.size;
+            rest &= rest - 1;
+        }
+        size
+    }
+}
+
+impl Unit {
+    fn activity(&self, process: &Process) -> Activity {
+        let load = process.load;
+        match (self.busy_pct, load.map(|load| load.sm)) {
+            _ if !self.is_observed => Activity::Unknown,
+            _ if load.is_some_and(|load| load.encoder > 0 || load.decoder > 0) => Activity::Busy,
+            (Some(0), _) | (None, Some(0)) => Activity::Idle,
+            (_, Some(1..)) => Activity::Busy,
+            (Some(_), None) if self.processes == 1 => Activity::Busy,
+            // Samples lag, and under MPS they go to the server. So a 0 counts only if another's load explains the GPU's.
+            (Some(_), Some(0)) if self.claimed_pct > 0 && !process.kinds.contains(Kind::Mps) => Activity::Idle,
+            _ => Activity::Unknown,
+        }
+    }
+
+    /// The fraction of this unit.
+    fn busy_part(&self, process: &Process) -> u64 {
+        let own_pct = u64::from(process.load.unwrap_or_default().sm);
+        match self.busy_pct {
+            _ if self.activity(process) != Activity::Busy => 0,
+            // The GPU's figure is the more current, and with one process it is that process's.
+            Some(busy_pct) if self.processes == 1 => busy_pct * WHOLE / 100,
+            busy_pct => {
+                let busy_pct = busy_pct.unwrap_or(100);
+                part_of(busy_pct * WHOLE / 100, own_pct, self.claimed_pct.max(busy_pct))
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Something that happened.
+
+use super::{CgroupId, GpuIndex, GpuSet, Health, Pid, State, Verdict, Xid};
+use crate::support::text::Text;
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub at_ns: u64,
+    pub gpu: Option<Scene>,
+    pub what: What,
+}
+
+/// The GPU that an event is about, as it was just after.
+#[derive(Clone, Debug)]
+pub struct Scene {
+    pub index: GpuIndex,
+    pub uuid: Text<96>,
+    pub verdict: Verdict,
+}
+
+#[derive(Clone, Debug)]
+pub enum What {
+    /// The processes that were on the GPU come with the most memory first.
+    Xid {
+        xid: Xid,
+        count: u64,
+        processes: Vec<Pid>,
+    },
+    Health {
+        previous: Health,
+        processes: Vec<Pid>,
+    },
+    ThrottleBegin {
+        reasons: u64,
+    },
+    ThrottleEnd {
+        reasons: u64,
+        duration_ns: u64,
+    },
+    ProcessStart(ProcessSummary),
+    ProcessExit(ProcessSummary),
+    State {
+        state: State,
+        previous: Option<State>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct ProcessSummary {
+    pub pid: Pid,
+    pub name: Text<16>,
+    pub cgroup: Option<CgroupId>,
+    pub gpus: GpuSet,
+    pub peak_memory: u64,
+    pub lifetime_ns: u64,
+}

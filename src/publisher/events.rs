@@ -1,0 +1,53 @@
+//! Numbers events, appends them to gpu_events, and tells tracers of each.
+
+use crate::maps::{EventRing, MapSet};
+use crate::schema::{EVENT_LANES, EventRecord, event_place, spec};
+use std::io;
+
+#[derive(Default)]
+pub struct EventWriter {
+    rings: Vec<EventRing>,
+    sequence: u64,
+    lane_sequences: [u64; EVENT_LANES],
+}
+
+impl EventWriter {
+    /// The numbers go on from whatever the maps hold.
+    pub fn follow(&mut self, maps: &MapSet) -> io::Result<()> {
+        self.rings.retain(|ring| maps.named(spec::GPU_EVENTS).any(|map| map.id() == ring.0.id()));
+        for map in maps.named(spec::GPU_EVENTS) {
+            if self.rings.iter().all(|ring| ring.0.id() != map.id()) {
+                let ring = EventRing::new(map.clone())?;
+                for (lane, lane_sequence) in self.lane_sequences.iter_mut().enumerate() {
+                    let newest = ring.newest(lane)?;
+                    *lane_sequence = newest.lane_sequence.max(*lane_sequence);
+                    self.sequence = newest.sequence.max(self.sequence);
+                }
+                self.rings.push(ring);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn append(&mut self, lane: usize, record: EventRecord) -> io::Result<()> {
+        let (sequence, lane_sequence) = (self.sequence.wrapping_add(1), self.lane_sequences[lane].wrapping_add(1));
+        let record = EventRecord { sequence, sequence_again: sequence, lane_sequence, ..record };
+        for ring in &self.rings {
+            ring.0.update(&[event_place(lane, lane_sequence)], &[record])?;
+        }
+        // Only now: a place that was skipped would hold its readers up.
+        self.sequence = sequence;
+        self.lane_sequences[lane] = lane_sequence;
+        fire_probe(&record);
+        Ok(())
+    }
+}
+
+/// A USDT probe is one no-op instruction, and a note in the binary that says where. It is kept to one place.
+#[inline(never)]
+#[allow(unsafe_code)]
+fn fire_probe(event: &EventRecord) {
+    // A tracer reads the record, which the compiler cannot know.
+    let event = std::hint::black_box(event);
+    probe::probe!(gpu_ebpf_bridge, event, event.kind, event.device, event.value, event.pid, std::ptr::from_ref(event));
+}

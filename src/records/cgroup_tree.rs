@@ -1,0 +1,44 @@
+//! The records of gpu_cgroup_tree.
+
+use crate::ledger::{CgroupAccount, CgroupTree};
+use crate::schema::*;
+use std::cmp::Reverse;
+
+/// Returns how many did not fit.
+pub fn fill(records: &mut Vec<(u64, CgroupTotals)>, tree: &CgroupTree) -> u32 {
+    records.clear();
+    records.extend(tree.accounts().iter().map(|account| (account.id.0, totals(account))));
+    let excess = records.len().saturating_sub(HASH_ENTRIES);
+    if excess > 0 {
+        // The ledger has made all the room that it can. Ancestors hold the totals of those that are left out.
+        records.sort_unstable_by_key(|(id, totals)| (totals.level, Reverse(totals.peak_gpu_memory), *id));
+        records.truncate(HASH_ENTRIES);
+        records.sort_unstable_by_key(|(id, _)| *id);
+    }
+    excess as u32
+}
+
+fn totals(account: &CgroupAccount) -> CgroupTotals {
+    CgroupTotals {
+        cgroup_id: account.id.0,
+        parent_id: account.place.parent.unwrap_or_default().0,
+        used_gpu_memory_total: account.memory,
+        peak_gpu_memory: account.peak_memory,
+        held_ns: account.held_ns,
+        busy_ns: account.busy_ns,
+        unjudged_ns: account.unjudged_ns,
+        unobserved_ns: account.unobserved_ns,
+        energy_mj: account.energy_uj / 1000,
+        idle_since_boottime_ns: account.watch.idle_since_ns.unwrap_or(0),
+        empty_since_boottime_ns: account.empty_since_ns.unwrap_or(0),
+        removed_boottime_ns: account.removed_at_ns.unwrap_or(0),
+        process_count: account.process_count,
+        device_mask: account.gpus.0.into(),
+        valid_fields: bit_if(account.memory_is_complete, PID_VALID_MEMORY)
+            | bit_if(account.has_energy, CGROUP_VALID_ENERGY),
+        activity: number_of(ACTIVITY_NUMBERS, account.watch.activity),
+        level: account.place.level,
+        name: account.place.name,
+        ..CgroupTotals::default()
+    }
+}

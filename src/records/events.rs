@@ -1,0 +1,68 @@
+//! The records of gpu_events.
+
+use crate::model::{Event, Pid, ProcessSummary, Severity, What};
+use crate::schema::*;
+use crate::support::{clock::Offset, text::Text};
+
+/// Also returns its lane. The publisher adds the sequence numbers.
+pub fn event_record(event: &Event, offset: Offset, helper_pid: u32) -> (usize, EventRecord) {
+    let mut record = EventRecord {
+        boottime_ns: event.at_ns,
+        timestamp_ns: offset.to_wall(event.at_ns),
+        device: EVENT_NO_DEVICE,
+        ..EventRecord::default()
+    };
+    let verdict = event.gpu.as_ref().map(|gpu| gpu.verdict).unwrap_or_default();
+    if let Some(gpu) = &event.gpu {
+        record.device = gpu.index.get() as u32;
+        record.uuid = Text::new(gpu.uuid.bytes());
+        record.fault_causes = bits_of(FAULT_BITS, |fault| verdict.faults.contains(fault));
+        record.warnings = bits_of(WARNING_BITS, |warning| verdict.warnings.contains(warning));
+    }
+    let record = match &event.what {
+        What::Xid { xid, count, processes } => {
+            naming(processes, EventRecord { kind: EVENT_XID, value: xid.0, count: *count, ..record })
+        }
+        What::Health { previous, processes } => {
+            let [value, previous] = [verdict.health, *previous].map(|health| number_of(HEALTH_NUMBERS, health));
+            naming(processes, EventRecord { kind: EVENT_HEALTH, value, previous, ..record })
+        }
+        What::ThrottleBegin { reasons } => {
+            EventRecord { kind: EVENT_THROTTLE, value: 1, throttle_reasons: *reasons as u32, ..record }
+        }
+        What::ThrottleEnd { reasons, duration_ns } => {
+            EventRecord { kind: EVENT_THROTTLE, throttle_reasons: *reasons as u32, duration_ns: *duration_ns, ..record }
+        }
+        What::ProcessStart(process) => about(process, EventRecord { kind: EVENT_PROCESS_START, ..record }),
+        What::ProcessExit(process) => about(process, EventRecord { kind: EVENT_PROCESS_EXIT, ..record }),
+        What::State { state, previous } => EventRecord {
+            kind: EVENT_STATE,
+            value: number_of(STATE_NUMBERS, *state),
+            previous: previous.map_or(0, |previous| number_of(STATE_NUMBERS, previous)),
+            pid: helper_pid,
+            ..record
+        },
+    };
+    let is_serious = matches!(event.what, What::Xid { xid, .. } if xid.severity() == Severity::Fault);
+    (if is_serious { 0 } else { record.kind as usize }, record)
+}
+
+fn naming(processes: &[Pid], mut record: EventRecord) -> EventRecord {
+    record.pid_count = processes.len() as u32;
+    for (place, pid) in record.pids.iter_mut().zip(processes) {
+        *place = pid.0;
+    }
+    record
+}
+
+fn about(process: &ProcessSummary, record: EventRecord) -> EventRecord {
+    EventRecord {
+        pid: process.pid.0,
+        comm: process.name,
+        cgroup_id: process.cgroup.unwrap_or_default().0,
+        device_mask: process.gpus.0.into(),
+        peak_gpu_memory: process.peak_memory,
+        duration_ns: process.lifetime_ns,
+        ..record
+    }
+}

@@ -1,0 +1,62 @@
+//! The readings that the verdict on a GPU is made from.
+
+use super::driver::{Device, Fields};
+use super::error::{Error, Result};
+use crate::ffi;
+
+/// CUDA 13.3 allows this many.
+const MOST_LINKS: u64 = 36;
+const LINK_ERROR_FIELDS: [u32; 5] = [
+    ffi::FIELD_NVLINK_REPLAYS,
+    ffi::FIELD_NVLINK_RECOVERIES,
+    ffi::FIELD_NVLINK_CRC_ERRORS,
+    ffi::FIELD_NVLINK5_FAILED_RECOVERIES,
+    ffi::FIELD_NVLINK5_SYMBOL_ERRORS,
+];
+
+/// The highest clocks and the most lanes.
+pub fn limits(device: &Device) -> Result<[Option<u64>; 3]> {
+    let answers = [device.max_clock(ffi::CLOCK_SM), device.max_clock(ffi::CLOCK_MEMORY), device.max_link_width()];
+    match answers.iter().find_map(|answer| answer.err().filter(|error| !error.is_absent())) {
+        Some(error) => Err(error),
+        None => Ok(answers.map(Result::ok)),
+    }
+}
+
+pub fn recovery_action(device: &Device, fields: &mut Fields) -> Result<[Option<u64>; 1]> {
+    let action = fields.read_some(device, [ffi::FIELD_RECOVERY_ACTION], 0)?;
+    // New actions will come, but not hundreds.
+    if action[0] > Some(u8::MAX.into()) { Err(Error::nonsense("nvmlDeviceGetFieldValues")) } else { Ok(action) }
+}
+
+/// Whether a repair is pending, whether one has failed, and the retired pages. Ampere and later remap rows instead.
+pub fn memory_repairs(device: &Device, fields: &mut Fields) -> Result<[Option<u64>; 3]> {
+    let ids = [
+        ffi::FIELD_REMAP_PENDING,
+        ffi::FIELD_RETIREMENT_PENDING,
+        ffi::FIELD_REMAP_FAILED,
+        ffi::FIELD_RETIRED_SINGLE_BIT,
+        ffi::FIELD_RETIRED_DOUBLE_BIT,
+    ];
+    let [remap_pending, retirement_pending, failed, single_bit, double_bit] = fields.read_some(device, ids, 0)?;
+    let retired = single_bit.zip(double_bit).map(|(single_bit, double_bit)| single_bit + double_bit);
+    Ok([remap_pending.max(retirement_pending), failed, retired])
+}
+
+/// The running totals of PCIe replays, and of errors on all NVLinks.
+pub fn link_errors(device: &Device, fields: &mut Fields) -> Result<[Option<u64>; 2]> {
+    let [replays, links] = fields.read_some(device, [ffi::FIELD_PCIE_REPLAYS, ffi::FIELD_NVLINK_COUNT], 0)?;
+    let links = links.unwrap_or(0).min(MOST_LINKS) as u32;
+    let mut errors: Option<u64> = None;
+    if links > 0 {
+        for answer in fields.read(device, (0..links).flat_map(|link| LINK_ERROR_FIELDS.map(|id| (id, link))))? {
+            match answer {
+                Ok(count) => errors = Some(errors.unwrap_or(0).saturating_add(count)),
+                Err(error) if error.is_absent() => {}
+                // A sum that lacks a link would seem to rise when the link is back.
+                Err(_) => return Ok([replays, None]),
+            }
+        }
+    }
+    Ok([replays, errors])
+}
