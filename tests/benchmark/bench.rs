@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod accounting;
 mod latency;
 
 use nix::sys::signal::{Signal, kill};
@@ -54,17 +55,22 @@ impl Drop for Sleepers {
 type Target = (String, f64, f64);
 
 fn measure(binary: &str, gpus: u64, entries: u64, window: Duration) -> Figures {
-    let sandbox = Sandbox::new();
-    let processes = Sleepers::start(entries);
+    measure_in(&Sandbox::new(), &Sleepers::start(entries), binary, gpus, window)
+}
+
+fn measure_in(sandbox: &Sandbox, processes: &Sleepers, binary: &str, gpus: u64, window: Duration) -> Figures {
     let driver = sandbox.simulator(&processes.machine(gpus));
     sleep(Duration::from_millis(500));
 
+    let mut command = Command::new(binary);
+    command.args(sandbox.bridge(&driver.arguments()).arg("--keep-pins").get_args());
+    StandInCgroups::show_to(&mut command, sandbox);
     let started_ns = boot_ns();
-    let mut daemon = Daemon::spawn(Command::new(binary).args(sandbox.bridge(&driver.arguments()).get_args()));
-    let maps = daemon.wait_for_data(&sandbox);
+    let mut daemon = Daemon::spawn(&mut command);
+    let maps = daemon.wait_for_data(sandbox);
     let first_snapshot_ms = (boot_ns() - started_ns) as f64 / 1e6;
     sleep(Duration::from_secs(3));
-    assert_eq!(maps.pids().len() as u64, entries, "{binary} publishes every process");
+    assert_eq!(maps.pids().len(), processes.0.len(), "{binary} publishes every process");
 
     // Nothing else runs during this window: a reader would keep the CPUs warm, and flatter the daemon.
     let snapshots = || driver.calls("UtilizationRates") as f64 / gpus as f64;
@@ -92,7 +98,7 @@ fn measure(binary: &str, gpus: u64, entries: u64, window: Duration) -> Figures {
         wake_ups: per_snapshot(3),
         resident_mib: daemon.resident_kib() as f64 / 1024.0,
         first_snapshot_ms,
-        bpf_calls: bpf_calls_per_snapshot(&sandbox, &daemon, &maps),
+        bpf_calls: bpf_calls_per_snapshot(sandbox, &daemon, &maps),
     }
 }
 
@@ -135,11 +141,14 @@ fn enrichment_ns(reads_clock: bool) -> f64 {
     let driver =
         sandbox.simulator(&format!("driver gpus=8\n{}", busy_processes(8, (4_000_000..4_000_063).chain([kit.pid()]))));
     let _running = Daemon::start(&sandbox, &driver.arguments());
-    let runs = (0..2000)
-        .map(|_| kit.ask(&format!("time_enrichment {}", u8::from(reads_clock))))
-        .filter(|reply| reply[1] == reply[2]);
+    median_ns(&mut kit, &format!("time_enrichment {}", u8::from(reads_clock)))
+}
+
+/// The program replies with nanoseconds, rounds, and the rounds that got an answer.
+fn median_ns(program: &mut Program, request: &str) -> f64 {
+    let runs = (0..2000).map(|_| program.ask(request)).filter(|reply| reply[1] == reply[2]);
     let mut times: Vec<f64> = runs.map(|reply| reply[0] as f64 / reply[1] as f64).collect();
-    assert!(times.len() > 1900, "the record was found");
+    assert!(times.len() > 1900, "{request} gets answers");
     times.sort_by(f64::total_cmp);
     times[times.len() / 2]
 }
@@ -151,6 +160,15 @@ fn steady_allocations() -> f64 {
     let before = rig.allocations();
     rig.run(100_000);
     (rig.allocations() - before) as f64
+}
+
+fn print_heading() {
+    println!(
+        "| Daemon | GPUs | Entries | Age p99 | Age max |    CPU | NVML / GPU |  bpf() | Wake-ups |   MiB | First ms |"
+    );
+    println!(
+        "|--------|-----:|--------:|--------:|--------:|-------:|-----------:|-------:|---------:|------:|---------:|"
+    );
 }
 
 fn print_row(name: &str, (gpus, entries): (u64, u64), row: &Figures) {
@@ -169,12 +187,7 @@ fn print_row(name: &str, (gpus, entries): (u64, u64), row: &Figures) {
 
 fn on_an_instant_driver(peer: Option<&str>, window: Duration) -> Vec<Target> {
     println!("Simulated GPUs, 100 ms interval. Ages and first snapshot in ms; the rest per snapshot, CPU in us.\n");
-    println!(
-        "| Daemon | GPUs | Entries | Age p99 | Age max |    CPU | NVML / GPU |  bpf() | Wake-ups |   MiB | First ms |"
-    );
-    println!(
-        "|--------|-----:|--------:|--------:|--------:|-------:|-----------:|-------:|---------:|------:|---------:|"
-    );
+    print_heading();
     let mut targets = Vec::new();
     for size in SIZES {
         let window = if size == HEADLINE { window * 3 } else { window };
@@ -207,7 +220,8 @@ fn main() -> ExitCode {
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     let window = Duration::from_secs(variable("SECONDS_EACH").map_or(10, |seconds| seconds.parse().unwrap()));
     let peer = variable("PEER");
-    let parts: [(&str, fn(_, _) -> _); _] = [("latency", latency::measure_all), ("instant", on_an_instant_driver)];
+    let parts: [(&str, fn(_, _) -> _); _] =
+        [("latency", latency::measure_all), ("instant", on_an_instant_driver), ("accounting", accounting::measure_all)];
     let mut targets: Vec<Target> = Vec::new();
     for (name, part) in parts {
         if variable("PARTS").is_none_or(|wanted| wanted.contains(name)) {
