@@ -13,14 +13,17 @@ _gpu_ebpf_bridge() {
 	case ${flag#-} in
 	mode) choices=(-W "auto real mock") ;;
 	log-level) choices=(-W "debug info warn error") ;;
-	format) choices=(-W "plain table json") ;;
+	format) choices=(-W "plain table json prometheus") ;;
 	poll-interval) choices=(-W "50ms 100ms 250ms") ;;
+	refresh) choices=(-W "500ms 1s 15s") ;;
+	pin-group) choices=(-g) ;;
 	mock-pids | probe) return ;;
 	pin-dir | host-path) choices=(-d) ;;
 	vendors) choices=(-W "nvidia amd intel all") ;;
-	nvml-library-path | mock-scenario) choices=(-f) ;;
+	nvml-library-path | mock-scenario | output) choices=(-f) ;;
 	*) choices=(-W "--mode --poll-interval --pin-dir --keep-pins --log-level --idle-if-no-gpu --host-path
 		--symlink-nvidia-devs --nvml-library-path --mock-pids --check --dump --format --watch --health
+		--pin-group --workloads --output --refresh
 		--probe --vendors --drm-clients --profiling --mock-scenario --ready --gpu-health --events --version --help") ;;
 	esac
 	mapfile -t COMPREPLY < <(compgen "${choices[@]}" -- "$word")

@@ -28,11 +28,15 @@ pub const MODE: Flag =
     valued("mode", "MODE", "real, mock or auto (the default: mock only\nwhere no NVML library is installed)");
 pub const POLL_INTERVAL: Flag = valued("poll-interval", "DURATION", "time between snapshots (default 100ms)");
 pub const PIN_DIR: Flag = valued("pin-dir", "DIR", "bpffs directory (default /sys/fs/bpf)");
+pub const PIN_GROUP: Flag = valued("pin-group", "GROUP", "let this group read the maps without root");
 pub const KEEP_PINS: Flag = switch("keep-pins", "leave the maps pinned at exit");
 pub const LOG_LEVEL: Flag = valued("log-level", "LEVEL", "debug, info (the default), warn or error");
 pub const IDLE_IF_NO_GPU: Flag = switch("idle-if-no-gpu", "wait for a GPU instead of failing");
-pub const HOST_PATH: Flag =
-    valued("host-path", "DIR", "where the host's /, or its /usr and /dev,\nis mounted; NVML is looked for there");
+pub const HOST_PATH: Flag = valued(
+    "host-path",
+    "DIR",
+    "where the host's /, or its /usr and /dev,\nis mounted; NVML and the names of pods are\nlooked for there",
+);
 pub const SYMLINK_NVIDIA_DEVS: Flag = switch("symlink-nvidia-devs", "link the host's /dev/nvidia* into /dev");
 pub const NVML_LIBRARY_PATH: Flag = valued("nvml-library-path", "FILE", "absolute path of libnvidia-ml.so.1");
 pub const VENDORS: Flag =
@@ -46,8 +50,16 @@ pub const MOCK_PIDS: Flag = valued("mock-pids", "PID,...", "give mock telemetry 
 
 pub const CHECK: Flag = switch("check", "diagnose this machine; exit 0 if the bridge\ncan run or is running");
 pub const DUMP: Flag = switch("dump", "print the maps");
-pub const FORMAT: Flag =
-    valued("format", "FORMAT", "for --dump: plain (the default), table or json;\nfor --gpu-health: plain or json");
+pub const FORMAT: Flag = valued(
+    "format",
+    "FORMAT",
+    "for --dump: plain, table, json or prometheus;\nfor --watch: table, json or prometheus;\nfor --workloads: table or json;\nfor --gpu-health: plain or json",
+);
+pub const OUTPUT: Flag =
+    valued("output", "FILE", "for --dump, --watch and --workloads: replace\nthis file atomically instead of printing");
+pub const REFRESH: Flag = valued("refresh", "DURATION", "time between frames of --watch (default 500ms)");
+pub const WORKLOADS: Flag =
+    switch("workloads", "list the pods, jobs and units that hold GPUs,\nthe most wasteful first");
 pub const WATCH: Flag = switch("watch", "show the maps live; q quits");
 pub const HEALTH: Flag =
     switch("health", "exit 0 if the data is fresh, or the daemon\nis waiting or released on purpose");
@@ -64,6 +76,7 @@ const DAEMON: &[Flag] = &[
     MODE,
     POLL_INTERVAL,
     PIN_DIR,
+    PIN_GROUP,
     KEEP_PINS,
     LOG_LEVEL,
     IDLE_IF_NO_GPU,
@@ -76,7 +89,8 @@ const DAEMON: &[Flag] = &[
     MOCK_SCENARIO,
     MOCK_PIDS,
 ];
-const TOOLS: &[Flag] = &[CHECK, DUMP, FORMAT, WATCH, HEALTH, READY, GPU_HEALTH, EVENTS, PROBE, VERSION, HELP];
+const TOOLS: &[Flag] =
+    &[CHECK, DUMP, WATCH, WORKLOADS, FORMAT, OUTPUT, REFRESH, HEALTH, READY, GPU_HEALTH, EVENTS, PROBE, VERSION, HELP];
 
 pub fn all() -> impl Iterator<Item = &'static Flag> {
     DAEMON.iter().chain(TOOLS)

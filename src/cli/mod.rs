@@ -2,10 +2,12 @@
 
 mod duration;
 mod flags;
+mod show;
 mod source;
 mod words;
 
 pub use flags::help;
+pub use show::{Format, ShowOptions};
 
 use crate::model::Vendor;
 use crate::source::SourceOptions;
@@ -25,8 +27,9 @@ pub struct Invocation {
 #[derive(Debug, PartialEq)]
 pub enum Command {
     Serve(ServeOptions),
-    Dump { pin_dir: PathBuf, format: Format },
-    Watch { pin_dir: PathBuf },
+    Dump(ShowOptions),
+    Watch { options: ShowOptions, refresh_ns: u64 },
+    Workloads(ShowOptions),
     Health { pin_dir: PathBuf },
     Ready { pin_dir: PathBuf, vendors: Vec<Vendor> },
     GpuHealth { pin_dir: PathBuf, as_json: bool },
@@ -41,16 +44,11 @@ pub enum Command {
 pub struct ServeOptions {
     pub source: SourceOptions,
     pub pin_dir: PathBuf,
+    /// A name or a number.
+    pub pin_group: Option<String>,
     pub keep_pins: bool,
     /// For the daemon to log once logging has started.
     pub warning: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Format {
-    Plain,
-    Table,
-    Json,
 }
 
 /// The error is a usage message. Every value is checked, also one that the command does not use.
@@ -74,19 +72,15 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation
 fn command(given: &Given, source: SourceOptions, warning: Option<String>) -> Result<Command, String> {
     refuse_two_tools(given)?;
     let pin_dir = pin_dir(given)?;
-    let formats = [("plain", Format::Plain), ("table", Format::Table), ("json", Format::Json)];
-    let format = given.choice(flags::FORMAT, &formats)?;
-    if given.is_on(flags::DUMP) {
-        return Ok(Command::Dump { pin_dir, format: format.unwrap_or(Format::Plain) });
-    }
-    if given.is_on(flags::GPU_HEALTH) {
-        return Ok(Command::GpuHealth { pin_dir, as_json: format == Some(Format::Json) });
-    }
-    if format.is_some() {
-        return Err("--format only applies to --dump and --gpu-health; add --dump".into());
-    }
-    Ok(if given.is_on(flags::WATCH) {
-        Command::Watch { pin_dir }
+    show::refuse_strays(given)?;
+    Ok(if given.is_on(flags::DUMP) {
+        Command::Dump(show::for_dump(given, pin_dir)?)
+    } else if given.is_on(flags::WATCH) {
+        Command::Watch { options: show::for_watch(given, pin_dir)?, refresh_ns: show::refresh_ns(given)? }
+    } else if given.is_on(flags::WORKLOADS) {
+        Command::Workloads(show::for_workloads(given, pin_dir)?)
+    } else if given.is_on(flags::GPU_HEALTH) {
+        Command::GpuHealth { pin_dir, as_json: show::verdict_as_json(given)? }
     } else if given.is_on(flags::HEALTH) {
         Command::Health { pin_dir }
     } else if given.is_on(flags::READY) {
@@ -98,7 +92,8 @@ fn command(given: &Given, source: SourceOptions, warning: Option<String>) -> Res
     } else if let Some(duration_ns) = probe_duration(given)? {
         Command::Probe { source, duration_ns }
     } else {
-        Command::Serve(ServeOptions { source, pin_dir, keep_pins: given.is_on(flags::KEEP_PINS), warning })
+        let pin_group = given.text(flags::PIN_GROUP).map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
+        Command::Serve(ServeOptions { source, pin_dir, pin_group, keep_pins: given.is_on(flags::KEEP_PINS), warning })
     })
 }
 
@@ -107,6 +102,7 @@ fn refuse_two_tools(given: &Given) -> Result<(), String> {
     let mut chosen = [
         flags::DUMP,
         flags::WATCH,
+        flags::WORKLOADS,
         flags::HEALTH,
         flags::READY,
         flags::GPU_HEALTH,

@@ -44,7 +44,7 @@ fn every_spelling_means_the_same_and_the_last_one_wins() {
                 assert_eq!(daemon.keep_pins, keep_pins, "{line}");
                 daemon.pin_dir
             }
-            Command::Dump { pin_dir, .. } => pin_dir,
+            Command::Dump(ShowOptions { pin_dir, .. }) => pin_dir,
             other => panic!("{line}: {other:?}"),
         };
         assert_eq!(pin_dir.to_str(), Some(*last.get("pin-dir").unwrap_or(&"/sys/fs/bpf")), "{line}");
@@ -96,6 +96,12 @@ fn mistakes_name_their_remedy() {
         ("--nvml-library-path=lib.so", "absolute"),
         ("--dump --watch", "choose one"),
         ("--format=json", "add --dump"),
+        ("--workloads --format=prometheus", "table, json"),
+        ("--watch --format=prometheus", "--output"),
+        ("--health --output=x", "add --dump"),
+        ("--dump --output=", "name a file"),
+        ("--dump --refresh=1s", "add --watch"),
+        ("--watch --refresh=0", "10ms or more"),
         ("--mock-pids=12,x", "not a PID"),
         ("--mock-pids=12 --mode=real", "--mode=mock"),
         ("serve", "unexpected argument"),

@@ -6,7 +6,7 @@ use crate::support::{problem::Problem, text};
 use serde::{Serialize, Serializer};
 
 /// serde_json's own `Value` would sort the keys.
-enum Json {
+pub enum Json {
     Null,
     Flag(bool),
     Number(i128),
@@ -28,24 +28,45 @@ impl Serialize for Json {
     }
 }
 
-pub fn render(view: &View) -> Result<String, Problem> {
-    finish(serde_json::to_string_pretty(&document(view)))
-}
+impl Json {
+    pub fn number(value: Option<impl Into<i128>>) -> Self {
+        value.map_or(Self::Null, |value| Self::Number(value.into()))
+    }
 
-pub fn render_line(view: &View) -> Result<String, Problem> {
-    finish(serde_json::to_string(&document(view)))
+    pub fn text(value: Option<impl Into<String>>) -> Self {
+        value.map_or(Self::Null, |value| Self::Text(value.into()))
+    }
+
+    pub fn indented(&self) -> Result<String, Problem> {
+        finish(serde_json::to_string_pretty(self))
+    }
+
+    pub fn line(&self) -> Result<String, Problem> {
+        finish(serde_json::to_string(self))
+    }
 }
 
 fn finish(text: serde_json::Result<String>) -> Result<String, Problem> {
     text.map(|text| text + "\n").map_err(|error| Problem::unexpected("write JSON", error))
 }
 
-fn document(view: &View) -> Json {
-    let mut members = vec![
+/// What every document starts with.
+pub fn caveats(view: &View) -> Vec<(&'static str, Json)> {
+    vec![
         ("mock", Json::Flag(view.is_mock())),
         ("stale", Json::Flag(!view.is_fresh())),
-        ("age_ns", view.age_ns().map_or(Json::Null, |age_ns| Json::Number(age_ns.into()))),
-    ];
+        ("age_ns", Json::number(view.age_ns())),
+    ]
+}
+
+/// Stands in a stream for a document when there are no maps.
+pub fn no_data(problem: &Problem) -> Json {
+    let reason = text::printable(problem.to_string().as_bytes());
+    Json::Object(vec![("stale", Json::Flag(true)), ("error", Json::Text(reason))])
+}
+
+pub fn document(view: &View) -> Json {
+    let mut members = caveats(view);
     let mut maps = maps(&view.records);
     maps.sort_by_key(|(name, _)| spec::ALL.iter().position(|spec| spec.name == *name));
     for (name, contents) in maps {

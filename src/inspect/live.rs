@@ -1,8 +1,10 @@
 //! One frame of `--watch`, fitted to a size.
 
+use super::grid::{self, Table};
 use super::units::{self, or_absent, with_unit};
-use super::view::{Gpu, View};
-use super::{grid, table};
+use super::view::{Activity, Gpu, View};
+use super::workloads::NodeFiles;
+use super::{partitions, processes, table};
 use crate::model::{MAX_GPUS, Metric};
 use crate::schema::{HEALTH_OK, PACE_SLOW};
 use crate::support::problem::Problem;
@@ -43,12 +45,15 @@ impl History {
     }
 }
 
-pub fn frame(view: &Result<View, Problem>, history: &History, (columns, rows): (usize, usize)) -> Vec<Line> {
+pub fn frame(
+    view: &Result<View, Problem>,
+    node: &NodeFiles,
+    history: &History,
+    (columns, rows): (usize, usize),
+) -> Vec<Line> {
     let mut lines = match view {
-        Ok(view) => contents(view, history, columns, rows),
-        Err(Problem { cause, remedy }) => [format!("No data: {cause}"), remedy.clone()]
-            .map(|line| (Tone::Warning, text::printable(line.as_bytes())))
-            .into(),
+        Ok(view) => contents(view, node, history, columns, rows),
+        Err(Problem { cause, remedy }) => warnings([format!("No data: {cause}"), remedy.clone()], columns),
     };
     if lines.len() > rows {
         let hidden = lines.split_off(rows.saturating_sub(1)).len();
@@ -62,38 +67,62 @@ fn fit(line: String, columns: usize) -> String {
     if grid::width(&line) <= columns { line } else { grid::clip(&line, columns.saturating_sub(1)) + "…" }
 }
 
-fn contents(view: &View, history: &History, columns: usize, rows: usize) -> Vec<Line> {
+fn warnings(sentences: impl IntoIterator<Item = String>, columns: usize) -> Vec<Line> {
+    let lines = sentences.into_iter().flat_map(|sentence| grid::wrap(&text::printable(sentence.as_bytes()), columns));
+    lines.map(|line| (Tone::Warning, line)).collect()
+}
+
+fn contents(view: &View, node: &NodeFiles, history: &History, columns: usize, rows: usize) -> Vec<Line> {
     let mut lines = vec![(Tone::Plain, table::summary(view))];
-    lines.extend(view.caveats().into_iter().map(|caveat| (Tone::Warning, caveat)));
+    lines.extend(warnings(view.caveats(), columns));
     lines.extend(gpus(view, history, columns));
 
+    // Processes come before partitions, which the GPUs' own lines sum up, but leave them half of a tall screen.
+    let room = rows.saturating_sub(lines.len());
+    let process_count = view.records.per_pid_per_device.len();
+    let for_partitions = room.saturating_sub(process_count + 2).max(if room >= 12 { room / 2 } else { 0 });
+    lines.extend(section(for_partitions, view.partitions().count(), |most| partitions::lines(view, most, columns)));
+    let room = rows.saturating_sub(lines.len());
+    lines.extend(section(room, process_count, |most| processes::lines(view, node, most, columns)));
+    lines
+}
+
+/// As much of a table of `total` entries as fits into `room` lines.
+fn section(room: usize, total: usize, table: impl FnOnce(usize) -> Vec<String>) -> Vec<Line> {
     // A blank line and a heading come first, and the count of the rest takes the place of one entry.
-    let (room, total) = (rows.saturating_sub(lines.len() + 2), view.records.per_pid_per_device.len());
-    let shown = if total <= room { total } else { room.saturating_sub(1) };
+    let shown = if total + 2 <= room { total } else { room.saturating_sub(3) };
+    let mut lines = Vec::new();
     if shown > 0 {
         lines.push((Tone::Plain, String::new()));
-        let tones = std::iter::once(Tone::Heading).chain(std::iter::repeat(Tone::Plain));
-        lines.extend(tones.zip(table::processes(view, shown)));
+        lines.extend(std::iter::once(Tone::Heading).chain(std::iter::repeat(Tone::Plain)).zip(table(shown)));
         lines.extend((shown < total).then(|| (Tone::Plain, format!("... and {} more", total - shown))));
     }
     lines
 }
 
 fn gpus(view: &View, history: &History, columns: usize) -> Vec<Line> {
+    let sm_active = |gpu: &Gpu<'_>| gpu.measured_info(Metric::SmActive, |info| info.sm_active_pct);
+    let is_profiled = view.gpus().any(|gpu| sm_active(&gpu).is_some());
     // These fill 80 columns, and grow with what there is beyond.
     let spare = columns.saturating_sub(80);
-    let (name_width, bar_width) = (9 + (spare / 3).min(21), 5 + (spare / 8).min(15));
+    let (name_width, bar_width) = (9 + (spare / 4).min(21), 5 + (spare / 8).min(15));
     let history_width = (8 + spare / 4).min(LONGEST_HISTORY);
+    let has_memory_bar = !is_profiled || spare >= 24;
     let row = |gpu: Gpu<'_>| {
         let values = gpu.metrics;
         let sm = gpu.measured(Metric::SmUtil, values.sm_util_pct);
         let used = gpu.measured(Metric::MemUsed, values.mem_used);
+        let memory_bar = if has_memory_bar { bar(used, values.mem_total, bar_width) + " " } else { String::new() };
         vec![
             gpu.index.to_string(),
-            grid::clip(table::gpu_name(&gpu).trim_start_matches("NVIDIA "), name_width),
-            format!("{} {:>4}", bar(sm, 100, bar_width), with_unit(sm, "%")),
+            grid::clip(model(&table::gpu_name(&gpu)), name_width),
+            match busy_partitions(view, gpu.index).filter(|_| sm.is_none()) {
+                Some(count) => count,
+                None => format!("{} {:>4}", bar(sm, 100, bar_width), with_unit(sm, "%")),
+            },
+            with_unit(sm_active(&gpu), "%"),
             history.sparkline(gpu.index, history_width),
-            format!("{} {:>8}", bar(used, values.mem_total, bar_width), or_absent(used, units::bytes)),
+            format!("{memory_bar}{:>8}", or_absent(used, units::bytes)),
             with_unit(gpu.measured(Metric::Temperature, values.temp_c), " C"),
             units::watts(gpu.measured(Metric::Power, values.power_mw)),
             match sickness(&gpu) {
@@ -102,9 +131,31 @@ fn gpus(view: &View, history: &History, columns: usize) -> Vec<Line> {
             },
         ]
     };
-    let titles = [">GPU", "NAME", "SM", "HISTORY", "MEMORY", ">TEMP", ">POWER", "THROTTLE"];
+    let titles = [">GPU", "NAME", "SM", ">ACTIVE", "HISTORY", "MEMORY", ">TEMP", ">POWER", "THROTTLE"];
+    let mut table = Table::new(&titles, view.gpus().map(row));
+    if !is_profiled {
+        table.remove("ACTIVE");
+    }
     let tones = view.gpus().map(|gpu| sickness(&gpu).map_or(Tone::Plain, |_| Tone::Alarm));
-    std::iter::once(Tone::Heading).chain(tones).zip(grid::lay_out(&titles, view.gpus().map(row))).collect()
+    std::iter::once(Tone::Heading).chain(tones).zip(table.lines()).collect()
+}
+
+/// The name without the words that it shares with its whole family.
+fn model(name: &str) -> &str {
+    let families = ["NVIDIA ", "GeForce ", "Tesla ", "AMD ", "Instinct ", "Radeon ", "Intel "];
+    families.iter().fold(name, |name, family| name.trim_start_matches(family))
+}
+
+/// Stands in for the utilization that a partitioned GPU does not have.
+fn busy_partitions(view: &View, index: usize) -> Option<String> {
+    let own = view.partitions().filter(|partition| partition.device as usize == index);
+    let activities: Vec<_> = own.map(|part| view.activity(part.activity, part.idle_since_boottime_ns)).collect();
+    let busy = activities.iter().filter(|&&activity| activity == Activity::Busy).count();
+    match activities.len() {
+        0 => None,
+        count if activities.contains(&Activity::Unknown) => Some(text::counted(count, "part", "parts")),
+        count => Some(format!("{busy}/{count} busy")),
+    }
 }
 
 fn sickness(gpu: &Gpu<'_>) -> Option<&'static str> {

@@ -1,5 +1,6 @@
 //! Numbers as people read them.
 
+use super::view::Activity;
 use crate::schema::*;
 use crate::support::clock::{MILLISECOND, SECOND};
 
@@ -7,6 +8,10 @@ pub const ABSENT: &str = "-";
 
 pub fn or_absent<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
     value.map_or(ABSENT.into(), show)
+}
+
+pub fn known(text: Option<impl ToString>) -> String {
+    text.map(|text| text.to_string()).filter(|text| !text.is_empty()).unwrap_or(ABSENT.into())
 }
 
 pub fn with_unit(value: Option<u64>, unit: &str) -> String {
@@ -39,6 +44,47 @@ pub fn duration(nanoseconds: u64) -> String {
     }
 }
 
+/// Stays in hours, which is how GPU time is billed.
+pub fn gpu_time(nanoseconds: u64) -> String {
+    let hours = nanoseconds as f64 / (3600 * SECOND) as f64;
+    match nanoseconds / SECOND {
+        0..60 => format!("{:.1} s", nanoseconds as f64 / SECOND as f64),
+        60..7200 => duration(nanoseconds),
+        _ => format!("{hours:.*} h", usize::from(hours < 99.95)),
+    }
+}
+
+pub fn energy(millijoules: u64) -> String {
+    let watt_hours = millijoules as f64 / 3.6e6;
+    let (scaled, unit) = if watt_hours < 999.5 { (watt_hours, "Wh") } else { (watt_hours / 1000.0, "kWh") };
+    format!("{scaled:.*} {unit}", usize::from(scaled < 99.95))
+}
+
+pub fn activity(activity: Activity) -> String {
+    match activity {
+        Activity::Unknown => "unknown".into(),
+        Activity::Busy => "busy".into(),
+        Activity::Idle { for_ns } => format!("idle {}", duration(for_ns)),
+    }
+}
+
+pub fn set_bits(mask: u32) -> impl Iterator<Item = u32> {
+    (0..u32::BITS).filter(move |bit| mask >> bit & 1 == 1)
+}
+
+/// Such as "0-3,7".
+pub fn gpu_list(mask: u32) -> String {
+    let mut runs: Vec<(u32, u32)> = Vec::new();
+    for index in set_bits(mask) {
+        match runs.last_mut() {
+            Some((_, last)) if *last + 1 == index => *last = index,
+            _ => runs.push((index, index)),
+        }
+    }
+    let spell = |&(first, last): &(u32, u32)| if first == last { first.to_string() } else { format!("{first}-{last}") };
+    known(Some(runs.iter().map(spell).collect::<Vec<_>>().join(",")))
+}
+
 pub fn stretch(percent: u64) -> String {
     match percent {
         0..=100 => "the slow readings are on time".into(),
@@ -52,19 +98,20 @@ pub fn bits(mask: u64, names: &[&str]) -> String {
     (0..64).filter(|bit| mask >> bit & 1 == 1).map(name).collect::<Vec<_>>().join(",")
 }
 
+pub const THROTTLE_NAMES: [&str; 9] = [
+    "idle",
+    "app-clocks",
+    "power-cap",
+    "hw-slowdown",
+    "sync-boost",
+    "sw-thermal",
+    "hw-thermal",
+    "power-brake",
+    "display",
+];
+
 pub fn throttle_reasons(mask: u64) -> String {
-    const NAMES: [&str; 9] = [
-        "idle",
-        "app-clocks",
-        "power-cap",
-        "hw-slowdown",
-        "sync-boost",
-        "sw-thermal",
-        "hw-thermal",
-        "power-brake",
-        "display",
-    ];
-    if mask == 0 { "none".into() } else { bits(mask, &NAMES) }
+    if mask == 0 { "none".into() } else { bits(mask, &THROTTLE_NAMES) }
 }
 
 pub fn health(info: &DeviceInfo) -> &'static str {
@@ -87,4 +134,10 @@ fn scales() {
     );
     assert_eq!([999_999, 43_000_000, 1_500_000_000, 7200 * SECOND].map(duration), ["999 us", "43 ms", "1.5 s", "2 h"]);
     assert_eq!([0, 0x44, 0x201].map(throttle_reasons), ["none", "power-cap,hw-thermal", "idle,9"]);
+    assert_eq!([0, 0b1000_1111, 0b101].map(gpu_list), ["-", "0-3,7", "0,2"]);
+    assert_eq!(
+        [0, 90, 9000, 1_000_000].map(|seconds| gpu_time(seconds * SECOND)),
+        ["0.0 s", "1 min", "2.5 h", "278 h"]
+    );
+    assert_eq!([1_800_000, 3_599_999_999].map(energy), ["0.5 Wh", "1.0 kWh"]);
 }

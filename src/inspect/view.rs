@@ -97,8 +97,47 @@ impl View {
         gpus.filter(|gpu| gpu.metrics.timestamp_ns != 0 || gpu.info.is_some_and(|info| info.health != HEALTH_NO_DEVICE))
     }
 
+    /// How long something has been seen idle. Nobody has looked since the stamp.
+    pub fn idle_ns(&self, since_ns: u64) -> Option<u64> {
+        (since_ns != 0).then(|| self.records.meta.last_update_boottime_ns.saturating_sub(since_ns))
+    }
+
+    /// `activity` is a GPU_ACTIVITY_*.
+    pub fn activity(&self, activity: impl Into<u32>, idle_since_ns: u64) -> Activity {
+        match u16::try_from(activity.into()) {
+            _ if !self.is_fresh() => Activity::Unknown,
+            Ok(ACTIVITY_BUSY) => Activity::Busy,
+            Ok(ACTIVITY_IDLE) => {
+                self.idle_ns(idle_since_ns).map_or(Activity::Unknown, |for_ns| Activity::Idle { for_ns })
+            }
+            _ => Activity::Unknown,
+        }
+    }
+
+    pub fn partitions(&self) -> impl Iterator<Item = &PartitionRecord> {
+        self.records.partitions.iter().filter(|_| self.status().is_some()).map(|(_, partition)| partition)
+    }
+
     pub fn pid_info(&self, pid: u32) -> Option<&PidInfo> {
         self.status().and_then(|_| sorted::find(&self.records.pid_info, pid))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    Unknown,
+    Busy,
+    Idle { for_ns: u64 },
+}
+
+impl Activity {
+    /// 0 while busy.
+    pub fn idle_ns(self) -> Option<u64> {
+        match self {
+            Self::Unknown => None,
+            Self::Busy => Some(0),
+            Self::Idle { for_ns } => Some(for_ns),
+        }
     }
 }
 
@@ -110,6 +149,11 @@ pub struct Gpu<'a> {
 }
 
 impl Gpu<'_> {
+    /// A field of `gpu_device_info`, if it was measured.
+    pub fn measured_info<T: Into<u64>>(&self, metric: Metric, field: impl FnOnce(&DeviceInfo) -> T) -> Option<u64> {
+        self.measured(metric, field(self.info?))
+    }
+
     /// `value`, if it was measured. Without `gpu_device_info` a zero counts only where every GPU has the metric.
     pub fn measured(&self, metric: Metric, value: impl Into<u64>) -> Option<u64> {
         use Metric::{ComputeMode, MemUsed, MemUtil, SmUtil, Throttle};
@@ -118,6 +162,11 @@ impl Gpu<'_> {
         Some(value.into())
             .filter(|&value| self.info.map_or(value != 0 || universal, |info| info.valid_fields & bit != 0))
     }
+}
+
+/// `value`, if `fields` has that valid bit.
+pub fn if_valid(fields: u32, bit: u32, value: impl Into<u64>) -> Option<u64> {
+    (fields & bit != 0).then(|| value.into())
 }
 
 /// A daemon that was killed while writing leaves the sequence odd for good, so this gives up in the end.

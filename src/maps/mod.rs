@@ -7,9 +7,11 @@ mod event_ring;
 mod lock_holder;
 mod pins;
 pub mod privilege;
+mod readers;
 mod set;
 
 pub use bpf::{Access, Btf, Map, RawMap};
 pub use event_ring::EventRing;
 pub use pins::{Pins, create_map, open_pinned};
+pub use readers::ReaderGroup;
 pub use set::MapSet;

@@ -1,7 +1,7 @@
 //! Keeps the maps' names in the pin directory pointing at maps that the daemon writes.
 
 use super::directory::{self, Claim, Idle, Inode, Refusal};
-use super::{Access, Btf, MapSet, RawMap, privilege};
+use super::{Access, Btf, MapSet, RawMap, ReaderGroup, privilege, readers};
 use crate::schema::spec::{self, Spec};
 use crate::support::problem::Problem;
 use std::path::{Path, PathBuf};
@@ -48,6 +48,7 @@ pub fn create_map(spec: &Spec, btf: &mut Option<Btf>) -> Result<RawMap, Problem>
 
 pub struct Pins {
     directory: PathBuf,
+    readers: Option<ReaderGroup>,
     claim: Option<Claim>,
     is_locked: bool,
     maps: MapSet,
@@ -67,9 +68,17 @@ struct Pin {
 
 impl Pins {
     /// Touches nothing yet. `inherited` maps are pinned in preference to new ones.
-    pub fn new(directory: &Path, inherited: MapSet) -> Self {
+    pub fn new(directory: &Path, inherited: MapSet, readers: Option<ReaderGroup>) -> Self {
         let pins = spec::ALL.map(|spec| Pin { spec, path: directory.join(spec.name), inode: None, was_missing: false });
-        Self { directory: directory.to_owned(), claim: None, is_locked: false, maps: inherited, pins, closed: false }
+        Self {
+            directory: directory.to_owned(),
+            readers,
+            claim: None,
+            is_locked: false,
+            maps: inherited,
+            pins,
+            closed: false,
+        }
     }
 
     pub fn maps(&self) -> &MapSet {
@@ -97,6 +106,9 @@ impl Pins {
     /// Adopts or creates every map and pins it. Returns how many were adopted.
     pub fn establish(&mut self) -> Result<usize, Problem> {
         self.claim()?;
+        if let Some(warning) = self.readers.as_ref().and_then(|_| privilege::trouble_for_readers()) {
+            log::warn!("{warning}");
+        }
         for pin in &mut self.pins {
             match open_pin(&self.directory, pin.spec, Access::ReadWrite)? {
                 Some(map) => self.maps.insert(pin.spec, map),
@@ -122,7 +134,7 @@ impl Pins {
         let (mut mended, mut problem) = (0, None);
         for pin in self.pins.iter_mut().filter(|_| !self.closed) {
             if !pin.is_untouched() {
-                match pin.mend(&self.directory, &mut self.maps) {
+                match pin.mend(&self.directory, &mut self.maps, self.readers.as_ref()) {
                     Ok(()) => mended += 1,
                     Err(found) => problem = Some(found),
                 }
@@ -167,7 +179,7 @@ impl Pin {
     }
 
     /// Pins our newest map. If something is pinned there already, that is taken on instead.
-    fn mend(&mut self, directory: &Path, maps: &mut MapSet) -> Result<(), Problem> {
+    fn mend(&mut self, directory: &Path, maps: &mut MapSet, group: Option<&ReaderGroup>) -> Result<(), Problem> {
         let pinned = maps.newest(self.spec).map(|map| map.pin(&self.path));
         let inode = directory::inode(&self.path);
         match pinned {
@@ -180,6 +192,10 @@ impl Pin {
                 // Gone again; the next repair will see.
                 None => return Ok(()),
             },
+        }
+        match group {
+            Some(group) => group.admit(directory, &self.path)?,
+            None => readers::withdraw(&self.path),
         }
         self.inode = inode;
         Ok(())

@@ -33,13 +33,33 @@ pub fn raise_memlock_limit() -> Option<u64> {
         .filter(|&limit| limit != RLIM_INFINITY)
 }
 
+fn unprivileged_bpf_is_on() -> bool {
+    fs::read_to_string("/proc/sys/kernel/unprivileged_bpf_disabled").is_ok_and(|setting| setting.trim() == "0")
+}
+
+/// Why this kernel gives the members of `--pin-group` too little or too much.
+pub fn trouble_for_readers() -> Option<Problem> {
+    if unprivileged_bpf_is_on() {
+        return Some(Problem::new(
+            "members of --pin-group can load BPF programs here, and the kernel lets those write to the maps",
+            "set kernel.unprivileged_bpf_disabled=2, on Linux 5.19 or later",
+        ));
+    }
+    kernel_is_older_than(5, 19).then(|| {
+        Problem::new(
+            "before Linux 5.19, kernel.unprivileged_bpf_disabled also keeps members of --pin-group from reading",
+            "use a newer kernel, or run the tools with sudo",
+        )
+    })
+}
+
 /// `action` completes "cannot ...".
 pub fn explain(action: &str, error: &io::Error) -> Problem {
     let cause = format!("cannot {action}: {error}");
     match error.raw_os_error() {
         Some(libc::EPERM | libc::EACCES) if !has_bpf_capability() => Problem::new(
             format!("{cause}: missing privilege"),
-            "run as root or with CAP_BPF (in a container: privileged)",
+            "run as root or with CAP_BPF (in a container: privileged); to only read, see --pin-group",
         ),
         Some(libc::EPERM) => match raise_memlock_limit() {
             Some(limit) => Problem::new(

@@ -5,8 +5,8 @@ use super::systemd::Systemd;
 use super::{Output, Service, other_writer, relay::Relay, signals};
 use crate::cli::ServeOptions;
 use crate::ledger::Ledger;
-use crate::maps::Pins;
 use crate::maps::directory::{Idle, Refusal};
+use crate::maps::{Pins, ReaderGroup};
 use crate::model::{Event, Origin, State};
 use crate::schema::Records;
 use crate::source::Poller;
@@ -24,7 +24,8 @@ const UPKEEP_NS: u64 = 850 * MILLISECOND;
 pub fn run(options: ServeOptions) -> Result<(), Problem> {
     host::join_host_namespace();
     let (systemd, stored_maps) = Systemd::connect();
-    let pins = Arc::new(Mutex::new(Pins::new(&options.pin_dir, stored_maps)));
+    let readers = options.pin_group.as_deref().map(ReaderGroup::find).transpose()?;
+    let pins = Arc::new(Mutex::new(Pins::new(&options.pin_dir, stored_maps, readers)));
     let (notifier, pins_when_stuck, keep_pins) = (systemd.notifier(), pins.clone(), options.keep_pins);
     let (source, pin_dir) = (options.source.clone(), options.pin_dir.clone());
     if let Some(warning) = &options.warning {

@@ -18,6 +18,8 @@ mod lifecycle;
 mod manual;
 mod mock_scenario;
 mod newer_maps;
+mod output_file;
+mod pin_group;
 mod profiling;
 mod publishing;
 mod scheduler;

@@ -84,8 +84,7 @@ fn the_table_has_units_names_and_dashes() {
         "\n1 NVIDIA H100 80GB HBM3 ok - - 10.0 GiB",
         "\n2 - LOST - - - - - - - -\n",
         "\n0 1410 MHz 2619 MHz - - - - 11% 5% 104%\n",
-        &format!("\n{pid} workload 1:5 C 256 MiB 256 MiB - - /"),
-        " 1 1 256 MiB - /",
+        &format!("\n{pid} workload 1:5 C 256 MiB 256 MiB - - unknown "),
     ];
     assert_contains(&table, &rows);
 }
@@ -136,7 +135,7 @@ fn mock_and_stale_data_are_labelled_with_and_without_the_newer_maps() {
 fn readers_open_the_maps_read_only_and_take_no_lock() {
     let sandbox = Sandbox::new();
     let _running = Daemon::start(&sandbox, &format!("--mode=mock{FROZEN}"));
-    for tool in ["--dump", "--health", "--check --mode=mock"] {
+    for tool in ["--dump", "--workloads", "--health", "--check --mode=mock"] {
         let trace = run(Command::new("strace")
             .args(["-f", "-e", "bpf,flock,fcntl", BRIDGE])
             .args(sandbox.bridge(tool).get_args()))
@@ -159,7 +158,10 @@ fn a_closed_pipe_is_no_error_and_a_full_disk_is_one() {
         "--dump",
         "--dump --format=table",
         "--dump --format=json",
+        "--dump --format=prometheus",
         "--watch",
+        "--watch --format=json",
+        "--workloads",
         "--health",
         "--check --mode=mock",
     ] {

@@ -55,3 +55,22 @@ fn a_pipe_gets_plain_frames() {
         (2, 2, false)
     );
 }
+
+#[test]
+fn json_is_one_object_a_line_whether_or_not_there_are_maps() {
+    let sandbox = Sandbox::new();
+    let watch = Program::spawn(&mut sandbox.bridge("--watch --format=json --refresh=20ms"));
+    let next = || serde_json::from_str::<serde_json::Value>(&watch.line()).unwrap();
+    let first = next();
+    assert!(first["stale"] == true && first["error"].as_str().unwrap().contains("not pinned"), "{first}");
+    let (mut daemon, _) = Daemon::start(&sandbox, "--mode=mock --keep-pins");
+    eventually("fresh data", || {
+        let frame = next();
+        frame["stale"] == false && frame["gpu_per_pid"][5]["pid"] == 100_005
+    });
+    daemon.stop(Signal::SIGTERM);
+    eventually("the stop", || {
+        let frame = next();
+        frame["stale"] == true && frame["gpu_status"]["state"] == 5
+    });
+}

@@ -1,0 +1,81 @@
+//! The flags of the tools that show the maps: in which format, where to, and how often.
+
+use super::flags::{self, Flag};
+use super::{duration, words::Given};
+use crate::support::clock::MILLISECOND;
+use std::path::PathBuf;
+
+#[derive(Debug, PartialEq)]
+pub struct ShowOptions {
+    pub pin_dir: PathBuf,
+    pub host_path: Option<PathBuf>,
+    pub format: Format,
+    /// None for stdout.
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Plain,
+    Table,
+    Json,
+    Prometheus,
+}
+
+const PLAIN: (&str, Format) = ("plain", Format::Plain);
+const TABLE: (&str, Format) = ("table", Format::Table);
+const JSON: (&str, Format) = ("json", Format::Json);
+const PROMETHEUS: (&str, Format) = ("prometheus", Format::Prometheus);
+
+/// Refuses these flags where they would have no effect.
+pub fn refuse_strays(given: &Given) -> Result<(), String> {
+    let users: [(Flag, &[Flag]); 3] = [
+        (flags::FORMAT, &[flags::DUMP, flags::WATCH, flags::WORKLOADS, flags::GPU_HEALTH]),
+        (flags::OUTPUT, &[flags::DUMP, flags::WATCH, flags::WORKLOADS]),
+        (flags::REFRESH, &[flags::WATCH]),
+    ];
+    for (flag, tools) in users {
+        if given.text(flag).is_some() && !tools.iter().any(|&tool| given.is_on(tool)) {
+            let names: Vec<String> = tools.iter().map(Flag::to_string).collect();
+            return Err(format!("{flag} only applies to {}; add {}", names.join(", "), tools[0]));
+        }
+    }
+    Ok(())
+}
+
+pub fn for_dump(given: &Given, pin_dir: PathBuf) -> Result<ShowOptions, String> {
+    options(given, pin_dir, &[PLAIN, TABLE, JSON, PROMETHEUS])
+}
+
+pub fn for_watch(given: &Given, pin_dir: PathBuf) -> Result<ShowOptions, String> {
+    let options = options(given, pin_dir, &[TABLE, JSON, PROMETHEUS])?;
+    if options.format == Format::Prometheus && options.output.is_none() {
+        return Err("--watch --format=prometheus keeps a file up to date; name it with --output, or use --dump".into());
+    }
+    Ok(options)
+}
+
+pub fn for_workloads(given: &Given, pin_dir: PathBuf) -> Result<ShowOptions, String> {
+    options(given, pin_dir, &[TABLE, JSON])
+}
+
+pub fn verdict_as_json(given: &Given) -> Result<bool, String> {
+    Ok(given.choice(flags::FORMAT, &[PLAIN, JSON])? == Some(Format::Json))
+}
+
+pub fn refresh_ns(given: &Given) -> Result<u64, String> {
+    let Some(text) = given.text(flags::REFRESH) else { return Ok(500 * MILLISECOND) };
+    let refresh_ns = duration::parse(&text).map_err(|reason| format!("--refresh={text}: {reason}"))?;
+    let refresh_ns = u64::try_from(refresh_ns).ok().filter(|&refresh_ns| refresh_ns >= 10 * MILLISECOND);
+    refresh_ns.ok_or_else(|| format!("--refresh={text} is too short; use 10ms or more"))
+}
+
+/// The first of `formats` is the default.
+fn options(given: &Given, pin_dir: PathBuf, formats: &[(&str, Format)]) -> Result<ShowOptions, String> {
+    let output = given.path(flags::OUTPUT);
+    if output.is_none() && given.text(flags::OUTPUT).is_some() {
+        return Err("--output is empty; name a file, or leave the flag out to print".into());
+    }
+    let format = given.choice(flags::FORMAT, formats)?.unwrap_or(formats[0].1);
+    Ok(ShowOptions { pin_dir, host_path: given.path(flags::HOST_PATH), format, output })
+}

@@ -1,0 +1,65 @@
+//! Where a tool's text goes: to stdout, or into a file that its readers never see half written.
+
+use crate::cli::ShowOptions;
+use crate::support::{clock, output, problem::Problem, sys};
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::{fd::AsFd, unix::fs::PermissionsExt};
+use std::path::Path;
+
+pub enum Destination<'a> {
+    Stdout,
+    File(&'a Path),
+}
+
+impl<'a> Destination<'a> {
+    pub fn of(options: &'a ShowOptions) -> Self {
+        options.output.as_deref().map_or(Self::Stdout, Self::File)
+    }
+
+    /// Only a terminal has a limit.
+    pub fn columns(&self) -> usize {
+        match self {
+            Self::Stdout => sys::terminal_size(io::stdout().as_fd()).map_or(usize::MAX, |(columns, _)| columns),
+            Self::File(_) => usize::MAX,
+        }
+    }
+
+    /// Returns false once nobody reads any more.
+    pub fn write(&self, text: &str) -> Result<bool, Problem> {
+        match self {
+            Self::Stdout => output::print_if_read(text),
+            Self::File(path) => replace(path, text).map(|()| true).map_err(|error| unwritable(path, &error)),
+        }
+    }
+
+    /// A file that is no longer kept up to date must not pass for current.
+    pub fn withdraw(&self) -> Result<(), Problem> {
+        let Self::File(path) = self else { return Ok(()) };
+        match fs::remove_file(path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(unwritable(path, &error)),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn replace(path: &Path, text: &str) -> io::Result<()> {
+    // Renaming would put a file in the place of /dev/null or of a link.
+    if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    // node_exporter reads only *.prom.
+    let draft = path.with_file_name(format!(".gpu-ebpf-bridge-{}-{}", std::process::id(), clock::boot_ns()));
+    let mut file = File::create_new(&draft)?;
+    file.write_all(text.as_bytes())
+        .and_then(|()| file.set_permissions(Permissions::from_mode(0o644)))
+        .and_then(|()| fs::rename(&draft, path))
+        .inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
+fn unwritable(path: &Path, error: &io::Error) -> Problem {
+    Problem::new(
+        format!("cannot write {}: {error}", path.display()),
+        "give --output a file in a directory that exists, has room, and that you may write to",
+    )
+}
