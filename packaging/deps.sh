@@ -1,5 +1,5 @@
 #!/bin/bash
-# usage: deps.sh build|examples|test|portable|packages|container|glibc-ARCH|system|lint...
+# usage: deps.sh build|examples|test|portable|packages|container|glibc-ARCH|system|monitoring|recipes|lint...
 # Installs whatever those jobs need and this machine lacks, with apt or dnf, through sudo unless run as root.
 set -euo pipefail
 
@@ -42,6 +42,9 @@ system    dnf                          dnf                    dnf
 system    jq                           jq                     jq
 system    ip                           iproute2               iproute
 system    /usr/bin/yq                  yq                     -
+monitoring ip                          iproute2               iproute
+recipes   /usr/share/doc/python3-bpfcc python3-bpfcc          -
+recipes   /usr/share/doc/linux-headers-amd64 linux-headers-amd64 -
 lint      shellcheck                   shellcheck             ShellCheck
 "
 

@@ -16,13 +16,14 @@ fill_in = for file in $(1); do \
 # The one list of files, which every package is made from. It does not rebuild, so that it can run under sudo.
 install: $(if $(wildcard $(BINARY)),,gpu-ebpf-bridge)
 	install -D "$(BINARY)" "$(DESTDIR)$(PREFIX)/bin/gpu-ebpf-bridge"
-	$(call fill_in,systemd/*.service,644,$(UNITDIR))
+	$(call fill_in,systemd/*.service systemd/*.timer,644,$(UNITDIR))
 	$(call fill_in,systemd/helpers/*,755,$(PREFIX)/libexec/gpu-ebpf-bridge)
 	test -e "$(DESTDIR)$(DEFAULTSDIR)/gpu-ebpf-bridge" || $(COPY) systemd/gpu-ebpf-bridge.default "$(DESTDIR)$(DEFAULTSDIR)/gpu-ebpf-bridge"
 	$(COPY) -t "$(DESTDIR)$(PREFIX)/include" bpf/gpu_ebpf_bridge.h
 	$(COPY) -t "$(DESTDIR)$(PREFIX)/share/man/man8" packaging/gpu-ebpf-bridge.8
 	$(COPY) packaging/completions/gpu-ebpf-bridge.bash "$(DESTDIR)$(PREFIX)/share/bash-completion/completions/gpu-ebpf-bridge"
 	$(COPY) -t "$(DESTDIR)$(ZSHDIR)" packaging/completions/_gpu-ebpf-bridge
+	$(COPY) -t "$(DESTDIR)$(PREFIX)/share/gpu-ebpf-bridge" packaging/monitoring/*
 	$(COPY) -t "$(DESTDIR)$(DOCDIR)" README.md LICENSE-APACHE LICENSE-MIT
 	$(COPY) -t "$(DESTDIR)$(DOCDIR)/docs" docs/*.md
 	$(COPY) -t "$(DESTDIR)$(DOCDIR)/examples" bpf/examples/*.[ch]

@@ -4,7 +4,7 @@ use super::grid::{self, Table};
 use super::units::{self, or_absent, with_unit};
 use super::view::{Activity, Gpu, View};
 use super::workloads::NodeFiles;
-use super::{partitions, processes, table};
+use super::{partitions, processes, table, trouble};
 use crate::model::{MAX_GPUS, Metric};
 use crate::schema::{HEALTH_OK, PACE_SLOW};
 use crate::support::problem::Problem;
@@ -76,6 +76,7 @@ fn contents(view: &View, node: &NodeFiles, history: &History, columns: usize, ro
     let mut lines = vec![(Tone::Plain, table::summary(view))];
     lines.extend(warnings(view.caveats(), columns));
     lines.extend(gpus(view, history, columns));
+    lines.extend(troubles(view, (rows.saturating_sub(lines.len()) / 3).max(1)));
 
     // Processes come before partitions, which the GPUs' own lines sum up, but leave them half of a tall screen.
     let room = rows.saturating_sub(lines.len());
@@ -87,13 +88,24 @@ fn contents(view: &View, node: &NodeFiles, history: &History, columns: usize, ro
     lines
 }
 
+/// The last line that there is room for counts the rest.
+fn troubles(view: &View, room: usize) -> Vec<Line> {
+    let all = trouble::list(view);
+    let line = |(place, trouble): (usize, &trouble::Trouble)| {
+        let hidden = if place + 1 == room { all.len() - room } else { 0 };
+        let rest = if hidden > 0 { format!("({hidden} more in --gpu-health) ") } else { String::new() };
+        (if trouble.finding.makes_unfit { Tone::Alarm } else { Tone::Warning }, rest + &trouble.cause())
+    };
+    all.iter().take(room).enumerate().map(line).collect()
+}
+
 /// As much of a table of `total` entries as fits into `room` lines.
 fn section(room: usize, total: usize, table: impl FnOnce(usize) -> Vec<String>) -> Vec<Line> {
-    // A blank line and a heading come first, and the count of the rest takes the place of one entry.
-    let shown = if total + 2 <= room { total } else { room.saturating_sub(3) };
+    // Beside the heading there is a blank line if all entries fit, and else the count of the rest.
+    let shown = total.min(room.saturating_sub(2));
     let mut lines = Vec::new();
     if shown > 0 {
-        lines.push((Tone::Plain, String::new()));
+        lines.extend((shown == total).then(|| (Tone::Plain, String::new())));
         lines.extend(std::iter::once(Tone::Heading).chain(std::iter::repeat(Tone::Plain)).zip(table(shown)));
         lines.extend((shown < total).then(|| (Tone::Plain, format!("... and {} more", total - shown))));
     }
@@ -127,7 +139,7 @@ fn gpus(view: &View, history: &History, columns: usize) -> Vec<Line> {
             units::watts(gpu.measured(Metric::Power, values.power_mw)),
             match sickness(&gpu) {
                 Some(health) => health.into(),
-                None => or_absent(gpu.measured(Metric::Throttle, values.throttle_reasons), units::throttle_reasons),
+                None => or_absent(gpu.measured(Metric::Throttle, values.throttle_reasons), worst_first),
             },
         ]
     };
@@ -155,6 +167,15 @@ fn busy_partitions(view: &View, index: usize) -> Option<String> {
         0 => None,
         count if activities.contains(&Activity::Unknown) => Some(text::counted(count, "part", "parts")),
         count => Some(format!("{busy}/{count} busy")),
+    }
+}
+
+/// The line may be cut after the first reason, which must not be the harmless one.
+fn worst_first(reasons: u64) -> String {
+    const HEAT_OR_HARDWARE: u64 = 0xe8;
+    match (reasons & HEAT_OR_HARDWARE, reasons & !HEAT_OR_HARDWARE) {
+        (0, _) | (_, 0) => units::throttle_reasons(reasons),
+        (worse, others) => [worse, others].map(units::throttle_reasons).join(","),
     }
 }
 

@@ -20,6 +20,7 @@ mod report;
 mod samples;
 mod table;
 mod terminal;
+mod trouble;
 mod units;
 mod verdict;
 mod view;

@@ -4,15 +4,18 @@ use super::grid::{self, Table};
 use super::units::{self, known, or_absent, with_unit};
 use super::view::{Gpu, View};
 use super::workloads::{self, NodeFiles};
-use super::{partitions, processes};
+use super::{partitions, processes, trouble};
 use crate::model::Metric;
 use crate::schema::*;
 use crate::support::text;
 
 pub fn render(view: &View, node: &NodeFiles, columns: usize) -> String {
     let heading = std::iter::once(summary(view)).chain(view.caveats());
+    let troubles = trouble::list(view);
+    let advice = troubles.iter().map(|trouble| format!("{}; {}", trouble.cause(), trouble.finding.advice.remedy));
     paragraphs(&[
         heading.flat_map(|line| grid::wrap(&line, columns)).collect(),
+        advice.flat_map(|line| grid::wrap(&line, columns)).collect(),
         loads(view).folded(columns),
         profiling(view).folded(columns),
         links(view).folded(columns),

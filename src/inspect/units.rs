@@ -64,6 +64,7 @@ pub fn activity(activity: Activity) -> String {
     match activity {
         Activity::Unknown => "unknown".into(),
         Activity::Busy => "busy".into(),
+        Activity::Idle { for_ns: ..SECOND } => "idle".into(),
         Activity::Idle { for_ns } => format!("idle {}", duration(for_ns)),
     }
 }

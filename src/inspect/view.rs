@@ -2,7 +2,8 @@
 
 use super::units;
 use crate::maps::{MapSet, contents, directory, open_pinned, privilege};
-use crate::model::{Metric, fresh_for_ns};
+use crate::model::{Metric, Verdict, Warning, fresh_for_ns};
+use crate::records::verdict_of;
 use crate::schema::*;
 use crate::source::Mock;
 use crate::support::{clock, problem::Problem, sorted};
@@ -149,6 +150,15 @@ pub struct Gpu<'a> {
 }
 
 impl Gpu<'_> {
+    pub fn verdict(&self) -> Option<Verdict> {
+        let mut verdict = verdict_of(self.info?);
+        if self.metrics.timestamp_ns == 0 {
+            // Nothing at all can be read of it, which its health says already.
+            verdict.warnings.set(Warning::ProcessesUnknown, false);
+        }
+        Some(verdict)
+    }
+
     /// A field of `gpu_device_info`, if it was measured.
     pub fn measured_info<T: Into<u64>>(&self, metric: Metric, field: impl FnOnce(&DeviceInfo) -> T) -> Option<u64> {
         self.measured(metric, field(self.info?))

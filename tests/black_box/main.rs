@@ -4,6 +4,7 @@
 mod support;
 
 mod accounting;
+mod busy_node;
 mod cadence;
 mod consumers;
 mod events;
@@ -17,14 +18,17 @@ mod library_search;
 mod lifecycle;
 mod manual;
 mod mock_scenario;
+mod monitoring;
 mod newer_maps;
 mod output_file;
 mod pin_group;
 mod profiling;
 mod publishing;
+mod recipes;
 mod scheduler;
 mod startup;
 mod systemd;
 mod time_and_memory;
 mod tools;
 mod watch;
+mod workloads;

@@ -9,7 +9,7 @@ fn sixteen_gpus_fit_and_a_restart_is_followed() {
     let driver = sandbox.simulator(&format!("driver gpus=16\ngpu throttle=4\n{}", busy_processes(16, 1000..1064)));
     let (mut daemon, _) = Daemon::start(&sandbox, &driver.arguments());
     let terminal = Terminal::open(&sandbox, "$watch");
-    let screen = terminal.screen_with("... and 61 more");
+    let screen = terminal.screen_with("... and 60 more");
     assert!(screen.starts_with("16 GPUs, 64 processes") && screen.contains('\x1b'), "{screen}");
     assert_eq!(
         screen

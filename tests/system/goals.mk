@@ -1,6 +1,6 @@
 # Tests that need packages, images or guests.
 
-.PHONY: test-system test-cluster system-fixtures
+.PHONY: test-system test-cluster test-monitoring test-recipes system-fixtures
 
 system-fixtures: gpu-ebpf-bridge-container
 	@packaging/deps.sh examples test system
@@ -17,3 +17,13 @@ test-system: packages system-fixtures $(TARGET)/system/released.deb
 # Too slow for every run.
 test-cluster: system-fixtures
 	$(SUDO) tests/system/run.sh cluster
+
+# Unpacked rather than installed, so that no service starts.
+$(BUILT)/prometheus: | $(BUILT)
+	tests/tools/debian-fetch.sh bookworm main prometheus,prometheus-node-exporter $@
+
+test-monitoring: $(BUILT)/prometheus
+test-monitoring test-recipes: test-%:
+	@packaging/deps.sh build examples test $*
+	@$(MAKE) -s fixtures
+	$(CARGO_AS_ROOT) test --locked --test black_box $*:: -- --include-ignored

@@ -14,6 +14,7 @@ check "rpmlint finds no error but the missing signature" is no-signature rpmlint
 for listing in "dpkg-deb --contents $deb" "rpm -qlp $rpm" "tar -tf $tarball"; do
 	files=$($listing)
 	for file in "bin/$name" "libexec/$name/pins" "system/$name.service" "system/$name-pins.service" \
+		"system/$name-metrics.timer" "$name/alerts.yml" "$name/dashboard.json" \
 		"etc/(default|sysconfig)/$name" include/gpu_ebpf_bridge.h "man8/$name.8" "completions/$name" "/_$name"; do
 		grep -qE "$file" <<<"$files" || missing+=" $file"
 	done

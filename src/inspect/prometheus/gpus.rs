@@ -2,8 +2,9 @@
 
 use super::exposition::{Exposition, Labels, Unit::*, family};
 use crate::inspect::units::THROTTLE_NAMES;
+use crate::inspect::verdict::health_name;
 use crate::inspect::view::{Gpu, View, if_valid};
-use crate::model::Metric;
+use crate::model::{Member, Metric, Verdict};
 use crate::schema::*;
 
 pub fn add(out: &mut Exposition, view: &View) {
@@ -14,6 +15,9 @@ pub fn add(out: &mut Exposition, view: &View) {
             health(out, &labels, info);
             let idle_ns = gpu.measured(Metric::SmUtil, view.idle_ns(info.idle_since_boottime_ns).unwrap_or(0));
             out.add(family("gpu_idle_seconds", Nano, "How long it has been idle; 0 while busy."), &labels, idle_ns);
+        }
+        if let Some(verdict) = gpu.verdict() {
+            causes(out, &labels, &verdict);
         }
         load(out, &labels, &gpu);
         surroundings(out, &labels, &gpu);
@@ -45,21 +49,23 @@ fn identity(out: &mut Exposition, labels: &Labels, info: &DeviceInfo) {
 }
 
 fn health(out: &mut Exposition, labels: &Labels, info: &DeviceInfo) {
-    let states = [
-        ("ok", HEALTH_OK),
-        ("faulted", HEALTH_FAULTED),
-        ("lost", HEALTH_LOST),
-        ("reset_required", HEALTH_RESET_REQUIRED),
-        ("unknown", HEALTH_UNKNOWN),
-    ];
-    for (state, number) in states {
-        let is_in = Some((info.health == number).into());
-        out.add(family("gpu_health", Same, "1 for the state that the GPU is in."), &labels.with("state", state), is_in);
+    for state in [HEALTH_OK, HEALTH_FAULTED, HEALTH_LOST, HEALTH_RESET_REQUIRED, HEALTH_UNKNOWN] {
+        let (labels, is_in) = (labels.with("state", health_name(state)), Some((info.health == state).into()));
+        out.add(family("gpu_health", Same, "1 for the state that the GPU is in."), &labels, is_in);
     }
     let others = info.xid_count.saturating_sub(info.app_xid_count);
     for (origin, count) in [("application", info.app_xid_count), ("other", others)] {
         let count = (info.valid_fields & VALID_XIDS != 0).then_some(count);
         out.add(family("gpu_xids_total", Same, "Xid errors."), &labels.with("origin", origin), count);
+    }
+}
+
+fn causes(out: &mut Exposition, labels: &Labels, verdict: &Verdict) {
+    for fault in verdict.faults.iter() {
+        out.add(family("gpu_fault", Same, "Why the GPU is not fit."), &labels.with("cause", fault.name()), Some(1));
+    }
+    for warning in verdict.warnings.iter() {
+        out.add(family("gpu_warning", Same, "What deserves a look."), &labels.with("cause", warning.name()), Some(1));
     }
 }
 

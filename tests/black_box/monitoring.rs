@@ -1,0 +1,133 @@
+//! The metrics, the alerts and the dashboard, with Debian's real node_exporter and Prometheus.
+
+use crate::busy_node::{BusyNode, POD};
+use crate::support::*;
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::signal::Signal;
+use serde_json::Value;
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::Command;
+
+const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
+const PROMETHEUS: &str = "127.0.0.1:9090";
+const EXPORTER: &str = "127.0.0.1:9100";
+
+/// Returns once each metric of the manual is there.
+fn all_metrics(node: &BusyNode) -> String {
+    let mut text = String::new();
+    eventually("every metric", || {
+        text = run(&mut node.tool("--dump --format=prometheus")).stdout;
+        documented_metrics().is_subset(&metrics_in(&text))
+    });
+    text
+}
+
+fn metrics_in(exposition: &str) -> BTreeSet<String> {
+    exposition
+        .lines()
+        .filter_map(|line| Some(line.strip_prefix("# TYPE gpu_bridge_")?.split(' ').next()?.into()))
+        .collect()
+}
+
+fn checkout_file(path: &str) -> String {
+    fs::read_to_string(format!("{CHECKOUT}/{path}")).unwrap()
+}
+
+fn documented_metrics() -> BTreeSet<String> {
+    let manual = checkout_file("docs/monitoring.md");
+    let first_cells = manual.split("## Metrics").nth(1).unwrap().lines().filter_map(|line| line.split('|').nth(1));
+    first_cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).map(String::from).collect()
+}
+
+fn debian(program: &str) -> Command {
+    Command::new(built("prometheus/usr/bin").join(program))
+}
+
+/// None until Prometheus is up, or if it refuses the query.
+fn query(expression: &str) -> Option<Vec<Value>> {
+    let url = format!("http://{PROMETHEUS}");
+    let answer = run(debian("promtool").args(["query", "instant", "-o", "json", &url, expression]).env_clear());
+    serde_json::from_str(&answer.stdout).ok()
+}
+
+#[test]
+fn the_manual_lists_the_metrics_and_the_alerts_use_no_other() {
+    let metrics = metrics_in(&all_metrics(&BusyNode::start(4)));
+    assert_eq!(metrics, documented_metrics());
+    let rules = checkout_file("packaging/monitoring/alerts.yml");
+    for rest in rules.split("gpu_bridge_").skip(1) {
+        let name: String = rest.chars().take_while(|&letter| letter.is_ascii_lowercase() || letter == '_').collect();
+        assert!(metrics.contains(&name), "{name}");
+    }
+    for alert in rules.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")) {
+        assert_contains(&checkout_file("docs/monitoring.md"), &[&format!("`{alert}`")]);
+        assert_contains(&checkout_file("tests/black_box/alerts_test.yml"), &[&format!("alertname: {alert}\n")]);
+    }
+}
+
+#[test]
+#[ignore = "needs Debian's Prometheus: make test-monitoring"]
+fn the_alerts_fire_when_they_should() {
+    let tested =
+        run(debian("promtool").args(["test", "rules", "tests/black_box/alerts_test.yml"]).current_dir(CHECKOUT));
+    assert_eq!(tested.code, Some(0), "{}{}", tested.stdout, tested.stderr);
+}
+
+#[test]
+#[ignore = "needs Debian's Prometheus: make test-monitoring"]
+fn promtool_accepts_the_metrics() {
+    let node = BusyNode::start(4);
+    let file = node.sandbox.path("metrics");
+    fs::write(&file, all_metrics(&node)).unwrap();
+    let checked = run(debian("promtool").args(["check", "metrics"]).stdin(fs::File::open(file).unwrap()));
+    assert_eq!((checked.code, checked.stderr.as_str()), (Some(0), ""));
+}
+
+#[test]
+#[ignore = "needs Debian's Prometheus: make test-monitoring"]
+fn every_query_of_the_dashboard_has_an_answer() {
+    let mut node = BusyNode::start(4);
+    all_metrics(&node);
+    unshare(CloneFlags::CLONE_NEWNET).unwrap();
+    assert_eq!(run(Command::new("ip").args(["link", "set", "lo", "up"])).code, Some(0));
+    let settings = format!(
+        "global: {{scrape_interval: 1s, evaluation_interval: 1s}}\n\
+         rule_files: [{CHECKOUT}/packaging/monitoring/alerts.yml]\n\
+         scrape_configs: [{{job_name: node, static_configs: [{{targets: ['{EXPORTER}']}}]}}]\n"
+    );
+    let here = node.sandbox.path("");
+    fs::write(here.join("prometheus.yml"), settings).unwrap();
+    let serve = |program: &str, address: &str, flags: &str| {
+        let listen = format!("--web.listen-address={address}");
+        Daemon::spawn(debian(program).arg(listen).args(flags.split(' ')).current_dir(&here).env_clear())
+    };
+    let _running = [
+        Daemon::spawn(node.tool("--watch --format=prometheus --output=gpu.prom").current_dir(&here)),
+        serve(
+            "prometheus-node-exporter",
+            EXPORTER,
+            "--collector.disable-defaults --collector.textfile --collector.textfile.directory=.",
+        ),
+        serve("prometheus", PROMETHEUS, "--config.file=prometheus.yml --storage.tsdb.path=data"),
+    ];
+    let answers =
+        |expression: &str| eventually(expression, || query(expression).is_some_and(|series| !series.is_empty()));
+    answers("up == 1");
+    answers("node_textfile_scrape_error == 0");
+
+    let dashboard: Value = serde_json::from_str(&checkout_file("packaging/monitoring/dashboard.json")).unwrap();
+    let targets = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
+    let expressions: Vec<&str> = targets.map(|target| target["expr"].as_str().unwrap()).collect();
+    assert!(expressions.len() > 15);
+    for expression in expressions {
+        answers(&expression.replace("$instance", ".*").replace("$__rate_interval", "1m").replace("$__range", "1h"));
+    }
+    answers(checkout_file("docs/monitoring.md").split("```promql\n").nth(1).unwrap().split("```").next().unwrap());
+    answers(&format!(r#"gpu_bridge_workload_idle_seconds{{kind="pod", workload="{POD}"}} > 1"#));
+    answers(r#"gpu_bridge_gpu_info{model="A\"} 1\\x0a\\"}"#);
+    answers(r#"ALERTS{alertname="GpuUnfit", gpu="2"}"#);
+
+    node.daemon.stop(Signal::SIGKILL);
+    answers(r#"count({__name__=~"gpu_bridge_.*"}) == 1 and on () ALERTS{alertname="GpuBridgeStale"}"#);
+}
