@@ -174,6 +174,7 @@ fn a_mistake_gets_its_line_and_its_cause() {
         ("[[step]]\nat = 2\npid = 1\n[[step]]\nat = 1\npid = 1\ngone = true", 4, "not on GPU 0 by then"),
         ("repeat = 0", 1, "100ms or more"),
         ("repeat = 2\n[[step]]\nat = 2", 3, "never reached"),
+        ("# nothing\n", 1, "the scenario is empty"),
         ("step = 1", 1, "write [[step]]"),
     ] {
         assert_contains(&refusal(scenario), &[&format!("typed.toml, line {line}: "), cause]);

@@ -90,6 +90,9 @@ impl Scenario {
             offset: error.span().map_or(0, |span| span.start),
             cause: format!(r#"not TOML: {}; lines look like [[step]], load = 90 and at = "5s""#, error.message()),
         })?;
+        if document.get_ref().is_empty() {
+            return Err(Mistake { offset: 0, cause: "the scenario is empty; for one idle GPU, write gpus = 1".into() });
+        }
         let file = Entries::new(document.get_ref(), FILE_KEYS, STEP_KEYS, "below a line [[step]]")?;
         let gpus = file.get("gpus", |entry| entry.number(1..=MAX_GPUS as u64))?.unwrap_or(1) as usize;
         let repeat_ns = file.get("repeat", |entry| match entry.duration_ns()? {
