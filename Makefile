@@ -9,9 +9,10 @@ RUNNER := --config 'target."cfg(all())".runner = ["sudo", "-E", "env", "PATH=$(P
 CARGO_AS_ROOT := cargo $(if $(SUDO),$(RUNNER))
 CLANG ?= clang
 C_FLAGS := -O2 -g -Wall -Werror
-BPF_FLAGS := -target bpf $(C_FLAGS) -Ibpf -idirafter /usr/include/$(ARCH)-linux-gnu
+BPF_FLAGS := -target bpf $(C_FLAGS) -Ibpf -idirafter /usr/include/$(ARCH)-linux-gnu \
+	-D__TARGET_ARCH_$(subst aarch64,arm64,$(subst x86_64,x86,$(ARCH)))
 
-.PHONY: gpu-ebpf-bridge deps examples fixtures demo test bench soak lint clean
+.PHONY: gpu-ebpf-bridge deps examples fixtures demo test test-probe bench soak lint clean
 .DELETE_ON_ERROR:
 
 gpu-ebpf-bridge: deps
@@ -30,6 +31,12 @@ test:
 	@packaging/deps.sh build examples test
 	@$(MAKE) -s fixtures
 	$(CARGO_AS_ROOT) test --locked --no-fail-fast
+
+# The probe is a note in the binary, which a linker or strip could drop.
+test-system: test-probe
+test-probe: packages
+	for binary in $(TARGET)/*-unknown-linux-gnu/release/gpu-ebpf-bridge; do \
+		readelf --notes $$binary | grep -A1 'Provider: gpu_ebpf_bridge$$' | grep 'Name: event$$' || exit; done
 
 # PEER=path measures another binary in the same run.
 bench soak:

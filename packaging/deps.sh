@@ -15,6 +15,7 @@ examples  /usr/include/bpf/libbpf.h    libbpf-dev             libbpf-devel
 examples  unshare                      util-linux             util-linux
 test      python:pip                   python3-pip            python3-pip
 test      bpftool                      bpftool                bpftool
+test      bpftrace                     bpftrace               bpftrace
 test      strace                       strace                 strace
 test      pkill                        procps                 procps-ng
 test      tmux                         tmux                   tmux

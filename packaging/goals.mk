@@ -27,6 +27,7 @@ install: $(if $(wildcard $(BINARY)),,gpu-ebpf-bridge)
 	$(COPY) -t "$(DESTDIR)$(DOCDIR)" README.md LICENSE-APACHE LICENSE-MIT
 	$(COPY) -t "$(DESTDIR)$(DOCDIR)/docs" docs/*.md
 	$(COPY) -t "$(DESTDIR)$(DOCDIR)/examples" bpf/examples/*.[ch]
+	$(COPY) -t "$(DESTDIR)$(DOCDIR)/examples/scenarios" bpf/examples/scenarios/*.toml
 
 portable-binary:
 	@packaging/deps.sh build portable

@@ -15,8 +15,6 @@ struct task_struct {
 	__u64 start_boottime;
 } __attribute__((preserve_access_index));
 
-const volatile __u32 only_pid;
-
 SEC("raw_tp/sched_process_exit")
 int on_exit(void *context)
 {
@@ -27,7 +25,7 @@ int on_exit(void *context)
 	struct gpu_pid_info info;
 	struct report report = {};
 
-	if (pid != (__u32)ids || (only_pid && pid != only_pid))
+	if (pid != (__u32)ids || (settings.only_pid && pid != settings.only_pid))
 		return 0;
 	if (!gpu_current_process(&gpu) || !gpu_is_fresh())
 		return 0;

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
-/* Which threads burn CPU while their container's GPUs sit idle? They need not use a GPU themselves. */
+/* Which threads burn CPU while the GPU work of their container or pod sits idle? They need not use a GPU themselves. */
 #define GPU_BRIDGE_WANT_META
 #define GPU_BRIDGE_WANT_STATUS
-#define GPU_BRIDGE_WANT_DEVICE_INFO
-#define GPU_BRIDGE_WANT_PER_CGROUP
+#define GPU_BRIDGE_WANT_CGROUP_TREE
 #include <gpu_ebpf_bridge.h>
 
 #include "report.h"
@@ -21,27 +20,20 @@ struct {
 SEC("perf_event")
 int on_sample(void *context)
 {
-	__u32 tid = bpf_get_current_pid_tgid();
-	__u64 shortest_ns = ~0ULL, idle_ns, none = 0, *samples;
-	struct gpu_cgroup_metrics cgroup;
+	__u32 tid = bpf_get_current_pid_tgid(), level = settings.cgroup_level;
+	__u64 cgroup_id = level ? bpf_get_current_ancestor_cgroup_id(level) : bpf_get_current_cgroup_id();
+	__u64 idle_ns, none = 0, *samples;
+	struct gpu_cgroup_totals cgroup;
 	struct report report = {};
 
-	if (!tid || !gpu_current_cgroup(&cgroup) || !gpu_all_fresh())
+	if (!tid || gpu_cgroup_activity(cgroup_id, &idle_ns) != GPU_ACTIVITY_IDLE || idle_ns < IDLE_ENOUGH_NS)
 		return 0;
-	for (__u32 device = 0; device < GPU_MAX_DEVICES; device++) {
-		if (!(cgroup.device_mask >> device & 1))
-			continue;
-		if (!gpu_device_idle_ns(device, &idle_ns) || idle_ns < IDLE_ENOUGH_NS)
-			return 0;
-		if (idle_ns < shortest_ns)
-			shortest_ns = idle_ns;
-	}
 	bpf_map_update_elem(&samples_by_thread, &tid, &none, BPF_NOEXIST);
 	samples = bpf_map_lookup_elem(&samples_by_thread, &tid);
-	if (!samples || ++*samples % SAMPLES_PER_REPORT)
+	if (!samples || ++*samples % SAMPLES_PER_REPORT || !gpu_read_cgroup_totals(cgroup_id, &cgroup))
 		return 0;
 	report.burn.cgroup_memory = cgroup.used_gpu_memory_total;
-	report.burn.idle_ns = shortest_ns;
+	report.burn.idle_ns = idle_ns;
 	report.burn.cpu_ms = *samples * (1000 / SAMPLES_PER_SECOND);
 	return send(&report);
 }

@@ -9,7 +9,14 @@ struct report {
 		struct { __u64 held, peak, status; } exit;
 		struct { __u64 device, reasons, sm_clock_mhz; } call;
 		struct { __u64 cgroup_memory, idle_ns, cpu_ms; } burn;
+		struct { __u32 device, xid, pid_count, pids[4]; } fault;
 	};
+};
+
+/* From run.c's command line. */
+struct settings {
+	__u32 only_pid; /* for a tracepoint, which cannot be attached to one process */
+	__u32 cgroup_level; /* 0 means the caller's own cgroup */
 };
 
 #define SAMPLES_PER_SECOND 50
@@ -17,6 +24,8 @@ struct report {
 #ifdef __bpf__
 /* Some of the kernel's helpers are for GPL-compatible programs only. */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+const volatile struct settings settings SEC(".rodata.settings") = {};
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);

@@ -8,6 +8,7 @@ mod busy_node;
 mod cadence;
 mod consumers;
 mod events;
+mod examples;
 mod fault_injection;
 mod field_cases;
 mod hardware;
