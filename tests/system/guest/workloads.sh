@@ -86,8 +86,7 @@ printf '%s\n' "[Service]" SupplementaryGroups=gpu-readers SystemCallFilter=@chow
 systemctl daemon-reload && systemctl reset-failed
 check "  and with it the service starts" quietly systemctl restart $unit
 check "  and a member reads" says "job 42 " runuser -u member -- $unit --workloads
-check "  but cannot open a pin for writing" says "Permission denied" runuser -u member -- \
-	env LD_LIBRARY_PATH=/opt/test/lib /opt/test/consumer /opt/test/ancestors.bpf.o /sys/fs/bpf
+check "  but may write to no pin, and make none" is "" runuser -u member -- find /sys/fs/bpf -writable
 check "  and others still cannot read" says "missing privilege" runuser -u nobody -- $unit --workloads
 
 systemctl stop $unit
