@@ -391,7 +391,8 @@ struct gpu_event {
 	__u32 pids[GPU_EVENT_MAX_PIDS];
 	char comm[16];
 	char uuid[64];
-	__u64 _reserved[8];
+	__u32 source; /* GPU_SOURCE_*: the events of a mock stay when real data follows */
+	__u32 _reserved[15];
 	__u64 sequence_again; /* differs from sequence in a copy that a write has torn */
 };
 

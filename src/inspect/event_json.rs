@@ -36,6 +36,9 @@ pub fn event(event: &EventRecord, view: Option<&View>) -> String {
     line.add("event", name_of(&KINDS, event.kind).unwrap_or("unknown"));
     line.add("time", clock::rfc3339(event.timestamp_ns.cast_signed()).to_string());
     line.add("sequence", event.sequence);
+    if event.source == SOURCE_MOCK {
+        line.add("mock", true);
+    }
     if event.device != EVENT_NO_DEVICE {
         line.add("gpu", event.device).add("uuid", event.uuid.to_string());
     }

@@ -33,16 +33,20 @@ fn assess(view: &View) -> Assessment {
     }
     let stale = view.staleness().map(|why| why + "; see the bridge's log");
     let slots = view.records.device_info.iter().enumerate().filter(|(_, info)| info.health != HEALTH_NO_DEVICE);
-    let gpus = slots.map(|(index, info)| (index, *info, findings(info))).collect();
+    let gpus = slots.map(|(index, info)| (index, *info, findings(info, view.is_mock()))).collect();
     Assessment { stale, is_mock: view.is_mock(), gpus }
 }
 
-fn findings(info: &DeviceInfo) -> Vec<Finding> {
+fn findings(info: &DeviceInfo, is_mock: bool) -> Vec<Finding> {
     let mut verdict = verdict_of(info);
     let is_read = info.valid_fields & VALID_TIMESTAMP_NS != 0;
     // Of a GPU that cannot be read at all, that goes without saying.
     verdict.warnings.set(Warning::ProcessesUnknown, is_read && verdict.warnings.contains(Warning::ProcessesUnknown));
     let mut findings = verdict::findings(&verdict);
+    if is_read && info.vendor == VENDOR_NVIDIA && !is_mock && info.valid_fields & VALID_XIDS == 0 {
+        let advice = Problem::new("reports no Xids to the bridge", "look for them in dmesg; --check says why");
+        findings.push(Finding { name: "xids-unheard", advice, makes_unfit: false });
+    }
     let look_at_dmesg = "look at the driver's lines in dmesg; a hung GPU usually needs a reboot";
     let (name, cause, remedy) = match info.pace {
         PACE_HUNG => ("hung", "does not answer", look_at_dmesg),

@@ -41,6 +41,8 @@ struct Tally {
     lacks_memory: bool,
     held: Units,
     unjudged: Units,
+    /// Those on which it has all the processes, and so is judged by the unit's own figure.
+    judged_as_one: Units,
     unobserved: Units,
     busy: u64,
     energy_uj: Option<u64>,
@@ -72,19 +74,17 @@ impl CgroupTree {
         &self.accounts
     }
 
-    /// Writes the path from the root of the hierarchy. Returns false if a part of it is not known in full.
-    pub fn write_path(&self, account: &CgroupAccount, path: &mut Vec<u8>) -> bool {
-        let CgroupPlace { parent, level, name } = &account.place;
-        let Some(parent) = parent.and_then(|parent| self.position(parent)).map(|position| &self.accounts[position])
-        else {
+    /// Writes the parent's path, with a final slash. Returns false if a part of it is not known in full.
+    pub fn write_parent_path(&self, account: &CgroupAccount, path: &mut Vec<u8>) -> bool {
+        let Some(position) = account.place.parent.and_then(|parent| self.position(parent)) else {
             path.clear();
-            path.push(b'/');
-            return *level == 0;
+            return account.place.level == 0;
         };
-        let is_known = parent.place.level < *level && self.write_path(parent, path) && !name.is_full();
-        path.extend_from_slice(name.bytes());
+        let parent = &self.accounts[position];
+        let is_known = parent.place.level < account.place.level && self.write_parent_path(parent, path);
+        path.extend_from_slice(parent.place.name.bytes());
         path.push(b'/');
-        is_known
+        is_known && !parent.place.name.is_full()
     }
 
     pub(super) fn step(&mut self, host: &HostFacts, processes: &ProcessLedger, shares: &Shares, span: Span) {
@@ -96,6 +96,15 @@ impl CgroupTree {
             is_in_doubt |= history.owner.cgroup_is_in_doubt;
             if let Some(position) = history.owner.cgroup.and_then(|id| self.position(id)) {
                 self.tallies[position].count(history, entries, shares, span);
+            }
+        }
+        for (unit, busy) in shares.joint_work() {
+            if let Some(position) = self.sole_holder(unit, processes, shares) {
+                let mut on_it = processes.listed().filter(|(_, entries)| shares.has_entry_on(unit, entries));
+                let is_held = !span.is_gap && on_it.any(|(history, _)| history.first_seen_ns != span.end_ns);
+                let busy = if is_held { busy } else { 0 };
+                let joint = Tally { activity: Some(Activity::Busy), judged_as_one: unit, busy, ..Tally::default() };
+                self.tallies[position].add(&joint);
             }
         }
         for &(child, parent) in &self.links {
@@ -112,6 +121,24 @@ impl CgroupTree {
 
     fn position(&self, id: CgroupId) -> Option<usize> {
         self.ids.binary_search(&id).ok()
+    }
+
+    /// The deepest cgroup that has every process on that unit.
+    fn sole_holder(&self, unit: Units, processes: &ProcessLedger, shares: &Shares) -> Option<usize> {
+        let on_it = processes.listed().filter(|(_, entries)| shares.has_entry_on(unit, entries));
+        let mut positions = on_it.map(|(history, _)| self.position(history.owner.cgroup?));
+        let first = positions.next()??;
+        positions.try_fold(first, |common, position| self.common_ancestor(common, position?))
+    }
+
+    fn common_ancestor(&self, mut one: usize, mut other: usize) -> Option<usize> {
+        let level = |position: usize| self.accounts[position].place.level;
+        while one != other {
+            let deeper = if level(one) > level(other) { &mut one } else { &mut other };
+            let parent = self.position(self.accounts[*deeper].place.parent?)?;
+            *deeper = Some(parent).filter(|&parent| level(parent) < level(*deeper))?;
+        }
+        Some(one)
     }
 
     fn open_accounts(&mut self, host: &HostFacts) {
@@ -216,6 +243,7 @@ impl Tally {
         self.lacks_memory |= other.lacks_memory;
         self.held.add(other.held);
         self.unjudged.add(other.unjudged);
+        self.judged_as_one.add(other.judged_as_one);
         self.unobserved.add(other.unobserved);
         self.busy += other.busy;
         self.energy_uj = sum(self.energy_uj, other.energy_uj);
@@ -231,7 +259,8 @@ impl CgroupAccount {
         let time_of = |fraction: u64| part_of(span.length_ns, fraction, WHOLE);
         let held_ns = time_of(shares.size_of(tally.held));
         let busy_ns = time_of(tally.busy);
-        let unjudged_ns = time_of(shares.size_of(tally.unjudged)).min(held_ns.saturating_sub(busy_ns));
+        let unjudged_ns =
+            time_of(shares.size_of(tally.unjudged.without(tally.judged_as_one))).min(held_ns.saturating_sub(busy_ns));
         let unobserved_ns = time_of(shares.size_of(tally.unobserved.without(tally.held)));
         self.held_ns = self.held_ns.saturating_add(held_ns);
         self.busy_ns = self.busy_ns.saturating_add(busy_ns);

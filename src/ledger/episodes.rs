@@ -53,9 +53,8 @@ impl Throttling {
         const LONGEST_BREAK_NS: u64 = 2 * SECOND;
         let reasons = gpu.metrics[Metric::Throttle].unwrap_or(0) & !IDLE;
         if reasons == 0 {
-            let ended = self.0.take_if(|episode| now_ns >= episode.last_seen_ns + LONGEST_BREAK_NS)?;
-            let duration_ns = ended.last_seen_ns - ended.since_ns;
-            return ended.is_reported.then_some(What::ThrottleEnd { reasons: ended.reasons, duration_ns });
+            let is_over = now_ns >= self.0.as_ref()?.last_seen_ns + LONGEST_BREAK_NS;
+            return if is_over { self.end() } else { None };
         }
         let episode =
             self.0.get_or_insert(Episode { since_ns: now_ns, last_seen_ns: now_ns, reasons, is_reported: false });
@@ -66,5 +65,10 @@ impl Throttling {
         }
         episode.is_reported = true;
         Some(What::ThrottleBegin { reasons: episode.reasons })
+    }
+
+    pub fn end(&mut self) -> Option<What> {
+        let ended = self.0.take().filter(|episode| episode.is_reported)?;
+        Some(What::ThrottleEnd { reasons: ended.reasons, duration_ns: ended.last_seen_ns - ended.since_ns })
     }
 }

@@ -45,7 +45,8 @@ impl HealthHistory {
                 self.watch_for_warnings(gpu, now_ns);
             }
             Condition::Lost | Condition::ResetRequired | Condition::NoDevice => {
-                self.may_have_been_reset = true;
+                // A GPU that only timed out for a while looks lost too. Its energy counter will tell.
+                self.may_have_been_reset |= gpu.condition != Condition::Lost || self.energy.is_none();
                 self.verdict.faults.set(Fault::Lost, gpu.condition == Condition::Lost);
                 self.verdict.faults.set(Fault::ResetRequired, gpu.condition == Condition::ResetRequired);
             }
@@ -118,6 +119,7 @@ impl HealthHistory {
             |last: &mut Option<u64>, metric| metrics[metric].is_some_and(|now| last.replace(now) > Some(now));
         let signs = [
             std::mem::take(&mut self.may_have_been_reset),
+            self.verdict.faults.contains(Fault::Lost) && self.verdict.fault_xid == Xid::FALLEN_OFF_THE_BUS,
             has_fallen(&mut self.energy, Metric::Energy),
             has_fallen(&mut self.uncorrected, Metric::EccUncorrected),
             self.verdict.faults.contains(Fault::RecoveryAction) && metrics[Metric::RecoveryAction] == Some(0),

@@ -87,6 +87,11 @@ impl Ledger {
 
     pub fn stop(&mut self, now_ns: u64) {
         self.events.clear();
+        for index in GpuIndex::all() {
+            if let Some(what) = self.gpus[index.get()].throttling.end() {
+                self.events.push(Event { at_ns: now_ns, gpu: Some(scene(&self.gpus, index)), what });
+            }
+        }
         self.note_state(State::Stopped, now_ns);
     }
 

@@ -43,6 +43,8 @@ struct Unit {
     claimed_pct: u64,
     /// The sum of their `busy_part`.
     attributed: u64,
+    /// It is busy, and the driver cannot tell with whose work.
+    has_joint_work: bool,
 }
 
 /// One process's part of one unit.
@@ -87,7 +89,13 @@ impl Shares {
         }
         for process in processes {
             let place = self.place_of(process);
-            self.0[place].attributed += self.0[place].busy_part(process);
+            let unit = &mut self.0[place];
+            unit.attributed += unit.busy_part(process);
+            let has_own_figure = process.load.is_some() && !process.kinds.contains(Kind::Mps);
+            unit.has_joint_work |= unit.is_observed
+                && unit.busy_pct > Some(0)
+                && !has_own_figure
+                && unit.activity(process) == Activity::Unknown;
         }
     }
 
@@ -136,6 +144,18 @@ impl Shares {
         }
     }
 
+    /// Each unit whose work is known only of all its processes together, and what `of` gives none of them.
+    pub fn joint_work(&self) -> impl Iterator<Item = (Units, u64)> {
+        self.0.iter().enumerate().filter(|(_, unit)| unit.has_joint_work).map(|(place, unit)| {
+            let unattributed = (unit.busy_pct.unwrap_or(0) * WHOLE / 100).saturating_sub(unit.attributed);
+            (Units(1 << place), unattributed * unit.size / WHOLE)
+        })
+    }
+
+    pub fn has_entry_on(&self, unit: Units, entries: &[Process]) -> bool {
+        entries.iter().any(|process| Units(1 << self.place_of(process)) == unit)
+    }
+
     /// As a fraction of one GPU.
     pub fn size_of(&self, units: Units) -> u64 {
         let (mut size, mut rest) = (0, units.0);
@@ -153,7 +173,9 @@ impl Unit {
         match (self.busy_pct, load.map(|load| load.sm)) {
             _ if !self.is_observed => Activity::Unknown,
             _ if load.is_some_and(|load| load.encoder > 0 || load.decoder > 0) => Activity::Busy,
-            (Some(0), _) | (None, Some(0)) => Activity::Idle,
+            (Some(0), _) => Activity::Idle,
+            // A driver that has never given a sample reads 0 too.
+            (None, Some(0)) if process.sampled_at_ns.is_some() => Activity::Idle,
             (_, Some(1..)) => Activity::Busy,
             (Some(_), None) if self.processes == 1 => Activity::Busy,
             // Samples lag, and under MPS they go to the server. So a 0 counts only if another's load explains the GPU's.

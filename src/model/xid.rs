@@ -17,6 +17,7 @@ pub enum Severity {
 impl Xid {
     /// For drivers that have no Xids: the GPU was reset, and works again.
     pub const RESET: Self = Self(0);
+    pub const FALLEN_OFF_THE_BUS: Self = Self(79);
     pub const RECOVERY_ACTION_CHANGED: Self = Self(154);
     pub const UNKNOWN: Self = Self(999);
 

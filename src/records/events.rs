@@ -5,11 +5,12 @@ use crate::schema::*;
 use crate::support::{clock::Offset, text::Text};
 
 /// Also returns its lane. The publisher adds the sequence numbers.
-pub fn event_record(event: &Event, offset: Offset, helper_pid: u32) -> (usize, EventRecord) {
+pub fn event_record(event: &Event, records: &Records) -> (usize, EventRecord) {
     let mut record = EventRecord {
         boottime_ns: event.at_ns,
-        timestamp_ns: offset.to_wall(event.at_ns),
+        timestamp_ns: Offset(records.meta.clock_offset_ns).to_wall(event.at_ns),
         device: EVENT_NO_DEVICE,
+        source: records.status.source,
         ..EventRecord::default()
     };
     let verdict = event.gpu.as_ref().map(|gpu| gpu.verdict).unwrap_or_default();
@@ -39,7 +40,7 @@ pub fn event_record(event: &Event, offset: Offset, helper_pid: u32) -> (usize, E
             kind: EVENT_STATE,
             value: number_of(STATE_NUMBERS, *state),
             previous: previous.map_or(0, |previous| number_of(STATE_NUMBERS, previous)),
-            pid: helper_pid,
+            pid: records.meta.helper_pid,
             ..record
         },
     };

@@ -202,6 +202,7 @@ record!(EventRecord = "struct gpu_event" {
     pids: [u32; 16],
     comm: Text<16>,
     uuid: Text<64>,
-    _reserved: [u64; 8],
+    source: u32,
+    _reserved: [u32; 15],
     sequence_again: u64,
 });

@@ -6,8 +6,8 @@ use crate::maps::{Pins, contents, privilege};
 use crate::model::{Event, MAX_GPUS, Origin};
 use crate::publisher::Publisher;
 use crate::records::{MOST_ENTRIES, event_record, restore_ledger};
-use crate::schema::{Meta, Records, STATE_PUBLISHING, Status};
-use crate::support::{change_log::ChangeLog, clock::Offset, problem::Problem, text};
+use crate::schema::{Records, STATE_PUBLISHING, Status};
+use crate::support::{change_log::ChangeLog, problem::Problem, text};
 use log::{info, warn};
 use std::io;
 
@@ -47,7 +47,7 @@ impl MapWriter {
     }
 
     pub fn publish(&mut self, records: &Records, events: &[Event]) {
-        let written = self.publisher.publish(records).and_then(|()| self.append(events, &records.meta));
+        let written = self.publisher.publish(records).and(self.append(events, records));
         if written.is_err() {
             // Part of it may have been written. If reading fails too, the next write says so.
             let _ = self.publisher.audit();
@@ -66,9 +66,9 @@ impl MapWriter {
     }
 
     /// After the snapshot, so that whoever reacts to an event finds the maps as it left them.
-    fn append(&mut self, events: &[Event], meta: &Meta) -> io::Result<()> {
+    fn append(&mut self, events: &[Event], records: &Records) -> io::Result<()> {
         for event in events {
-            let (lane, record) = event_record(event, Offset(meta.clock_offset_ns), meta.helper_pid);
+            let (lane, record) = event_record(event, records);
             self.publisher
                 .events
                 .append(lane, record)

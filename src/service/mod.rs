@@ -94,8 +94,8 @@ impl Service {
         self.cgroup_turn = (self.cgroup_turn + 1) % ticks_in_a_round;
         for account in accounts.iter().skip(self.cgroup_turn).step_by(ticks_in_a_round) {
             let is_in_question = account.empty_since_ns.is_some() && account.removed_at_ns.is_none();
-            if is_in_question && self.ledger.cgroups.write_path(account, &mut self.cgroup_path) {
-                owners.look_for_cgroup(account.id, &self.cgroup_path);
+            if is_in_question && self.ledger.cgroups.write_parent_path(account, &mut self.cgroup_path) {
+                owners.look_for_cgroup(account.id, &account.place, &mut self.cgroup_path);
             }
         }
     }

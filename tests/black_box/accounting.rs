@@ -102,7 +102,9 @@ fn what_cannot_be_told_is_unknown_and_never_idle() {
         let node = Node::start(&["/pod/a", "/pod/b"], scenario);
         node.rig.run(3000);
         assert_eq!(node.activities(), expected, "{scenario}");
-        assert_eq!(node.totals("/pod", "activity"), [u64::from(expected.contains(&BUSY))], "{scenario}");
+        // Without samples, the GPU's figure still tells that one of the two is busy.
+        let is_busy = expected.contains(&BUSY) || scenario.contains("ProcessUtilization");
+        assert_eq!(node.totals("/pod", "activity"), [u64::from(is_busy)], "{scenario}");
     }
     for failure in ["call=GetComputeRunning code=999", "code=15", "stall=1"] {
         let idle = "driver gpus=2\ngpu sm=0\nprocess gpu=1 pid=$0\n";
@@ -230,4 +232,39 @@ fn a_read_across_a_write_is_not_intact() {
     rig.each_write(100, || answers.push(program.ask("intact")));
     answers.dedup();
     assert_eq!((answers, program.ask("intact 2")), (vec![vec![3, 0], vec![4, 1]], vec![4, 0]));
+}
+
+#[test]
+fn the_removal_of_a_cgroup_with_a_long_name_is_noticed() {
+    let [kept, removed] = ["kept", "removed"].map(|end| format!("/containerd.service/{}{end}", "x".repeat(140)));
+    let node = Node::start(&[&kept, &removed], "process pid=$0\nprocess pid=$1");
+    let ids = [&kept, &removed].map(|path| node.cgroups.id(path));
+    node.set("");
+    node.cgroups.remove(&removed);
+    node.rig.run(10_500);
+    assert_eq!(
+        ids.map(|id| node.rig.maps.get("gpu_cgroup_tree", id).unwrap()["removed_boottime_ns"] > 0),
+        [false, true]
+    );
+}
+
+#[test]
+fn a_cgroup_with_all_the_processes_of_an_instance_is_judged_by_it() {
+    let scenario = "gpu mig=1 gpm=1 sm_active_5=5000 total=1000000 used=0 reserved=0
+        process pid=$0 instance=5\nprocess pid=$1 instance=5\nprocess pid=$2 instance=6";
+    let node = Node::start(&["/pod/one", "/pod/two/inner", "/other"], scenario);
+    node.rig.run(3000);
+    let read = || ["/pod/one", "/pod", "/"].map(|path| node.totals(path, "busy_ns unjudged_ns")).concat();
+    let before = read();
+    node.rig.run(8000);
+    let charged: Vec<u64> = read().iter().zip(before).map(|(after, before)| after - before).collect();
+    assert_eq!(charged, [0, 4 * SECOND, 2 * SECOND, 0, 2 * SECOND, 0]);
+    assert_eq!((node.activities(), node.totals("/pod", "activity")), (vec![UNKNOWN, UNKNOWN, IDLE], vec![BUSY]));
+}
+
+#[test]
+fn no_utilization_and_no_samples_is_not_idle() {
+    let node = Node::start(&["/a"], "process pid=$0\nfault call=UtilizationRates code=3");
+    node.rig.run(3000);
+    assert_eq!(node.activities(), [UNKNOWN]);
 }

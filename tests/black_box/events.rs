@@ -155,7 +155,7 @@ fn any_number_of_readers_follow_also_to_new_maps() {
     daemon.stop(Signal::SIGTERM);
     readers[0].events_until(|event| event["state"] == "stopped");
     let (next, _) = Daemon::start(&sandbox, "--mode=mock");
-    assert_eq!(pick(&readers[0].events_until(|_| true)[0], "sequence daemon_pid"), json!([1, next.pid()]));
+    assert_eq!(pick(&readers[0].events_until(|_| true)[0], "sequence daemon_pid mock"), json!([1, next.pid(), true]));
 }
 
 #[test]
@@ -176,4 +176,12 @@ fn a_hostile_name_stays_text() {
     let _running = Daemon::start(&sandbox, &format!("--mode=mock --mock-pids={}", worker.pid()));
     let events = sandbox.follow_events().events_until(|event| event["event"] == "process_start");
     assert_eq!(events.last().unwrap()["comm"], r#"\x1b[2J\x0a") \u{9b}"#);
+}
+
+#[test]
+fn a_stop_ends_the_throttling() {
+    let rig = Rig::start_with_arguments("gpu throttle=4", "--keep-pins");
+    rig.run(2000);
+    let rig = rig.end(Signal::SIGTERM).restart(1000, "gpu throttle=0");
+    assert_eq!(picks(&rig.sandbox.events_of("throttle"), "phase mock"), json!([["begin", null], ["end", null]]));
 }

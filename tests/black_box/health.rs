@@ -386,3 +386,35 @@ fn check_tells_when_the_node_for_monitoring_mig_is_missing() {
     std::fs::write("/dev/nvidia-caps/nvidia-cap2", "").unwrap();
     assert!(!complains());
 }
+
+#[test]
+fn timeouts_that_pass_are_no_reset() {
+    let rig = Rig::start("driver gpus=2");
+    rig.run(2000);
+    rig.set("driver gpus=2\nxid gpu=1 code=119\nfault gpu=1 code=10");
+    rig.run(3000);
+    assert_eq!(rig.maps.info(1)["health"], LOST);
+    rig.set("driver gpus=2\nxid gpu=1 code=119");
+    rig.run(10_000);
+    assert_eq!(rig.maps.info(1).pick("health last_fault_xid"), [FAULTED, 119]);
+}
+
+#[test]
+fn a_gpu_that_hung_and_is_gone_after_a_restart_is_missing() {
+    let rig = Rig::start("driver gpus=2");
+    rig.set("driver gpus=2\nfault gpu=1 hang=1");
+    rig.run(10_000);
+    let rig = rig.end(Signal::SIGKILL).restart(1000, "driver gpus=1");
+    assert_eq!(verdict(&rig, 1)[..2], [LOST, 1 << 8]);
+}
+
+#[test]
+fn gpu_health_warns_when_xids_cannot_be_heard() {
+    let sandbox = Sandbox::new();
+    let driver = sandbox.simulator("fault call=RegisterEvents code=4");
+    let _running = Daemon::start(&sandbox, &driver.arguments());
+    eventually("the warning", || {
+        let answer = run(&mut sandbox.bridge("--gpu-health"));
+        answer.code == Some(0) && answer.stdout.contains("reports no Xids")
+    });
+}

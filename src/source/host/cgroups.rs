@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
-use std::os::unix::{ffi::OsStrExt, fs::MetadataExt};
+use std::os::unix::{ffi::OsStrExt, fs::DirEntryExt, fs::MetadataExt};
 use std::path::{Component, Path, PathBuf};
 
 /// The kernel gives the initial namespace this inode.
@@ -33,6 +33,16 @@ impl Cgroups {
     /// The path is spelled as in /proc/PID/cgroup. None if there is no such cgroup, or it cannot be seen from here.
     pub fn id_at(&self, path: &[u8]) -> Option<CgroupId> {
         self.find_mount(Path::new(OsStr::from_bytes(path))).map(|(_, id)| id)
+    }
+
+    /// For a child whose name is known only in part.
+    pub fn may_have_child(&self, path: &[u8], child: CgroupId) -> bool {
+        let path = Path::new(OsStr::from_bytes(path));
+        let Some((mount, _)) = self.find_mount(path) else { return false };
+        let inside = path.strip_prefix(&mount.root).unwrap_or(path);
+        let directory = Path::new("/proc/self/fd").join(mount.directory.as_raw_fd().to_string()).join(inside);
+        let Ok(mut entries) = fs::read_dir(directory) else { return true };
+        entries.any(|entry| entry.is_err() || entry.is_ok_and(|entry| entry.ino() == child.0))
     }
 
     /// Adds that cgroup and those of its ancestors that can be seen.

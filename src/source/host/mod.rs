@@ -6,7 +6,7 @@ pub mod procfs;
 
 pub use cgroups::join_host_namespace;
 
-use crate::model::{CgroupId, HostFacts, Owner, Pid};
+use crate::model::{CgroupId, CgroupPlace, HostFacts, Owner, Pid};
 use crate::support::clock::{self, MILLISECOND, SECOND};
 use cgroups::Cgroups;
 use exits::Exits;
@@ -72,9 +72,16 @@ impl Owners {
         self.look_up_those_due_by(clock::boot_ns());
     }
 
-    /// Notes for the next snapshot if that cgroup is no longer at that path.
-    pub fn look_for_cgroup(&mut self, id: CgroupId, path: &[u8]) {
-        if self.host.as_ref().is_some_and(|host| host.cgroups.id_at(path) != Some(id)) {
+    /// Notes for the next snapshot if that cgroup is no longer in its parent, whose path `path` begins as.
+    pub fn look_for_cgroup(&mut self, id: CgroupId, place: &CgroupPlace, path: &mut Vec<u8>) {
+        let (Some(host), Some(_)) = (&self.host, place.parent) else { return };
+        let is_there = if place.name.is_full() {
+            host.cgroups.may_have_child(path, id)
+        } else {
+            path.extend_from_slice(place.name.bytes());
+            host.cgroups.id_at(path) == Some(id)
+        };
+        if !is_there {
             self.facts.removed_cgroups.push(id);
         }
     }
