@@ -4,7 +4,7 @@ set -euo pipefail
 umask 022
 
 name=gpu-ebpf-bridge
-summary="NVIDIA GPU state in pinned BPF maps"
+summary="GPU state in pinned BPF maps"
 version=$(sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 case ${PACKAGE_ARCH:-$(uname -m)} in
 x86_64 | amd64) arch=x86_64 debian_arch=amd64 ;;

@@ -6,6 +6,9 @@ use crate::schema::{Plain, spec::Spec};
 use crate::support::sorted::Cursor;
 use std::io;
 
+/// Larger batches would need another copy of the whole map, and save nothing.
+const LARGEST_BATCH: usize = 256;
+
 /// All the maps of one name.
 pub struct Mirrors<Key, Value> {
     spec: &'static Spec,
@@ -62,13 +65,6 @@ impl<Key: Plain + Ord, Value: Plain> Mirrors<Key, Value> {
     /// For hashes: writes the entries of `wanted`, which is sorted, that are new or changed.
     pub fn update(&mut self, wanted: &[(Key, Value)]) -> io::Result<()> {
         for mirror in self.mirrors.iter_mut().filter(|mirror| mirror.held != wanted) {
-            self.keys.clear();
-            self.values.clear();
-            let mut held = Cursor(&mirror.held);
-            for &(key, value) in wanted.iter().filter(|(key, value)| held.seek(*key) != Some(value)) {
-                self.keys.push(key);
-                self.values.push(value);
-            }
             let mut staying = Cursor(wanted);
             mirror.departed.clear();
             mirror.departed.extend(mirror.held.iter().map(|entry| entry.0).filter(|&key| staying.seek(key).is_none()));
@@ -76,7 +72,7 @@ impl<Key: Plain + Ord, Value: Plain> Mirrors<Key, Value> {
             if wanted.len() + mirror.departed.len() > MOST_ENTRIES {
                 mirror.remove_departed().map_err(naming(self.spec))?;
             }
-            mirror.map.update(&self.keys, &self.values).map_err(naming(self.spec))?;
+            mirror.write_changes(wanted, &mut self.keys, &mut self.values).map_err(naming(self.spec))?;
             mirror.held.clear();
             mirror.held.extend_from_slice(wanted);
         }
@@ -106,6 +102,21 @@ impl<Key: Plain + Ord, Value: Plain> Mirrors<Key, Value> {
 }
 
 impl<Key: Plain + Ord, Value: Plain> Mirror<Key, Value> {
+    fn write_changes(&self, wanted: &[(Key, Value)], keys: &mut Vec<Key>, values: &mut Vec<Value>) -> io::Result<()> {
+        let mut held = Cursor(&self.held);
+        let mut changes = wanted.iter().filter(|(key, value)| held.seek(*key) != Some(value)).peekable();
+        while changes.peek().is_some() {
+            keys.clear();
+            values.clear();
+            for &(key, value) in changes.by_ref().take(LARGEST_BATCH) {
+                keys.push(key);
+                values.push(value);
+            }
+            self.map.update(keys, values)?;
+        }
+        Ok(())
+    }
+
     fn remove_departed(&mut self) -> io::Result<()> {
         self.map.delete(&self.departed).inspect(|()| self.departed.clear())
     }

@@ -15,6 +15,8 @@ use crate::support::clock::MILLISECOND;
 
 /// A first snapshot is worth waiting for until it is complete: nothing is being kept fresh yet.
 const FIRST_SNAPSHOT_NS: u64 = 500 * MILLISECOND;
+/// A reading that takes less is not worth ranking against those of the other GPUs.
+const TRIFLE_NS: u64 = 20_000;
 
 pub enum Next {
     Here(Errand),
@@ -119,8 +121,7 @@ impl Schedule {
 }
 
 fn before_publishing(supervisors: &mut [Supervisor], tick: &Tick, extras_until_ns: u64, now_ns: u64) -> Option<Errand> {
-    let quick = slots(supervisors).filter(|(_, slot)| !slot.is_slow());
-    let vital = quick.filter_map(|(place, slot)| Some((place, slot.vital_task(now_ns)?)));
+    let vital = quick_slots(supervisors).filter_map(|(place, slot)| Some((place, slot.vital_task(now_ns)?)));
     // Openings go first, because they can take long and no reading ages meanwhile.
     if let Some((place, task)) = vital.min_by_key(|(_, task)| !matches!(task, Task::Open)) {
         return send(supervisors, place, task, tick, now_ns);
@@ -131,7 +132,12 @@ fn before_publishing(supervisors: &mut [Supervisor], tick: &Tick, extras_until_n
     let fits = |cadence: &Cadence, reading| {
         !cadence.waits_by_design(reading) && now_ns + cadence.expected_ns(reading) < extras_until_ns
     };
-    let (place, reading) = most_urgent(supervisors, tick, now_ns, fits)?;
+    let is_trifle = |cadence: &Cadence, reading| {
+        cadence.has_value(reading) && cadence.expected_ns(reading) < TRIFLE_NS && fits(cadence, reading)
+    };
+    let trifle =
+        quick_slots(supervisors).find_map(|(place, slot)| Some((place, slot.extra(tick, now_ns, is_trifle)?.1)));
+    let (place, reading) = trifle.or_else(|| most_urgent(supervisors, tick, now_ns, fits))?;
     send(supervisors, place, Task::One(reading), tick, now_ns)
 }
 
@@ -142,8 +148,8 @@ fn most_urgent(
     fits: impl Fn(&Cadence, Reading) -> bool,
 ) -> Option<(Place, Reading)> {
     let is_wanted = |cadence: &Cadence, reading| fits(cadence, reading) && !cadence.was_slow(reading, tick);
-    let quick = slots(supervisors).filter(|(_, slot)| !slot.is_slow());
-    let candidates = quick.filter_map(|(place, slot)| Some((place, slot.extra(tick, now_ns, is_wanted)?)));
+    let candidates =
+        quick_slots(supervisors).filter_map(|(place, slot)| Some((place, slot.extra(tick, now_ns, is_wanted)?)));
     let (place, (_, reading)) = candidates.reduce(|most, next| if next.1.0 > most.1.0 { next } else { most })?;
     Some((place, reading))
 }
@@ -160,6 +166,10 @@ fn slots(supervisors: &[Supervisor]) -> impl Iterator<Item = (Place, &Slot)> {
         supervisor.counted_slots().iter().enumerate().map(move |(index, slot)| ((owner, index), slot))
     });
     all.take(MAX_GPUS)
+}
+
+fn quick_slots(supervisors: &[Supervisor]) -> impl Iterator<Item = (Place, &Slot)> {
+    slots(supervisors).filter(|(_, slot)| !slot.is_slow())
 }
 
 fn send(

@@ -1,6 +1,6 @@
 apiVersion: v2
 name: gpu-ebpf-bridge
-description: NVIDIA GPU state in pinned BPF maps, on every node
+description: GPU state in pinned BPF maps, on every node
 type: application
 version: 0.1.0
 appVersion: "0.1.0"

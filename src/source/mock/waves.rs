@@ -116,8 +116,9 @@ fn memory_at(place: usize) -> u64 {
     PROCESS_MEMORY[place % PROCESS_MEMORY.len()]
 }
 
+/// The system's libm would cost every daemon 300 KiB of resident memory.
 fn sine(now_ns: u64, phase: usize, least: u64, most: u64) -> u64 {
     const PERIOD_NS: u64 = 20 * SECOND;
     let angle = TAU * (now_ns % PERIOD_NS) as f64 / PERIOD_NS as f64 + phase as f64 * 0.7;
-    least + ((most - least) as f64 * (1.0 + angle.sin()) / 2.0) as u64
+    least + ((most - least) as f64 * (1.0 + libm::sin(angle)) / 2.0) as u64
 }
