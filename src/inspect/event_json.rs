@@ -1,10 +1,10 @@
 //! The lines of `--events`.
 
 use super::json_object::Object;
-use super::{units, verdict, view::View};
+use super::{units, verdict, view::View, workloads::path_of};
 use crate::model::{Member, Severity, Xid};
 use crate::schema::*;
-use crate::support::{clock, sorted};
+use crate::support::{clock, problem::Problem};
 
 const KINDS: [(&str, u32); 6] = [
     ("xid", EVENT_XID),
@@ -24,14 +24,14 @@ const STATES: [(&str, u32); 6] = [
     ("releasing", STATE_RELEASING),
 ];
 
-pub fn missed(lane: usize, count: u64) -> String {
+pub fn missed(lane: usize, count: u64) -> Result<String, Problem> {
     let mut line = Object::default();
     line.add("event", "missed").add("time", clock::rfc3339(clock::wall_ns()).to_string());
     line.add("kind", name_of(&KINDS, (lane as u32).max(EVENT_XID))).add("count", count);
     line.into_line()
 }
 
-pub fn event(event: &EventRecord, view: Option<&View>) -> String {
+pub fn event(event: &EventRecord, view: Option<&View>) -> Result<String, Problem> {
     let mut line = Object::default();
     line.add("event", name_of(&KINDS, event.kind).unwrap_or("unknown"));
     line.add("time", clock::rfc3339(event.timestamp_ns.cast_signed()).to_string());
@@ -46,12 +46,12 @@ pub fn event(event: &EventRecord, view: Option<&View>) -> String {
         EVENT_XID => add_xid(&mut line, event),
         EVENT_HEALTH => {
             line.add("health", verdict::health_name(event.value)).add("previous", verdict::health_name(event.previous));
-            line.add("causes", names_in(FAULT_BITS, event.fault_causes).map(Member::name).collect::<Vec<_>>());
-            line.add("warnings", names_in(WARNING_BITS, event.warnings).map(Member::name).collect::<Vec<_>>());
+            line.add_list("causes", names_in(FAULT_BITS, event.fault_causes).map(Member::name));
+            line.add_list("warnings", names_in(WARNING_BITS, event.warnings).map(Member::name));
         }
         EVENT_THROTTLE => {
             line.add("phase", if event.value == 0 { "end" } else { "begin" });
-            line.add("reasons", units::throttle_reasons(event.throttle_reasons.into()).split(',').collect::<Vec<_>>());
+            line.add_list("reasons", units::throttle_reasons(event.throttle_reasons.into()).split(','));
             if event.value == 0 {
                 line.add("duration_ns", event.duration_ns);
             }
@@ -65,7 +65,7 @@ pub fn event(event: &EventRecord, view: Option<&View>) -> String {
     }
     if matches!(event.kind, EVENT_XID | EVENT_HEALTH) {
         line.add("process_count", event.pid_count);
-        line.add("pids", event.pids.iter().take(event.pid_count as usize).collect::<Vec<_>>());
+        line.add_list("pids", event.pids.into_iter().take(event.pid_count as usize));
     }
     line.into_line()
 }
@@ -85,7 +85,7 @@ fn add_xid(line: &mut Object, event: &EventRecord) {
 
 fn add_process(line: &mut Object, event: &EventRecord, view: Option<&View>) {
     line.add("pid", event.pid).add("comm", Some(event.comm.to_string()).filter(|name| !name.is_empty()));
-    line.add("gpus", (0..u32::BITS).filter(|index| event.device_mask >> index & 1 == 1).collect::<Vec<_>>());
+    line.add_list("gpus", (0..u32::BITS).filter(|index| event.device_mask >> index & 1 == 1));
     line.add("cgroup_id", Some(event.cgroup_id).filter(|&id| id != 0));
     line.add("cgroup", view.and_then(|view| cgroup_path(&view.records, event.cgroup_id)));
     if event.kind == EVENT_PROCESS_EXIT {
@@ -94,11 +94,7 @@ fn add_process(line: &mut Object, event: &EventRecord, view: Option<&View>) {
 }
 
 fn cgroup_path(records: &Records, id: u64) -> Option<String> {
-    let mut cgroup = sorted::find(&records.cgroup_tree, id)?;
-    let mut path = String::new();
-    for _ in 0..cgroup.level {
-        path = format!("/{}{path}", cgroup.name);
-        cgroup = sorted::find(&records.cgroup_tree, cgroup.parent_id)?;
-    }
-    Some(if path.is_empty() { "/".into() } else { path })
+    let path = path_of(records, id);
+    let names: Vec<String> = path.iter().skip(1).map(|cgroup| cgroup.name.to_string()).collect();
+    (path.first()?.level == 0).then(|| format!("/{}", names.join("/")))
 }

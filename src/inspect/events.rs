@@ -42,7 +42,7 @@ pub fn events(directory: &Path) -> Result<(), Problem> {
                 }
                 Next::Missed { lane, count } => event_json::missed(lane, count),
             };
-            if !output::print_if_read(&line)? {
+            if !output::print_if_read(&line?)? {
                 return Ok(());
             }
         }

@@ -22,7 +22,7 @@ pub fn gpu_health(directory: &Path, as_json: bool) -> Result<bool, Problem> {
         Ok(view) => assess(&view),
         Err(problem) => Assessment { stale: Some(problem.to_string()), ..Assessment::default() },
     };
-    output::print(&if as_json { assessment.as_json() } else { assessment.as_lines() })?;
+    output::print(&if as_json { assessment.as_json()? } else { assessment.as_lines() })?;
     Ok(assessment.is_fit())
 }
 
@@ -83,27 +83,30 @@ impl Assessment {
         lines.iter().map(|line| text::printable(line.as_bytes()) + "\n").collect()
     }
 
-    fn as_json(&self) -> String {
+    fn as_json(&self) -> Result<String, Problem> {
         let finding = |finding: &Finding| {
             let mut object = Object::default();
-            object.add("name", finding.name).add("cause", &finding.advice.cause).add("remedy", &finding.advice.remedy);
+            object
+                .add("name", finding.name)
+                .add("cause", finding.advice.cause.as_str())
+                .add("remedy", finding.advice.remedy.as_str());
             object
         };
         let gpu = |(index, info, findings): &(usize, DeviceInfo, Vec<Finding>)| {
             let mut object = Object::default();
             object
-                .add("gpu", index)
+                .add("gpu", *index as u64)
                 .add("uuid", info.uuid.to_string())
                 .add("pci_address", info.pci_address.to_string());
             object.add("health", verdict::health_name(info.health)).add("fit", is_fit(findings));
-            object.add_objects("causes", findings.iter().filter(|found| found.makes_unfit).map(finding));
-            object.add_objects("warnings", findings.iter().filter(|found| !found.makes_unfit).map(finding));
+            object.add_list("causes", findings.iter().filter(|found| found.makes_unfit).map(finding));
+            object.add_list("warnings", findings.iter().filter(|found| !found.makes_unfit).map(finding));
             object
         };
         let mut document = Object::default();
         document.add("fit", self.is_fit()).add("mock", self.is_mock).add("stale", self.stale.is_some());
         document.add("stale_because", self.stale.as_ref().map(|why| text::printable(why.as_bytes())));
-        document.add_objects("gpus", self.gpus.iter().map(gpu));
+        document.add_list("gpus", self.gpus.iter().map(gpu));
         document.into_line()
     }
 }

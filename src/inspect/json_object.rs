@@ -1,30 +1,64 @@
-//! A JSON object whose members keep their order.
+//! Builds a JSON object member by member, from plain values.
 
-use serde::Serialize;
+use super::json::Json;
+use crate::support::problem::Problem;
 
 #[derive(Default)]
-pub struct Object(Vec<String>);
+pub struct Object(Vec<(&'static str, Json)>);
 
 impl Object {
-    pub fn add(&mut self, name: &str, value: impl Serialize) -> &mut Self {
-        // Only a map with keys that are no strings could fail.
-        self.add_json(name, &serde_json::to_string(&value).unwrap_or_default())
-    }
-
-    pub fn add_objects(&mut self, name: &str, objects: impl Iterator<Item = Self>) -> &mut Self {
-        self.add_json(name, &format!("[{}]", objects.map(|object| object.text()).collect::<Vec<_>>().join(",")))
-    }
-
-    pub fn into_line(self) -> String {
-        self.text() + "\n"
-    }
-
-    fn add_json(&mut self, name: &str, json: &str) -> &mut Self {
-        self.0.push(format!("\"{name}\":{json}"));
+    pub fn add(&mut self, name: &'static str, value: impl Into<Json>) -> &mut Self {
+        self.0.push((name, value.into()));
         self
     }
 
-    fn text(&self) -> String {
-        format!("{{{}}}", self.0.join(","))
+    pub fn add_list(&mut self, name: &'static str, items: impl Iterator<Item: Into<Json>>) -> &mut Self {
+        self.add(name, Json::List(items.map(Into::into).collect()))
+    }
+
+    pub fn into_line(self) -> Result<String, Problem> {
+        Json::from(self).line()
+    }
+}
+
+impl From<Object> for Json {
+    fn from(object: Object) -> Self {
+        Self::Object(object.0)
+    }
+}
+
+impl From<bool> for Json {
+    fn from(flag: bool) -> Self {
+        Self::Flag(flag)
+    }
+}
+
+impl From<u32> for Json {
+    fn from(number: u32) -> Self {
+        Self::Number(number.into())
+    }
+}
+
+impl From<u64> for Json {
+    fn from(number: u64) -> Self {
+        Self::Number(number.into())
+    }
+}
+
+impl From<&str> for Json {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<String> for Json {
+    fn from(text: String) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl<Value: Into<Json>> From<Option<Value>> for Json {
+    fn from(value: Option<Value>) -> Self {
+        value.map_or(Self::Null, Into::into)
     }
 }

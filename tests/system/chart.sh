@@ -29,6 +29,11 @@ check "a variable of the user's replaces the chart's" is '["gpu-0"]' \
 check "extra arguments reach the daemon and the probes" is '["--pin-dir=/sys/fs/bpf/a"]' \
 	pod '.containers[0] | [.args[-1], ((.startupProbe, .livenessProbe, .readinessProbe) | .exec.command[-1])] | unique' \
 	--set='bridges.gpu.extraArgs={--pin-dir=/sys/fs/bpf/a}'
+check "the values for flags reach them too" is '["--ready","--vendors=amd,intel","--drm-clients","--profiling=false","--pin-group=4000000"]' \
+	pod '.containers[0].readinessProbe.exec.command[1:]' \
+	--set-json='bridges.gpu={"vendors":["amd","intel"],"drmClients":true,"profiling":false,"pinGroup":4000000}'
+check "the Prometheus file gets a container" is '["--output=/textfile/gpu-ebpf-bridge.prom","/prom"]' \
+	pod '[.containers[1].args[-1], .volumes[1].hostPath.path]' --set=bridges.gpu.metrics.enabled=true,bridges.gpu.metrics.directory=/prom
 check "extra volumes, affinity, priority and account" is '["x","/x",{"nodeAffinity":{}},"high","me"]' \
 	pod '[.volumes[-1].name, .containers[0].volumeMounts[-1].mountPath, .affinity, .priorityClassName, .serviceAccountName]' \
 	--set-json='extraVolumes=[{"name":"x"}],bridges.gpu.extraVolumeMounts=[{"name":"x","mountPath":"/x"}],affinity={"nodeAffinity":{}}' \
@@ -50,7 +55,7 @@ check "disabled renders nothing" is "" render --set=bridges.gpu.enabled=false,ho
 for refusal in "hostPID=false:hostPID must be true" "bridges.gpu.accessMode=magic:use toolkit-env, hostpath or device-plugin" \
 	"bridges.gpu.pollInterval=100:such as 100ms" "bridges.gpu.logLevel=loud:use debug" "bridges.gpu.enabled=maybe:true or false" \
 	"updateStrategy.rollingUpdate.maxSurge=1:one writer" "bridges.gpu.extraArgs=--keep-pins:extraArgs.*array" \
-	"podAnnotations.port=9400:port.*string"; do
+	"podAnnotations.port=9400:port.*string" "bridges.gpu.pinGroup=video:pinGroup" "bridges.gpu.vendors={ati}:amd"; do
 	check "${refusal%%:*} is refused" fails render --set="${refusal%%:*}"
 	check "  with the reason" says "${refusal#*:}" render --set="${refusal%%:*}"
 done

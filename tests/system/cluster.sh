@@ -55,7 +55,6 @@ check "  without a restart" is 0 bridge '.status.containerStatuses[0].restartCou
 start_gadget on_node_interactively consumer gadget
 check "a gadget on the node reads the device" gadget_reads 71
 
-# ---- A pod with a GPU process: default/trainer, whose container is "train" ----
 kubectl apply --filename=tests/system/cluster/trainer.yaml >/dev/null
 eventually says '^[0-9]+$' on_node trainer_pid
 trainer=$(on_node trainer_pid)
@@ -64,7 +63,8 @@ check "a gadget reads another pod's process" eventually says "^[0-9]+ 4242 9 " a
 check "  under that container's cgroup" eventually says "^loaded.$(on_node cgroup_id "$trainer") 4242 " \
 	on_node kit "pid_info $trainer"
 check "  and the bridge's pod shows it" says "pid $trainer\].*UsedGpuMemoryTotal:4242" in_bridge --dump
-# ---- End of the trainer's checks ----
+check "  and --workloads names its pod" eventually says "default/trainer" in_bridge --workloads --host-path=/host
+check "  as does the Prometheus file" eventually says 'pod_name="trainer"' on_node cat /run/textfile/gpu-ebpf-bridge.prom
 
 check "a rollout works" install_chart --set=bridges.gpu.pollInterval=150ms
 check "  and a new pod takes over" eventually says "every 150ms" log

@@ -17,6 +17,20 @@ bridges:
       pullPolicy: IfNotPresent
     pollInterval: 100ms
     logLevel: info
+    # Any of nvidia, amd and intel, or all. Empty means nvidia.
+    vendors: []
+    # Also find the graphics clients of AMD and Intel GPUs.
+    drmClients: false
+    # Read NVIDIA's profiling counters.
+    profiling: true
+    # The number of a group on the node whose members may read the maps.
+    pinGroup: ""
+    # A second container writes gpu-ebpf-bridge.prom there, for node_exporter's textfile collector.
+    metrics:
+      enabled: false
+      directory: /var/lib/node_exporter/textfile_collector
+      refresh: 15s
+      resources: {}
     resources: {}
     # A variable named here replaces the chart's own.
     additionalEnv: []

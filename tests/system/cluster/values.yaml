@@ -5,3 +5,4 @@ bridges:
   gpu:
     extraVolumeMounts:
       - {name: pci, mountPath: /sys/bus/pci/devices}
+    metrics: {enabled: true, directory: /run/textfile, refresh: 2s}

@@ -12,7 +12,9 @@
 {{- if eq $gpu.accessMode "toolkit-env" }}
 {{- $env = include "bridge.toolkitEnv" $env | fromYamlArray }}
 {{- end }}
-{{- $extraArgs := default list $gpu.extraArgs }}
+{{- $extraArgs := include "bridge.extraArgs" $gpu | fromYamlArray }}
+{{- $metrics := default dict $gpu.metrics }}
+{{- $image := printf "%s:%v" $gpu.image.repository ($gpu.image.tag | default .Chart.AppVersion) }}
 {{- $selector := dict "app.kubernetes.io/name" .Chart.Name "app.kubernetes.io/instance" .Release.Name }}
 {{- $release := dict "app.kubernetes.io/version" .Chart.AppVersion "app.kubernetes.io/managed-by" .Release.Service }}
 {{- $strategy := default dict .Values.updateStrategy }}
@@ -37,7 +39,8 @@ spec:
   template:
     metadata:
       labels: {{- merge dict $selector (default dict .Values.podLabels) (default dict .Values.commonLabels) | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- $default := ternary (dict "kubectl.kubernetes.io/default-container" "gpu-ebpf-bridge") dict (default false $metrics.enabled) }}
+      {{- with merge dict (default dict .Values.podAnnotations) $default }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
@@ -51,7 +54,7 @@ spec:
       {{- end }}
       containers:
         - name: gpu-ebpf-bridge
-          image: "{{ $gpu.image.repository }}:{{ $gpu.image.tag | default .Chart.AppVersion }}"
+          image: {{ $image | quote }}
           imagePullPolicy: {{ $gpu.image.pullPolicy }}
           args:
             - --mode=real
@@ -108,6 +111,9 @@ spec:
             {{- with $gpu.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+        {{- if $metrics.enabled }}
+        {{- include "bridge.metricsContainer" (dict "gpu" $gpu "image" $image "extraArgs" $extraArgs) | nindent 8 }}
+        {{- end }}
       volumes:
         - name: bpffs
           hostPath:
@@ -116,6 +122,9 @@ spec:
         - name: host
           hostPath:
             path: /
+        {{- end }}
+        {{- if $metrics.enabled }}
+        {{- include "bridge.metricsVolumes" $metrics | nindent 8 }}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
