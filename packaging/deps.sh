@@ -21,6 +21,7 @@ test      pkill                        procps                 procps-ng
 test      tmux                         tmux                   tmux
 test      zsh                          zsh                    zsh
 test      nm                           binutils               binutils
+test      /usr/include/libdrm/i915_drm.h libdrm-dev           libdrm-devel
 portable  python:ensurepip             python3-venv           python3
 packages  dpkg-deb                     dpkg                   dpkg
 packages  rpmbuild                     rpm                    rpm-build

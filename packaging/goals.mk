@@ -18,6 +18,7 @@ install: $(if $(wildcard $(BINARY)),,gpu-ebpf-bridge)
 	install -D "$(BINARY)" "$(DESTDIR)$(PREFIX)/bin/gpu-ebpf-bridge"
 	$(call fill_in,systemd/*.service systemd/*.timer,644,$(UNITDIR))
 	$(call fill_in,systemd/helpers/*,755,$(PREFIX)/libexec/gpu-ebpf-bridge)
+	$(COPY) -t "$(DESTDIR)$(PREFIX)/share/gpu-ebpf-bridge" systemd/drop-ins/*.conf
 	test -e "$(DESTDIR)$(DEFAULTSDIR)/gpu-ebpf-bridge" || $(COPY) systemd/gpu-ebpf-bridge.default "$(DESTDIR)$(DEFAULTSDIR)/gpu-ebpf-bridge"
 	$(COPY) -t "$(DESTDIR)$(PREFIX)/include" bpf/gpu_ebpf_bridge.h
 	$(COPY) -t "$(DESTDIR)$(PREFIX)/share/man/man8" packaging/gpu-ebpf-bridge.8

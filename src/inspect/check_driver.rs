@@ -3,7 +3,7 @@
 use super::report::{Finding, Report};
 use super::{units, verdict};
 use crate::ledger::Ledger;
-use crate::model::{MAX_GPUS, Metric, Vendor};
+use crate::model::{MAX_GPUS, Metric, Origin, Vendor};
 use crate::source::diagnosis::{Cost, Diagnosis, diagnose};
 use crate::source::{Backend, Opened, SourceOptions, nvml};
 use crate::support::{clock, problem::Problem, text};
@@ -23,6 +23,8 @@ struct Examination<'a> {
     /// Of the GPUs that the poll thread would read.
     cost: Cost,
     has_hung: bool,
+    /// The backends that did not start. That is a failure only if no other has a GPU.
+    unavailable: Vec<(&'static str, Problem)>,
 }
 
 /// Returns whether the driver answered to the end.
@@ -36,6 +38,7 @@ pub fn check(options: &SourceOptions, ledger: Ledger, report: &mut Report) -> Re
         readable: 0,
         cost: Cost::default(),
         has_hung: false,
+        unavailable: Vec::new(),
     };
     for backend in options.backends() {
         examination.backend(backend)?;
@@ -46,17 +49,27 @@ pub fn check(options: &SourceOptions, ledger: Ledger, report: &mut Report) -> Re
 
 impl Examination<'_> {
     fn backend(&mut self, mut backend: Box<dyn Backend>) -> Result<(), Problem> {
+        let subject = if backend.origin() == Origin::Drm { "sysfs" } else { "library" };
         match backend.locate() {
-            Ok(place) => self.report.add("library", Finding::Good(place))?,
-            Err(unavailable) => return self.report.add("library", Finding::Failure(unavailable.problem)),
+            Ok(place) => self.report.add(subject, Finding::Good(place))?,
+            Err(unavailable) => {
+                self.unavailable.push((subject, unavailable.problem));
+                return Ok(());
+            }
         }
         let opened = self.within(DRIVER_PATIENCE, move || backend.open().map_err(|unavailable| unavailable.problem));
         let Opened { session, gpu_count, versions, .. } = match opened {
             Ok(opened) => opened,
-            Err(problem) => return self.report.add("driver", Finding::Failure(problem)),
+            Err(problem) => {
+                self.unavailable.push(("driver", problem));
+                return Ok(());
+            }
         };
         let gpus = text::counted(gpu_count as usize, "GPU", "GPUs");
         self.report.add("driver", Finding::Good(format!("{versions}, {gpus}")))?;
+        for problem in session.shortcomings() {
+            self.report.add("access", Finding::Warning(problem))?;
+        }
         let first = self.gpu_count;
         self.gpu_count += gpu_count as usize;
         for place in first..self.gpu_count.min(MAX_GPUS) {
@@ -127,6 +140,10 @@ impl Examination<'_> {
     }
 
     fn sum_up(&mut self) -> Result<(), Problem> {
+        for (subject, problem) in self.unavailable.drain(..) {
+            let finding = if self.readable > 0 { Finding::Warning(problem) } else { Finding::Failure(problem) };
+            self.report.add(subject, finding)?;
+        }
         if self.gpu_count == 0 {
             return Ok(());
         }

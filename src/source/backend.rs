@@ -60,6 +60,11 @@ pub trait Session: Send {
     fn take_xid(&mut self) -> Option<(usize, Xid)> {
         None
     }
+
+    /// What cannot be published for want of access or privilege, for the log and `--check`. Must not block.
+    fn shortcomings(&self) -> Vec<Problem> {
+        Vec::new()
+    }
 }
 
 pub trait GpuReader: Send {
@@ -119,6 +124,10 @@ pub enum Sample {
         pid: Pid,
         at_ns: u64,
         load: Load,
+    },
+    /// It was measured, and did nothing.
+    Idle {
+        pid: Pid,
     },
     /// The driver said something of this process that makes no sense, so it cannot be called idle.
     Unusable {

@@ -190,7 +190,7 @@ impl Poller {
             return Err(hopeless.problem.clone());
         }
         if self.has_started || self.options.idle_if_no_gpu {
-            self.supervisors.iter_mut().for_each(Supervisor::report);
+            self.report();
             return Ok(());
         }
         let failures = self.supervisors.iter().map(|supervisor| supervisor.unavailable.as_ref());
@@ -207,6 +207,16 @@ impl Poller {
             remedy += " (the service takes flags from OPTIONS in /etc/default/gpu-ebpf-bridge or /etc/sysconfig)";
         }
         Err(Problem::new(problem.cause.clone(), remedy))
+    }
+
+    /// Whether a failure means waiting depends on the other backends, so it is not logged before they have been tried.
+    fn report(&mut self) {
+        let any_is_open = self.supervisors.iter().any(Supervisor::is_open);
+        if any_is_open || !self.supervisors.iter().any(Supervisor::is_undecided) {
+            for supervisor in &mut self.supervisors {
+                supervisor.report(any_is_open);
+            }
+        }
     }
 
     pub fn state(&self) -> State {
@@ -232,7 +242,8 @@ impl Poller {
 
     /// Whether it has published, or has found that it must wait.
     pub fn is_settled(&self) -> bool {
-        self.published_state.is_some() || self.is_released || self.options.idle_if_no_gpu && self.problem().is_some()
+        let all_have_failed = self.supervisors.iter().all(|supervisor| supervisor.unavailable.is_some());
+        self.published_state.is_some() || self.is_released || self.options.idle_if_no_gpu && all_have_failed
     }
 
     pub fn has_started(&self) -> bool {
@@ -243,13 +254,15 @@ impl Poller {
         self.supervisors.iter().any(Supervisor::has_errand_out)
     }
 
-    /// Why there is no data.
+    /// Why there is no data. A driver that fails says more than one that is not there.
     pub fn problem(&self) -> Option<&Problem> {
-        self.supervisors.iter().find_map(|supervisor| Some(&supervisor.unavailable.as_ref()?.problem))
+        let failures = self.supervisors.iter().filter_map(|supervisor| supervisor.unavailable.as_ref());
+        Some(&failures.min_by_key(|failure| failure.absence == Absence::NotInstalled)?.problem)
     }
 
     pub fn origin(&self) -> Origin {
-        self.supervisors.first().map_or(Origin::Nvml, |supervisor| supervisor.origin)
+        let with_gpus = self.supervisors.iter().find(|supervisor| supervisor.gpu_count > 0);
+        with_gpus.or(self.supervisors.first()).map_or(Origin::Nvml, |supervisor| supervisor.origin)
     }
 
     pub fn patience_ns(&self) -> u64 {

@@ -68,6 +68,11 @@ impl ProcessTable {
             {
                 process.load = None;
             }
+            if let Sample::Idle { pid } = *sample
+                && let Some(process) = self.find(pid)
+            {
+                process.load = Some(Load::default());
+            }
         }
         for sample in &answer.samples {
             // One reply can hold several samples of a PID, in any order.

@@ -7,7 +7,7 @@ use super::reading::Reading;
 use super::slot::Slot;
 use super::ticker::Tick;
 use crate::model::{Condition, MAX_GPUS, Origin, Xid};
-use crate::support::{backoff::Backoff, change_log::ChangeLog, clock::SECOND, text::Text};
+use crate::support::{backoff::Backoff, change_log::ChangeLog, clock::SECOND, problem::Problem, text::Text};
 use log::{info, warn};
 
 const RECOUNT_NS: u64 = 5 * SECOND;
@@ -29,6 +29,8 @@ pub struct Supervisor {
     /// Why it is closed.
     pub unavailable: Option<Unavailable>,
     greeting: Option<String>,
+    /// Logged with the greeting.
+    shortcomings: Vec<Problem>,
     /// Either a problem or a greeting.
     log: ChangeLog<String>,
 
@@ -57,6 +59,7 @@ impl Supervisor {
             retry: Backoff::default(),
             unavailable: None,
             greeting: None,
+            shortcomings: Vec::new(),
             log: ChangeLog::default(),
             listener: None,
             listening_since_ns: None,
@@ -175,6 +178,7 @@ impl Supervisor {
 
     fn begin_session(&mut self, opened: Opened, now_ns: u64) {
         let Opened { session, gpu_count, driver_version, greeting, .. } = opened;
+        self.shortcomings = session.shortcomings();
         let mut listener = Box::new(Listener {
             session,
             generation: 0,
@@ -280,19 +284,31 @@ impl Supervisor {
         self.log = ChangeLog::default();
     }
 
-    /// Logs why it is closed, or that it has come to work.
-    pub fn report(&mut self) {
+    /// Whether it is neither open nor known to be unavailable.
+    pub fn is_undecided(&self) -> bool {
+        !self.is_open && self.unavailable.is_none()
+    }
+
+    /// Logs why it is closed, or that it has come to work. `any_is_open` is about all backends.
+    pub fn report(&mut self, any_is_open: bool) {
         if self.slots.iter().any(Slot::is_served) {
             self.unavailable = None;
             self.retry_now();
             if let Some(greeting) = self.greeting.take_if(|greeting| self.log.should_log(greeting)) {
                 info!("{greeting}");
+                for problem in &self.shortcomings {
+                    warn!("{problem}");
+                }
             }
-        } else if let Some(Unavailable { problem, .. }) = &self.unavailable
+        } else if let Some(Unavailable { problem, absence }) = &self.unavailable
             && !self.is_open
             && self.log.should_log(&problem.cause)
         {
-            warn!("waiting for a GPU: {problem}");
+            match (any_is_open, absence) {
+                (false, _) => warn!("waiting for a GPU: {problem}"),
+                (true, Absence::NotInstalled) => info!("going on without one vendor: {}", problem.cause),
+                (true, _) => warn!("going on without one vendor: {problem}"),
+            }
         }
     }
 }

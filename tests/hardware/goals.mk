@@ -24,7 +24,7 @@ test-captures:
 	@$(MAKE) -s fixtures
 	CAPTURES="$$(realpath "$(CAPTURES)")" $(CARGO_AS_ROOT) test --locked --no-fail-fast captures:: -- --ignored
 
-fixtures: $(addprefix $(BUILT)/,gpu-report cuda-load cuda-stand-in.so nvml-timer.so)
+fixtures: $(addprefix $(BUILT)/,gpu-report cuda-load cuda-stand-in.so nvml-timer.so drm-client intel-stand-in.so)
 
 HARDWARE_C := tests/hardware/programs
 
@@ -43,4 +43,10 @@ $(BUILT)/cuda-load: $(HARDWARE_C)/cuda-load.c $(HARDWARE_C)/cuda.h | $(BUILT)
 	$(CC) $(C_FLAGS) -pthread $< -ldl -o $@
 
 $(BUILT)/cuda-stand-in.so: $(HARDWARE_C)/cuda-stand-in.c $(HARDWARE_C)/cuda.h | $(BUILT)
+	$(CC) $(C_FLAGS) -shared -fPIC $< -o $@
+
+$(BUILT)/drm-client: $(HARDWARE_C)/drm-client.c | $(BUILT)
+	$(CC) $(C_FLAGS) -pthread $< -o $@
+
+$(BUILT)/intel-stand-in.so: $(HARDWARE_C)/intel-stand-in.c | $(BUILT)
 	$(CC) $(C_FLAGS) -shared -fPIC $< -o $@

@@ -11,6 +11,7 @@ mod program;
 mod rig;
 mod sandbox;
 mod simulator;
+pub mod sysfs;
 mod terminal;
 mod words;
 

@@ -46,12 +46,14 @@ impl Nvml {
     }
 
     fn find_library(&self) -> Result<PathBuf, Unavailable> {
-        self.options.library.find().map_err(|mut unavailable| {
-            if let Some(hint) = drm::other_vendors_hint(&self.options) {
-                unavailable.problem.remedy += &format!("; {hint}");
-            }
-            unavailable
-        })
+        self.options.library.find().map_err(|unavailable| self.with_hint(unavailable))
+    }
+
+    fn with_hint(&self, mut unavailable: Unavailable) -> Unavailable {
+        if let Some(hint) = drm::other_vendors_hint(&self.options) {
+            unavailable.problem.remedy += &format!("; {hint}");
+        }
+        unavailable
     }
 
     fn start(&mut self, path: &Path) -> Result<Opened, Problem> {
@@ -109,7 +111,7 @@ impl Backend for Nvml {
         self.exhaustion.check(&path)?;
         let opened = self.start(&path);
         self.exhaustion.last_cause = opened.as_ref().err().map(|problem| problem.cause.clone());
-        Ok(opened?)
+        opened.map_err(|problem| self.with_hint(problem.into()))
     }
 }
 

@@ -1,0 +1,102 @@
+//! Finds the PCI devices of amdgpu, i915 and xe in /sys/class/drm. Nothing here touches a GPU.
+
+use super::files::{Directory, after_key};
+use crate::model::Vendor;
+use std::{fmt, io};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Driver {
+    Amdgpu,
+    I915,
+    Xe,
+}
+
+impl Driver {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Amdgpu => "amdgpu",
+            Self::I915 => "i915",
+            Self::Xe => "xe",
+        }
+    }
+
+    pub fn vendor(self) -> Vendor {
+        if self == Self::Amdgpu { Vendor::Amd } else { Vendor::Intel }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PciAddress {
+    pub domain: u32,
+    /// The bus, then five bits of device and three of function.
+    pub location: u16,
+}
+
+impl PciAddress {
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let mut parts = str::from_utf8(text).ok()?.split([':', '.']);
+        let mut part = |most| u32::from_str_radix(parts.next()?, 16).ok().filter(|&number| number <= most);
+        let [domain, bus, device, function] = [part(u32::MAX)?, part(0xff)?, part(0x1f)?, part(7)?];
+        Some(Self { domain, location: (bus << 8 | device << 3 | function) as u16 })
+    }
+}
+
+impl fmt::Display for PciAddress {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { domain, location } = self;
+        write!(out, "{domain:04x}:{:02x}:{:02x}.{}", location >> 8, location >> 3 & 0x1f, location & 7)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Card {
+    pub address: PciAddress,
+    pub driver: Driver,
+    /// Vendor and device.
+    pub pci_id: (u16, u16),
+    /// N of cardN, which is also that node's minor. It can change when the driver is bound again.
+    pub number: u32,
+    pub render_minor: Option<u32>,
+}
+
+/// Sorted by address. The platform cards of an MI300's partitions have none, and are left out.
+pub fn find(sys: &Directory) -> io::Result<Vec<Card>> {
+    let (mut cards, mut render_nodes) = (Vec::<Card>::new(), Vec::new());
+    sys.list(format_args!("class/drm"), &mut |name, _| {
+        let number_after = |prefix| name.strip_prefix(prefix)?.parse().ok();
+        if let Some(card) = number_after("card").and_then(|number| describe(sys, name, number)) {
+            if let Err(position) = cards.binary_search_by_key(&card.address, |card| card.address) {
+                cards.insert(position, card);
+            }
+        } else if let Some(minor) = number_after("renderD") {
+            render_nodes.extend(describe(sys, name, minor));
+        }
+    })?;
+    for card in &mut cards {
+        card.render_minor = render_nodes.iter().find(|node| node.address == card.address).map(|node| node.number);
+    }
+    Ok(cards)
+}
+
+fn describe(sys: &Directory, node: &str, number: u32) -> Option<Card> {
+    let mut buffer = [0; 4096];
+    let uevent = sys.read(format_args!("class/drm/{node}/device/uevent"), &mut buffer).ok()?;
+    let name = after_key(uevent, "DRIVER=")?;
+    let driver =
+        [Driver::Amdgpu, Driver::I915, Driver::Xe].into_iter().find(|known| known.name().as_bytes() == name)?;
+    let address = PciAddress::parse(after_key(uevent, "PCI_SLOT_NAME=")?)?;
+    let pci_id = after_key(uevent, "PCI_ID=").and_then(parse_pci_id).unwrap_or_default();
+    Some(Card { address, driver, pci_id, number, render_minor: None })
+}
+
+fn parse_pci_id(text: &[u8]) -> Option<(u16, u16)> {
+    let (vendor, device) = str::from_utf8(text).ok()?.split_once(':')?;
+    Some((u16::from_str_radix(vendor, 16).ok()?, u16::from_str_radix(device, 16).ok()?))
+}
+
+/// Changes when a node comes or goes. Unlike `find`, it allocates nothing.
+pub fn fingerprint(sys: &Directory) -> u64 {
+    let mut sum = 0u64;
+    let _ = sys.list(format_args!("class/drm"), &mut |_, inode| sum = sum.wrapping_add(inode));
+    sum
+}
