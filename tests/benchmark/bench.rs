@@ -4,6 +4,7 @@
 mod support;
 
 mod accounting;
+mod drm;
 mod latency;
 
 use nix::sys::signal::{Signal, kill};
@@ -220,8 +221,12 @@ fn main() -> ExitCode {
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     let window = Duration::from_secs(variable("SECONDS_EACH").map_or(10, |seconds| seconds.parse().unwrap()));
     let peer = variable("PEER");
-    let parts: [(&str, fn(_, _) -> _); _] =
-        [("latency", latency::measure_all), ("instant", on_an_instant_driver), ("accounting", accounting::measure_all)];
+    let parts: [(&str, fn(_, _) -> _); _] = [
+        ("latency", latency::measure_all),
+        ("instant", on_an_instant_driver),
+        ("accounting", accounting::measure_all),
+        ("drm", drm::measure_all),
+    ];
     let mut targets: Vec<Target> = Vec::new();
     for (name, part) in parts {
         if variable("PARTS").is_none_or(|wanted| wanted.contains(name)) {

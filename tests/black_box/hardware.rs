@@ -12,9 +12,9 @@ use std::os::unix::{fs::chown, process::CommandExt};
 use std::process::Stdio;
 
 const SCENARIO: &str = "driver gpus=2
-    gpu nvlink_tx=0 nvlink_rx=0
-    gpu index=1 mig=1 name=Card,%20mark%202
-    process gpu=0 pid=100 sm=90 mem=30 enc=60 dec=2
+    gpu nvlink_tx=0 nvlink_rx=0 ecc_uncorrected=200
+    gpu index=1 ecc_uncorrected=201 mig=1 name=Card,%20mark%202
+    process gpu=0 pid=100 sm=40 mem=20 enc=60 dec=2
     process gpu=1 pid=101 instance=6
     process gpu=1 pid=101 instance=5";
 
@@ -48,7 +48,7 @@ fn two_gpus() -> Machine {
     };
     machine
         .answer("q", &[gpu("A0", 7), process(100, "N/A"), gpu("A1", 8), process(101, "6"), process(101, "5")].concat());
-    machine.answer("pmon", "# gpu pid type sm mem enc dec command\n0 100 C 88 31 60 2 train\n1 101 C - - - - train\n");
+    machine.answer("pmon", "# gpu pid type sm mem enc dec command\n0 100 C 38 21 60 2 train\n1 101 C - - - - train\n");
     machine.answer(
         "topo",
         "\tGPU0\tGPU1\tCPU Affinity\tNUMA Affinity\nGPU0\t X \tNV4\t0-3\t\t0\nGPU1\tNV4\t X \t4-7\t\t1\n",
@@ -184,4 +184,39 @@ fn bad_options_name_the_remedy() {
         assert_eq!(finished.code, Some(code));
         assert_contains(&finished.stderr, &[remedy]);
     }
+}
+
+#[test]
+fn amds_cards_are_compared_by_address_with_whichever_tool_there_is() {
+    let machine = two_gpus();
+    sysfs::Card::amd(0, "0000:c3:00.0");
+    sysfs::Card::amd(1, "0000:03:00.0").set("gpu_busy_percent", 70);
+    let without_tool = machine.comparison();
+    assert_eq!((without_tool.code, without_tool.verdicts()["GPU 3 temp_c"]), (Some(0), "bridge-only"));
+
+    machine.install_tool("rocm-smi");
+    machine.answer(
+        "showbus",
+        r#"WARNING: [low power]
+        {"card0": {"PCI Bus": "0000:C3:00.0", "GPU use (%)": "12", "Temperature (Sensor edge) (C)": "47.0",
+            "Average Graphics Package Power (W)": "61.5", "Max Graphics Package Power (W)": "210.0",
+            "VRAM Total Memory (B)": "68719476736", "VRAM Total Used Memory (B)": "N/A"}}"#,
+    );
+    let report = machine.comparison();
+    assert_eq!(report.code, Some(0), "{}", report.stdout);
+    for field in ["sm_util_pct", "temp_c", "power_mw", "power_limit_mw", "mem_total"] {
+        assert_eq!(report.verdicts()[format!("GPU 3 {field}").as_str()], "agrees", "{field}");
+    }
+
+    machine.install_tool("amd-smi");
+    machine.answer("list", r#"[{"gpu": 0, "bdf": "0000:c3:00.0"}, {"gpu": 1, "bdf": "0000:03:00.0"}]"#);
+    machine.answer(
+        "metric",
+        r#"{"gpu_data": [{"gpu": 1, "usage": {"gfx_activity": {"value": 70, "unit": "%"}},
+            "temperature": {"edge": "N/A", "hotspot": {"value": 80, "unit": "C"}},
+            "mem_usage": {"used_vram": {"value": 1024, "unit": "MB"}}}]}"#,
+    );
+    let report = machine.comparison();
+    assert_eq!((report.code, report.subjects("DIFFERS")), (Some(1), vec!["GPU 2 temp_c"]));
+    assert_eq!(["GPU 2 sm_util_pct", "GPU 2 mem_used"].map(|subject| report.verdicts()[subject]), ["agrees"; 2]);
 }

@@ -16,6 +16,7 @@ pub struct Machine {
 impl Machine {
     pub fn new(scenario: &str) -> Self {
         let sandbox = Sandbox::new();
+        sysfs::hide_real_cards();
         let driver = sandbox.simulator(scenario);
         for folder in ["bundle", "answers", "tmp"] {
             fs::create_dir(sandbox.path(folder)).unwrap();
@@ -31,6 +32,14 @@ impl Machine {
     /// programs/nvidia-smi.sh has the names.
     pub fn answer(&self, name: &str, text: &str) {
         fs::write(self.sandbox.path("answers").join(name), text).unwrap();
+    }
+
+    /// A tool that prints the file named after its first argument, less the dashes.
+    pub fn install_tool(&self, name: &str) {
+        let script = self.sandbox.path("script");
+        fs::write(&script, format!("#!/bin/sh\nexec cat {}/\"${{1#--}}\"\n", self.sandbox.path("answers").display()))
+            .unwrap();
+        install(&script, &self.sandbox.path(name));
     }
 
     pub fn gpu_report(&self, arguments: &str) -> Command {

@@ -21,7 +21,7 @@ impl Bridge<'_> {
     /// Never on mock data.
     pub fn daemon(&self) -> Command {
         let mut command = self.command();
-        command.arg("--mode=real");
+        command.args(["--mode=real", "--vendors=all"]);
         if let Some(library) = &self.options.library {
             command.arg("--nvml-library-path").arg(library);
         }

@@ -15,6 +15,8 @@ const PROBE_DURATION: Duration = Duration::from_secs(24 * 3600);
 
 pub trait VendorTool {
     fn name(&self) -> &'static str;
+    /// For a tool whose indices are not the bridge's.
+    fn learn_indices(&mut self, _: &Snapshot) {}
     fn read(&mut self) -> Outcome<Readings>;
     /// Some of what it printed last, for whoever has to explain a difference without the machine.
     fn evidence(&self) -> String;
@@ -82,23 +84,29 @@ impl Row {
 
 #[derive(Default)]
 pub struct Comparison {
-    tool: &'static str,
+    tool: String,
     rows: BTreeMap<(Owner, &'static str), Row>,
     pub evidence: String,
 }
 
-pub fn run(bridge: &Bridge, tool: &mut dyn VendorTool) -> Outcome<Comparison> {
+pub fn run(bridge: &Bridge, tools: &mut [Box<dyn VendorTool>]) -> Outcome<Comparison> {
     let patience = bridge.options.patience;
     let mut probe = Child::spawn(&mut bridge.probe(PROBE_DURATION))?;
-    probe.wait_for(patience, |probe| snapshot_after(probe, 0).filter(Snapshot::has_readings))?;
+    let mut snapshot = probe.wait_for(patience, |probe| snapshot_after(probe, 0).filter(Snapshot::has_readings))?;
 
-    let mut comparison = Comparison { tool: tool.name(), ..Comparison::default() };
+    let names: Vec<&str> = tools.iter().map(|tool| tool.name()).collect();
+    let mut comparison = Comparison { tool: names.join(" and "), ..Comparison::default() };
     for round in 1..=MOST_ROUNDS {
-        let theirs = tool.read()?;
+        let mut theirs = Readings::new();
+        for tool in tools.iter_mut() {
+            tool.learn_indices(&snapshot);
+            theirs.extend(tool.read()?);
+        }
         let seen = probe.stdout().lines().count();
-        let snapshot = probe.wait_for(patience, |probe| snapshot_after(probe, seen))?;
+        snapshot = probe.wait_for(patience, |probe| snapshot_after(probe, seen))?;
         comparison.add_round(&readings::of_bridge(&snapshot), &theirs);
-        comparison.evidence = format!("{}\n\n{}", snapshot.about_gpus(), tool.evidence());
+        let evidence: Vec<String> = tools.iter().map(|tool| tool.evidence()).collect();
+        comparison.evidence = format!("{}\n\n{}", snapshot.about_gpus(), evidence.join("\n\n"));
         if round >= FEWEST_ROUNDS && !comparison.rows.values().any(|row| row.best.is_wrong()) {
             break;
         }

@@ -1,5 +1,6 @@
 //! `gpu-report`: tests the daemon beside it on this machine's GPUs, from outside. See docs/real-gpu.md.
 
+mod amd_smi;
 mod bridge;
 mod child;
 mod comparison;
@@ -13,7 +14,9 @@ mod scratch;
 mod statistics;
 mod timing;
 
+use amd_smi::AmdSmi;
 use bridge::Bridge;
+use comparison::VendorTool;
 use document::Document;
 use load::Load;
 use nvidia_smi::NvidiaSmi;
@@ -36,6 +39,23 @@ fn main() -> ExitCode {
     ExitCode::from(status)
 }
 
+/// For the drivers that `--check` has found. Beside NVIDIA's GPUs, AMD's are compared only if there is a tool for them.
+fn tools(check: &str, options: &Options) -> Outcome<Vec<Box<dyn VendorTool>>> {
+    let kernel_drivers = check.lines().find(|line| line.starts_with("ok    driver") && line.contains(" in Linux "));
+    let mut tools: Vec<Box<dyn VendorTool>> = Vec::new();
+    if kernel_drivers.is_none() || check.contains("ok    library") {
+        tools.push(Box::new(NvidiaSmi::new(options.patience)?));
+    }
+    if kernel_drivers.is_some_and(|line| line.contains("amdgpu")) {
+        match AmdSmi::new(options.patience) {
+            Ok(tool) => tools.push(Box::new(tool)),
+            Err(problem) if tools.is_empty() => return Err(problem),
+            Err(_) => {}
+        }
+    }
+    if tools.is_empty() { Err("there is no tool to compare Intel's GPUs with".into()) } else { Ok(tools) }
+}
+
 /// Returns whether the bridge was compared with the vendor's tool, and agrees.
 fn report(options: &Options) -> Outcome<bool> {
     let mut document = Document::create(&options.output)?;
@@ -46,7 +66,7 @@ fn report(options: &Options) -> Outcome<bool> {
     document.section("Machine", &check)?;
 
     let load = options.wants(Part::Load).and_then(|()| Load::start(options));
-    let comparison = NvidiaSmi::new(options.patience).and_then(|mut tool| comparison::run(&bridge, &mut tool));
+    let comparison = tools(&check, options).and_then(|mut tools| comparison::run(&bridge, &mut tools));
     document.part("Comparison", comparison.as_ref().map(|comparison| comparison.finding()))?;
 
     let timing = options.wants(Part::Timing).and_then(|()| timing::run(&bridge, &check, &scratch));

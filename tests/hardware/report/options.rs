@@ -14,7 +14,7 @@ Tests gpu-ebpf-bridge on this machine's GPUs, and writes a report with UUIDs and
   --skip=PART,...           leave out load, timing or freshness
   --nvml-library-path=FILE  passed to the bridge
 
-The exit status is 0 if the bridge agrees with nvidia-smi, 2 for bad usage and 1 for anything else.";
+The exit status is 0 if the bridge agrees with the vendor's tool, 2 for bad usage and 1 for anything else.";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Part {
