@@ -12,7 +12,7 @@ C_FLAGS := -O2 -g -Wall -Werror
 BPF_FLAGS := -target bpf $(C_FLAGS) -Ibpf -idirafter /usr/include/$(ARCH)-linux-gnu \
 	-D__TARGET_ARCH_$(subst aarch64,arm64,$(subst x86_64,x86,$(ARCH)))
 
-.PHONY: gpu-ebpf-bridge deps examples fixtures demo test test-probe bench soak lint clean
+.PHONY: gpu-ebpf-bridge deps examples fixtures demo test test-probe test-sched-ext bench soak lint clean
 .DELETE_ON_ERROR:
 
 gpu-ebpf-bridge: deps
@@ -38,6 +38,12 @@ test-probe: packages
 	for binary in $(TARGET)/*-unknown-linux-gnu/release/gpu-ebpf-bridge; do \
 		readelf --notes $$binary | grep -A1 'Provider: gpu_ebpf_bridge$$' | grep 'Name: event$$' || exit; done
 
+# Not part of test-system: it needs a kernel that Debian has only among its backports.
+test-sched-ext: portable-binary
+	@packaging/deps.sh examples test system
+	@$(MAKE) -s fixtures $(BUILT)/starved-job
+	$(SUDO) tests/system/run.sh sched-ext
+
 # PEER=path measures another binary in the same run.
 bench soak:
 	@packaging/deps.sh build examples test
@@ -61,7 +67,7 @@ vpath %.c bpf/examples tests/programs
 HEADERS := $(wildcard bpf/*.h bpf/examples/*.h tests/programs/*.h)
 objects_from = $(patsubst $(1)/%.c,$(BUILT)/%.o,$(wildcard $(1)/*.bpf.c))
 
-examples: $(BUILT)/run $(call objects_from,bpf/examples)
+examples: $(BUILT)/run $(BUILT)/schedule $(call objects_from,bpf/examples)
 
 fixtures: examples $(call objects_from,tests/programs) $(addprefix $(BUILT)/,consumer workload shim.so \
 	simulator.so simulator-nodelete.so nvidia-535)
@@ -72,10 +78,10 @@ $(BUILT):
 $(BUILT)/%.bpf.o: %.bpf.c $(HEADERS) | $(BUILT)
 	$(CLANG) $(BPF_FLAGS) -c $< -o $@
 
-$(BUILT)/run $(BUILT)/consumer: $(BUILT)/%: %.c $(HEADERS) | $(BUILT)
+$(BUILT)/run $(BUILT)/schedule $(BUILT)/consumer: $(BUILT)/%: %.c $(HEADERS) | $(BUILT)
 	$(CC) $(C_FLAGS) $< -lbpf -o $@
 
-$(BUILT)/workload: workload.c | $(BUILT)
+$(BUILT)/workload $(BUILT)/starved-job: $(BUILT)/%: %.c | $(BUILT)
 	$(CC) $(C_FLAGS) $< -o $@
 
 $(BUILT)/shim.so: shim.c | $(BUILT)
