@@ -62,6 +62,12 @@ fn is_fit(findings: &[Finding]) -> bool {
     findings.iter().all(|finding| !finding.makes_unfit)
 }
 
+fn with_one_remedy(findings: &[Finding]) -> String {
+    let causes: Vec<&str> = findings.iter().map(|finding| finding.advice.cause.as_str()).collect();
+    let remedy = findings.first().map_or("", |finding| &finding.advice.remedy);
+    format!("{}; {remedy}", causes.join(", and "))
+}
+
 impl Assessment {
     fn is_fit(&self) -> bool {
         self.stale.is_none() && self.gpus.iter().all(|(_, _, findings)| is_fit(findings))
@@ -72,7 +78,8 @@ impl Assessment {
         for (index, info, findings) in self.gpus.iter().filter(|(_, _, findings)| !findings.is_empty()) {
             let identity =
                 if info.uuid.is_empty() { String::new() } else { format!(" ({} at {})", info.uuid, info.pci_address) };
-            let said: Vec<String> = findings.iter().map(|finding| finding.advice.to_string()).collect();
+            let groups = findings.chunk_by(|one, next| one.advice.remedy == next.advice.remedy);
+            let said: Vec<String> = groups.map(with_one_remedy).collect();
             let mark = if is_fit(findings) { "warning: " } else { "" };
             lines.push(format!("{mark}GPU {index}{identity} {}", said.join(". It also ")));
         }
