@@ -1,7 +1,7 @@
 //! How much of a GPU's energy there is to share out at each step.
 
 use super::Span;
-use crate::model::{GpuState, Metric, Pace};
+use crate::model::{GpuState, Metric};
 
 /// The GPU's own counter is read about once a second. Each rise is paid out over as long as it took to come, so the
 /// shares lag by that much and never add up to more than the counter. Without a counter, power is used.
@@ -26,9 +26,6 @@ impl EnergyMeter {
             Some(counter_mj) => Some(self.pay_out(counter_mj, span)),
             None => gpu.metrics[Metric::Power].map(|milliwatts| part_of(span.length_ns, milliwatts, 1_000_000)),
         };
-        if span.is_gap || gpu.pace == Pace::Held {
-            self.payout_uj = None;
-        }
     }
 
     fn pay_out(&mut self, counter_mj: u64, span: Span) -> u64 {

@@ -139,4 +139,4 @@ fn scene(gpus: &[GpuHistory; MAX_GPUS], index: GpuIndex) -> Scene {
 }
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

@@ -1,5 +1,13 @@
 //! Properties of the accounts, over seeded random histories.
 
+mod accounts;
+mod activity;
+mod energy;
+mod events;
+mod identities;
+pub mod node;
+mod verdicts;
+
 use super::*;
 use crate::model::*;
 use crate::support::{clock::MILLISECOND, text::Text};

@@ -1,5 +1,8 @@
 //! Properties of the step from snapshot to records, against a model written the slow and obvious way.
 
+mod restarts;
+mod validity;
+
 use super::*;
 use crate::model::*;
 use crate::support::{clock::Offset, sorted, text::Text};
@@ -170,4 +173,13 @@ fn xid_history_follows_a_gpu_to_another_index() {
     input.0.gpus.swap(0, 1);
     let info = builder.build(&input).device_info;
     assert_eq!([(3, HEALTH_FAULTED), (0, HEALTH_OK)], [0, 1].map(|index| (info[index].xid_count, info[index].health)));
+}
+
+#[test]
+fn xids_that_fault_a_gpu_have_a_lane_that_no_other_xid_can_flood() {
+    let lane = |xid| {
+        let event = Event { at_ns: 1, gpu: None, what: What::Xid { xid: Xid(xid), count: 1, processes: Vec::new() } };
+        event_record(&event, &Records::default()).0
+    };
+    assert_eq!([79, 94, 13].map(lane), [0, EVENT_XID as usize, EVENT_XID as usize]);
 }

@@ -76,3 +76,12 @@ fn an_instance_that_reuses_an_id_starts_afresh() {
     rig.each_tick(4000, |_| assert_eq!(five()["sm_active_pct"], 0));
     assert!(five().text("uuid") == "MIG-0-5-1" && five()["idle_since_boottime_ns"] > changed);
 }
+
+#[test]
+fn instances_that_can_no_longer_be_read_are_gone() {
+    let rig = Rig::start("gpu mig=1");
+    assert_eq!(rig.maps.keys("gpu_partition"), [5, 6]);
+    rig.set("gpu mig=1\nfault call=GetUUID code=999");
+    rig.run(2500);
+    assert_eq!((rig.maps.keys("gpu_partition"), rig.maps.info(0)["mig_enabled"]), (vec![], 1));
+}

@@ -172,6 +172,84 @@ fn one_slow_reading_is_taken_aside_and_rarely() {
 }
 
 #[test]
+fn the_stamp_is_from_before_the_first_call_of_its_tick() {
+    let rig = start(2, "fault call=UtilizationRates delay_ms=20");
+    let mut youngest_ns = u64::MAX;
+    rig.each_write(1000, || youngest_ns = youngest_ns.min(rig.now() - rig.maps.stamp()));
+    assert_eq!(youngest_ns, 40 * MS);
+}
+
+#[test]
+fn an_answer_that_would_be_stale_before_the_next_is_not_published() {
+    let rig = start(1, "");
+    let stamp = rig.maps.stamp();
+    rig.set("fault call=UtilizationRates delay_ms=250");
+    rig.each_tick(3000, |_| assert!(rig.maps.stamp() <= stamp));
+    assert_eq!(rig.maps.occupied_slots(), [0; 0]);
+}
+
+#[test]
+fn a_late_answer_neither_moves_the_stamp_back_nor_gets_a_later_time() {
+    let rig = start(2, "");
+    let slowed_at = rig.now();
+    rig.set("driver gpus=2\nfault gpu=1 call=UtilizationRates delay_ms=150");
+    let mut stamps = Vec::new();
+    rig.each_write(3000, || {
+        assert!(rig.maps.read_at(1).is_none_or(|read_at| read_at < slowed_at || rig.now() - read_at >= 150 * MS));
+        stamps.push(rig.maps.stamp());
+    });
+    assert!(stamps.is_sorted() && stamps.first() < stamps.last());
+}
+
+#[test]
+fn a_list_that_fails_is_marked_as_held_and_then_as_unknown() {
+    for (call, pace) in [("GetComputeRunning", HELD), ("GraphicsRunning", 0)] {
+        let rig = start(1, "");
+        rig.set(&format!("{}fault call={call} code=999", busy_machine(1)));
+        rig.run(600);
+        assert_eq!((rig.maps.info(0).pick("pace warnings"), rig.maps.pids().len()), (vec![pace, 0], 8), "{call}");
+        rig.run(1500);
+        assert_eq!(rig.maps.info(0).pick("pace warnings"), [0, 1 << 10], "{call}");
+    }
+}
+
+#[test]
+fn a_load_does_not_outlast_the_samples() {
+    let rig = start(1, "");
+    let load = || (rig.maps.process(4_000_000)["sm_util_pct_max"], rig.maps.pid_info(4_000_000)["valid_fields"] & 2);
+    assert_eq!(load(), (35, 2));
+    rig.set(&(busy_machine(1) + "fault call=ProcessUtilization code=999"));
+    rig.run(1500);
+    assert_eq!(load(), (0, 0));
+}
+
+#[test]
+fn a_recovery_action_is_never_more_than_three_seconds_old() {
+    // More than the driver can deliver. The action changes every second, and so tells when it was read.
+    let at = |second: u64| format!("driver gpus=16\nfault delay_ms=10\ngpu action={second}");
+    let mut rig = Rig::start(&at(10));
+    rig.run(3000);
+    rig.reopen_maps();
+    let mut ages = Vec::new();
+    for second in 11..50 {
+        rig.set(&at(second));
+        rig.run(1000);
+        let actions = (0..16).map(|index| rig.maps.info(index)["recovery_action"]);
+        ages.extend(actions.filter(|&action| action != 0).map(|action| second - action));
+    }
+    assert!(matches!(ages.iter().max(), Some(1..=3)), "{ages:?}");
+}
+
+#[test]
+fn slow_rounds_that_are_far_apart_do_not_add_up() {
+    let rig = start(2, "");
+    for fault in ["fault gpu=1 call=UtilizationRates delay_ms=30", ""].repeat(5) {
+        rig.set(&format!("driver gpus=2\n{fault}"));
+        rig.each_tick(200, |_| assert_eq!(rig.maps.info(1)["pace"], 0));
+    }
+}
+
+#[test]
 fn one_hiccup_is_no_news() {
     let rig = start(8, "");
     rig.set(&(busy_machine(8) + "fault gpu=3 stall=1"));
@@ -188,7 +266,8 @@ fn a_gpu_that_keeps_relapsing_is_kept_off_the_poll_thread() {
     let mut late_ticks = 0;
     for turn in 0..60 {
         rig.set(&(busy_machine(8) + if turn % 2 == 0 { "fault gpu=3 stall=1" } else { "" }));
-        rig.each_tick(if turn % 2 == 0 { 300 } else { 700 }, |_| {
+        // A late tick's status is soon overwritten by the next.
+        rig.each_write(if turn % 2 == 0 { 300 } else { 700 }, || {
             late_ticks += u64::from(turn >= 10 && rig.maps.status()["tick_ns"] >= 100 * MS);
         });
     }

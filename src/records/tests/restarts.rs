@@ -1,0 +1,101 @@
+//! What a daemon takes over from the maps of the one before.
+
+use crate::ledger::tests::node::{Node, ROOT};
+use crate::model::*;
+use crate::schema::*;
+
+/// Has something in every field that outlasts a restart.
+fn used_node() -> Node {
+    let mut node = Node::new(1);
+    node.set(Metric::SmUtil, 50);
+    node.set(Metric::Power, 200_000);
+    node.add(10, 0, Some(50)).memory = Some(70);
+    node.add(11, 0, None);
+    node.raise(48, 1);
+    node.raise(13, 2);
+    node.raise(94, 1);
+    for errors in [0, 100] {
+        node.set(Metric::PcieReplays, errors);
+        node.set(Metric::NvlinkErrors, errors);
+        node.run(500);
+    }
+    node.step_after(400);
+    node.snapshot.gpus[0].metrics[Metric::SmUtil] = None;
+    node.snapshot.processes.pop();
+    node.snapshot.processes[0].memory = Some(7);
+    node.snapshot.processes[0].sampled_at_ns = Some(node.now());
+    node.host.removed_cgroups.push(CgroupId(11));
+    node.tick();
+    node
+}
+
+#[test]
+fn a_restart_that_takes_no_time_changes_no_record() {
+    let mut node = used_node();
+    let before = node.records().clone();
+    node.restart();
+    node.snapshot.processes[0].sampled_at_ns = None;
+    node.step_after(0);
+    let after = node.records();
+    assert_eq!(after.device_info[0], before.device_info[0]);
+    assert_eq!(after.cgroup_tree, before.cgroup_tree);
+    assert_eq!((&after.pid_info, &after.per_pid), (&before.pid_info, &before.per_pid));
+}
+
+#[test]
+fn mock_history_is_not_taken_for_real() {
+    let mut node = used_node();
+    let mut left = node.records().clone();
+    left.status.source = SOURCE_MOCK;
+    node.restart_on(&left);
+    node.tick();
+    assert_eq!((node.records().device_info[0].xid_count, node.has_account(ROOT)), (0, false));
+}
+
+#[test]
+fn a_process_without_a_start_time_is_not_taken_over() {
+    let mut node = used_node();
+    node.owner(10).started_at_ns = None;
+    let mut left = node.records().clone();
+    left.pid_info[0].1.valid_fields &= !PID_VALID_START_TIME;
+    node.restart_on(&left);
+    node.tick();
+    assert_eq!(node.records().pid_info[0].1.peak_gpu_memory, 7);
+}
+
+#[test]
+fn a_process_on_a_silent_gpu_has_ended_only_if_the_kernel_clearly_says_so() {
+    for is_in_doubt in [false, true] {
+        let mut node = used_node();
+        node.restart();
+        node.silence(0, Condition::Lost);
+        *node.owner(10) = Owner { cgroup_is_in_doubt: is_in_doubt, ..Owner::default() };
+        node.tick();
+        assert_eq!(node.ledger.processes.all().count(), usize::from(is_in_doubt));
+    }
+}
+
+#[test]
+fn a_fault_of_the_first_release_stands_without_its_causes() {
+    let mut node = Node::new(1);
+    let mut left = node.records().clone();
+    left.device_info[0].health = HEALTH_FAULTED;
+    left.device_info[0].last_xid = 79;
+    node.restart_on(&left);
+    node.tick();
+    assert_eq!((node.verdict().health, node.verdict().fault_xid), (Health::Faulted, Xid(79)));
+}
+
+#[test]
+fn an_unread_gpu_may_have_been_reset_unless_it_was_only_slow() {
+    for (pace, expected) in [(Pace::Normal, Health::Ok), (Pace::Slow, Health::Faulted), (Pace::Hung, Health::Faulted)] {
+        let mut node = used_node();
+        node.silence(0, Condition::Unknown);
+        node.snapshot.gpus[0].pace = pace;
+        node.tick();
+        node.restart();
+        node.set_gpus(b"a");
+        node.tick();
+        assert_eq!(node.verdict().health, expected, "{pace:?}");
+    }
+}
