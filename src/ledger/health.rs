@@ -97,7 +97,8 @@ impl HealthHistory {
         let faults = &mut self.verdict.faults;
         faults.set(Fault::Lost, false);
         faults.set(Fault::ResetRequired, gpu.needs_reset);
-        let tests: [(Fault, Metric, fn(u64) -> bool); _] = [
+        type Test = fn(u64) -> bool;
+        let tests: [(Fault, Metric, Test); _] = [
             (Fault::RecoveryAction, Metric::RecoveryAction, takes_a_reset),
             (Fault::UncorrectedEcc, Metric::EccUncorrected, |errors| errors > 0),
             (Fault::RemapFailure, Metric::RemapFailed, |failed| failed > 0),
