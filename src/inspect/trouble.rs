@@ -3,6 +3,7 @@
 use super::units;
 use super::verdict::{self, Finding};
 use super::view::View;
+use crate::support::sorted;
 
 /// A finding, with all the GPUs that share it.
 pub struct Trouble {
@@ -29,6 +30,6 @@ pub fn list(view: &View) -> Vec<Trouble> {
             }
         }
     }
-    troubles.sort_by_key(|trouble| !trouble.finding.makes_unfit);
+    sorted::by_rank(&mut troubles, |trouble| [(!trouble.finding.makes_unfit).into()]);
     troubles
 }

@@ -5,6 +5,7 @@ use super::shares::{Shares, Units, WHOLE};
 use super::{IdleWatch, ProcessHistory, ProcessLedger, Span};
 use crate::model::{Activity, CgroupId, CgroupPlace, GpuSet, HostFacts, Process};
 use crate::support::clock::SECOND;
+use crate::support::sorted;
 use std::cmp::Reverse;
 
 /// How long the totals of a cgroup stay after it has been removed.
@@ -154,13 +155,13 @@ impl CgroupTree {
     }
 
     fn index(&mut self) {
-        self.accounts.sort_unstable_by_key(|account| account.id);
+        sorted::by_rank(&mut self.accounts, |account| [account.id.0]);
         self.ids = self.accounts.iter().map(|account| account.id).collect();
         let level = |position: u32| self.accounts[position as usize].place.level;
         let parent_of = |account: &CgroupAccount| Some(self.position(account.place.parent?)? as u32);
         let links = (0..).zip(&self.accounts).filter_map(|(child, account)| Some((child, parent_of(account)?)));
         let mut links: Vec<(u32, u32)> = links.filter(|&(child, parent)| level(parent) < level(child)).collect();
-        links.sort_unstable_by_key(|&(child, _)| Reverse(level(child)));
+        sorted::by_rank(&mut links, |&(child, _)| [sorted::descending(level(child).into())]);
         self.links = links;
     }
 

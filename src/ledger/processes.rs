@@ -4,7 +4,7 @@ use super::gpus::NewPlaces;
 use super::shares::Shares;
 use super::{IdleWatch, Span};
 use crate::model::*;
-use std::cmp::Reverse;
+use crate::support::sorted;
 use std::mem;
 
 #[derive(Clone, Copy, Default)]
@@ -67,9 +67,9 @@ impl ProcessLedger {
     pub(super) fn lately_on(&self, gpu: GpuIndex) -> Vec<Pid> {
         let both = self.histories.iter().chain(&self.earlier_histories);
         let mut on_it: Vec<&ProcessHistory> = both.filter(|history| history.possibly_on().contains(gpu)).collect();
-        on_it.sort_unstable_by_key(|history| history.pid);
+        sorted::by_rank(&mut on_it, |history| [history.pid.0.into()]);
         on_it.dedup_by_key(|history| history.pid);
-        on_it.sort_unstable_by_key(|history| (Reverse(history.peak_memory), history.pid));
+        sorted::by_rank(&mut on_it, |history| [sorted::descending(history.peak_memory)]);
         on_it.iter().map(|history| history.pid).collect()
     }
 

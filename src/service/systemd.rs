@@ -4,6 +4,7 @@ use crate::maps::{MapSet, RawMap};
 use crate::model::{Condition, Origin, State};
 use crate::schema::spec;
 use crate::source::Poller;
+use crate::support::sorted;
 use crate::support::{clock, problem::Problem, sys, text};
 use nix::sys::socket::{ControlMessage, MsgFlags, UnixAddr, sendmsg};
 use sd_notify::NotifyState;
@@ -66,7 +67,7 @@ impl Systemd {
             .into_iter()
             .filter_map(|(name, fd)| Some((name, RawMap::from_fd(fd).ok()?)))
             .collect();
-        passed.sort_by_key(|(_, map)| map.id());
+        sorted::by_rank(&mut passed, |(_, map)| [map.id().into()]);
         let (mut maps, mut stored) = (MapSet::default(), Vec::new());
         for (name, map) in passed {
             if let Some(spec) =

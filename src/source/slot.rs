@@ -95,7 +95,12 @@ impl Slot {
         match &self.values {
             Some(values) if self.is_open => {
                 let expects_utilization = self.has_given_utilization && !values.is_partitioned();
-                Some(Task::Vitals { due: values.cadence.due(), expects_utilization })
+                // A round that came back late has used up this tick's turn, and this one's time must not go on its values.
+                let mut due = values.cadence.due();
+                for reading in Reading::VITAL.into_iter().filter(|&reading| !values.cadence.is_unsupported(reading)) {
+                    due.set(reading, true);
+                }
+                Some(Task::Vitals { due, expects_utilization })
             }
             _ => (self.retry.due_ns <= now_ns).then_some(Task::Open),
         }

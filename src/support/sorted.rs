@@ -19,3 +19,13 @@ impl<'a, Key: Ord, Value> Cursor<'a, Key, Value> {
         None
     }
 }
+
+/// A stable sort that allocates, for lists that are sorted rarely. They share its code, where a plain sort adds 5 KB each.
+pub fn by_rank<Item, const PARTS: usize>(items: &mut [Item], rank: impl FnMut(&Item) -> [u64; PARTS]) {
+    items.sort_by_cached_key(rank);
+}
+
+/// As part of a rank, puts the greatest first.
+pub fn descending(value: u64) -> u64 {
+    u64::MAX - value
+}

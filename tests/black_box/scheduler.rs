@@ -180,6 +180,20 @@ fn the_stamp_is_from_before_the_first_call_of_its_tick() {
 }
 
 #[test]
+fn a_round_that_crosses_a_tick_lends_its_values_to_no_later_one() {
+    let rig = start(2, "");
+    rig.set("driver gpus=2\nfault call=UtilizationRates delay_ms=150");
+    rig.run(100);
+    let mut stamps = std::collections::BTreeSet::new();
+    for _ in 0..300 {
+        rig.run(10);
+        assert!(rig.now() - rig.maps.stamp() >= 150 * MS, "no reading can be as new as that");
+        stamps.insert(rig.maps.stamp());
+    }
+    assert!(stamps.len() > 5, "the GPUs are still read");
+}
+
+#[test]
 fn an_answer_that_would_be_stale_before_the_next_is_not_published() {
     let rig = start(1, "");
     let stamp = rig.maps.stamp();

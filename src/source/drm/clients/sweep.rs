@@ -136,7 +136,12 @@ impl Sweep {
         }
         let Ok(descriptors) = self.holders.proc.below(format_args!("{pid}/fd")) else { return };
         let is_free = |&fd: &u32| !self.holders.examine(&descriptors, pid, fd, self.look_count);
-        process.free.lowest().filter(is_free).take(FREE_NUMBERS).for_each(drop);
+        let lowest_free = process.free.lowest().filter(is_free).take(FREE_NUMBERS).min();
+        // Until its first look, which can be many seconds away, each glance goes on from just below where this one ended.
+        if process.cpu_at_look.is_none() {
+            let reached = lowest_free.unwrap_or(process.free.end.saturating_add(MOST_PER_GLANCE));
+            process.free.end = reached.saturating_sub(FREE_NUMBERS as u32);
+        }
     }
 
     fn forget_ended_processes(&mut self) {

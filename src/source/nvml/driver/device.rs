@@ -146,7 +146,7 @@ impl Device {
                 says(ffi::FABRIC_DEGRADED_SHIFT) || says(ffi::FABRIC_REROUTING_SHIFT),
                 info.status != ffi::SUCCESS || says(ffi::FABRIC_BAD_ROUTE_SHIFT) || says(ffi::FABRIC_TIMEOUT_SHIFT),
             ]),
-            ..ffi::FABRIC_COMPLETED => Ok([true, false]),
+            state if state < ffi::FABRIC_COMPLETED => Ok([true, false]),
             _ => Err(Error::nonsense(call)),
         }
     }
