@@ -33,5 +33,5 @@ for library in elf z; do
 	echo "/* empty */" >"$libraries/lib$library.so"
 done
 
-PATH=$tools/bin:$PATH LIBBPF_SYS_EXTRA_CFLAGS=-I$libraries RUSTFLAGS="-L$libraries -Cforce-unwind-tables=no" \
+PATH=$tools/bin:$PATH LIBBPF_SYS_EXTRA_CFLAGS=-I$libraries RUSTFLAGS=-L$libraries \
 	cargo zigbuild --release --locked --target "$triple.2.28"

@@ -7,7 +7,7 @@ limit_mb=20
 
 # With the tools that portable-binary.sh has set up.
 export PATH=$target/zig/bin:$PATH
-LIBBPF_SYS_EXTRA_CFLAGS=-I$target/zig/libraries RUSTFLAGS="-L$target/zig/libraries -Cforce-unwind-tables=no" \
+LIBBPF_SYS_EXTRA_CFLAGS=-I$target/zig/libraries RUSTFLAGS=-L$target/zig/libraries \
 	cargo zigbuild --example gpu-report --release --locked --target "$arch-unknown-linux-gnu.2.28"
 portable_cc() {
 	python -m ziglang cc -target "$arch-linux-gnu.2.28" -O2 -s -Wall -Werror "$@" -ldl

@@ -1,6 +1,6 @@
 # Tests that need packages, images or guests.
 
-.PHONY: test-system test-cluster test-monitoring test-recipes system-fixtures
+.PHONY: test-system test-service test-cluster test-monitoring test-recipes system-fixtures
 
 system-fixtures: gpu-ebpf-bridge-container
 	@packaging/deps.sh examples test system
@@ -10,11 +10,14 @@ system-fixtures: gpu-ebpf-bridge-container
 $(TARGET)/system/released.deb: | packages
 	tests/tools/released-package.sh 81bf304 $@
 
-test-system: packages system-fixtures $(TARGET)/system/released.deb
+test-system: packages system-fixtures
 	PACKAGE_ARCH=aarch64 packaging/container/build.sh
 	$(SUDO) tests/system/run.sh $(SUITES)
 
-# Too slow for every run.
+# These two are too slow for every run.
+test-service: packages system-fixtures $(TARGET)/system/released.deb
+	$(SUDO) tests/system/run.sh $(or $(SUITES),hosts workloads drm)
+
 test-cluster: system-fixtures
 	$(SUDO) tests/system/run.sh cluster
 

@@ -3,7 +3,7 @@
 # `make test-system`: the packages, the chart, the image, and guests with real systemd, many CPUs and arm64.
 set -uo pipefail
 suites=("$@")
-((${#suites[@]})) || suites=(packages dnf chart container many-cpus systemd hosts workloads drm arm64)
+((${#suites[@]})) || suites=(packages dnf chart container many-cpus systemd arm64)
 results=$(mktemp) target=${CARGO_TARGET_DIR:-target}
 # This runs under sudo, and `make clean` does not.
 trap 'rm -f "$results"; chown -R --reference="$target" "$target/system"' EXIT
