@@ -64,8 +64,8 @@ impl Service {
         })
     }
 
-    fn finish(&mut self, errand: Errand, took_ns: u64) -> Result<(), Problem> {
-        self.poller.finish(errand, took_ns, clock::boot_ns())?;
+    fn finish(&mut self, errand: Errand, took_ns: u64, now_ns: u64) -> Result<(), Problem> {
+        self.poller.finish(errand, took_ns, now_ns)?;
         if self.owners.is_none() && self.poller.has_started() {
             self.ledger = self.output.start(self.poller.origin())?;
             self.owners = Some(Owners::new());

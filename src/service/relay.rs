@@ -128,7 +128,7 @@ impl Relay {
                     // "Released" must be withdrawn before the driver is opened. It is announced only once it is true.
                     Ok(matches!(request, Request::Release) || service.attend(now_ns).is_some())
                 }
-                Some(Message::Back { errand, from_main }) => match service.finish(errand, 0) {
+                Some(Message::Back { errand, from_main }) => match service.finish(errand, 0, clock::boot_ns()) {
                     Ok(()) if from_main => {
                         let _ = self.for_main.0.send(service);
                         return Leaving::Replaced;
@@ -145,7 +145,8 @@ impl Relay {
                             return Leaving::Replaced;
                         };
                         service = unclaimed;
-                        service.finish(errand, clock::boot_ns() - now_ns).map(|()| true)
+                        let back_ns = clock::boot_ns();
+                        service.finish(errand, back_ns - now_ns, back_ns).map(|()| true)
                     }
                     Ok(Step::RunAside(errand)) => {
                         self.start_helper(errand);

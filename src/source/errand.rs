@@ -2,6 +2,7 @@
 
 use super::backend::{Answer, Backend, Context, GpuReader, Opened, Session, Unavailable};
 use super::failure::{Failure, Next};
+use super::pace;
 use super::reading::{Reading, ReadingSet};
 use crate::model::Xid;
 use crate::support::clock::{self, MILLISECOND};
@@ -72,6 +73,8 @@ pub(super) enum Task {
         expects_utilization: bool,
     },
     One(Reading),
+    /// Readings that took next to no time before. The first that does take time is the last.
+    Trifles(ReadingSet),
 }
 
 #[derive(Clone, Copy)]
@@ -121,6 +124,7 @@ impl Visit {
             Task::Open => self.open(),
             Task::Vitals { due, expects_utilization } => self.take_vitals(due, expects_utilization),
             Task::One(reading) => self.take(reading),
+            Task::Trifles(readings) => self.take_trifles(readings),
         }
         self.took_ns = clock::boot_ns() - started_ns;
     }
@@ -152,6 +156,14 @@ impl Visit {
         }
         for reading in Reading::SIGNS_OF_LIFE {
             if !self.any_succeeded() && due.contains(reading) {
+                self.take(reading);
+            }
+        }
+    }
+
+    fn take_trifles(&mut self, readings: ReadingSet) {
+        for reading in readings.iter() {
+            if self.attempts.last().is_none_or(|last| last.took_ns < pace::TRIFLE_NS) {
                 self.take(reading);
             }
         }

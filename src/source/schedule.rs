@@ -15,8 +15,6 @@ use crate::support::clock::MILLISECOND;
 
 /// A first snapshot is worth waiting for until it is complete: nothing is being kept fresh yet.
 const FIRST_SNAPSHOT_NS: u64 = 500 * MILLISECOND;
-/// A reading that takes less is not worth ranking against those of the other GPUs.
-const TRIFLE_NS: u64 = 20_000;
 
 pub enum Next {
     Here(Errand),
@@ -132,12 +130,11 @@ fn before_publishing(supervisors: &mut [Supervisor], tick: &Tick, extras_until_n
     let fits = |cadence: &Cadence, reading| {
         !cadence.waits_by_design(reading) && now_ns + cadence.expected_ns(reading) < extras_until_ns
     };
-    let is_trifle = |cadence: &Cadence, reading| {
-        cadence.has_value(reading) && cadence.expected_ns(reading) < TRIFLE_NS && fits(cadence, reading)
-    };
-    let trifle =
-        quick_slots(supervisors).find_map(|(place, slot)| Some((place, slot.extra(tick, now_ns, is_trifle)?.1)));
-    let (place, reading) = trifle.or_else(|| most_urgent(supervisors, tick, now_ns, fits))?;
+    let trifles = quick_slots(supervisors).find_map(|(place, slot)| Some((place, slot.trifles()?)));
+    if let Some((place, task)) = trifles.filter(|_| now_ns < extras_until_ns) {
+        return send(supervisors, place, task, tick, now_ns);
+    }
+    let (place, reading) = most_urgent(supervisors, tick, now_ns, fits)?;
     send(supervisors, place, Task::One(reading), tick, now_ns)
 }
 

@@ -8,7 +8,7 @@ use super::errand::{Task, Visit, makes_unreadable};
 use super::failure::{Failure, Next};
 use super::pace::{self, Probation};
 use super::plausible;
-use super::reading::Reading;
+use super::reading::{Reading, ReadingSet};
 use super::ticker::Tick;
 use super::values::Values;
 use crate::model::{Condition, GpuState, Identity, Pace, Partition, Process, fresh_for_ns};
@@ -121,6 +121,19 @@ impl Slot {
             .reduce(|most, next| if next.0 > most.0 { next } else { most })
     }
 
+    /// The plain values that are due and cost next to nothing. Lists go alone, because an answer holds only one.
+    pub fn trifles(&self) -> Option<Task> {
+        let values = self.values.as_ref().filter(|_| self.is_at_home() && self.is_served)?;
+        let (cadence, mut trifles) = (&values.cadence, ReadingSet::default());
+        for reading in cadence.due().iter() {
+            let is_plain = !reading.row().fills.is_empty() && !cadence.waits_by_design(reading);
+            let is_quick = cadence.has_value(reading) && cadence.expected_ns(reading) < pace::TRIFLE_NS;
+            trifles
+                .set(reading, is_plain && is_quick && reading != Reading::MigMode && values.is_useful_extra(reading));
+        }
+        trifles.iter().next().map(|_| Task::Trifles(trifles))
+    }
+
     /// What is due and too slow for the poll thread.
     pub fn slow_task(&self, tick: &Tick, now_ns: u64) -> Option<Task> {
         let is_wanted = |cadence: &Cadence, reading| self.is_slow() || cadence.was_slow(reading, tick);
@@ -162,6 +175,10 @@ impl Slot {
                 if visit.failure_to_open.is_some() || self.failure.is_some() {
                     self.probation.note_round(since_ns, visit.took_ns, tick.interval_ns);
                 }
+                // One that is still slow at its last reading, long awake, would only hold up the poll thread again.
+                if visit.attempts.last().is_some_and(|last| last.took_ns >= pace::patience_ns(tick.interval_ns)) {
+                    self.probation.begin(since_ns);
+                }
                 self.finish_opening(&visit, tick, now_ns);
             }
             Task::Vitals { expects_utilization, .. } => {
@@ -174,9 +191,9 @@ impl Slot {
                     self.finish_round(&visit, expects_utilization, tick, since_ns, now_ns);
                 }
             }
-            Task::One(reading) => {
-                if let Some(values) = &mut self.values {
-                    if overstayed && !values.cadence.was_slow(reading, tick) {
+            Task::One(_) | Task::Trifles(_) => {
+                if let (Some(values), Some(last)) = (&mut self.values, visit.attempts.last()) {
+                    if overstayed && !values.cadence.was_slow(last.reading, tick) {
                         self.probation.begin(since_ns);
                     }
                     for attempt in &visit.attempts {

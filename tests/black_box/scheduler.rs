@@ -120,6 +120,15 @@ fn a_slow_gpu_is_left_out_named_once_and_served_again() {
 }
 
 #[test]
+fn a_gpu_that_is_slow_from_the_start_holds_up_no_later_tick() {
+    let mut rig = Rig::start(&(busy_machine(8) + "fault gpu=3 delay_ms=500"));
+    rig.run(1000);
+    rig.reopen_maps();
+    let oldest = ages(&rig, &others(), 15_000).pop();
+    assert!(oldest <= Some(110), "{oldest:?} ms");
+}
+
+#[test]
 fn a_gpu_that_never_answers_holds_up_no_start_and_no_reload() {
     let rig = start(8, "fault gpu=3 hang=1");
     assert!(p99(&ages(&rig, &others(), 3000)) <= 110);

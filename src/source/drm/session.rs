@@ -18,7 +18,7 @@ use crate::support::{lock, problem::Problem};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-const SWEEP_BUDGET_NS: u64 = MILLISECOND;
+const SWEEP_BUDGET_NS: u64 = MILLISECOND * 3 / 4;
 /// So that the first snapshot has the clients that were there before, and a reload loses none.
 const FIRST_SWEEP_NS: u64 = 200 * MILLISECOND;
 

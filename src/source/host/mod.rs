@@ -97,7 +97,9 @@ impl Owners {
             let delay_ns = if tracked.due_ns == 0 { period_ns / count * (position + 1) } else { period_ns };
             // The PID of one that has ended can be given to another at any moment.
             let is_unsettled = tracked.owner.has_ended || tracked.owner.cgroup_is_in_doubt;
-            tracked.due_ns = if is_unsettled { 0 } else { clock::boot_ns() + delay_ns };
+            // Those of one second are looked at together, while the caches are warm.
+            let due_ns = ((clock::boot_ns() + delay_ns) / SECOND * SECOND).max(1);
+            tracked.due_ns = if is_unsettled { 0 } else { due_ns };
         }
     }
 
