@@ -190,8 +190,7 @@ fn on_an_instant_driver(peer: Option<&str>, window: Duration) -> Vec<Target> {
     println!("Simulated GPUs, 100 ms interval. Ages and first snapshot in ms; the rest per snapshot, CPU in us.\n");
     print_heading();
     let mut targets = Vec::new();
-    let only_headline = std::env::var_os("HEADLINE_ONLY").is_some();
-    for size in SIZES.into_iter().filter(|&size| size == HEADLINE || !only_headline) {
+    for size in SIZES {
         let window = if size == HEADLINE { window * 3 } else { window };
         let ours = measure(BRIDGE, size.0, size.1, window);
         print_row("bridge", size, &ours);
