@@ -4,7 +4,7 @@
 . /opt/test/service.sh
 drop_ins=/etc/systemd/system/$unit.service.d
 
-dump() { gpu-ebpf-bridge --dump --format=json; }
+dump() { gpu-ebpf-bridge --dump --format=json | tr -d ' \n'; }
 log() { journal _SYSTEMD_INVOCATION_ID="$(property InvocationID)"; }
 is_published() { says "\"pid\":$1[,}]" dump; }
 nodes_held() { find "/proc/$(property MainPID)/fd" -lname '/dev/dri/*' | wc -l; }
