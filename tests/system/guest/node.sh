@@ -8,7 +8,9 @@ cd /opt/test || exit
 consumer() { LD_LIBRARY_PATH=lib ./consumer "$1.bpf.o" /sys/fs/bpf; }
 kit() { consumer kit <<<"$1"; }
 trainer_pid() { grep -lsx '1234[5]' --null-data /proc/[0-9]*/cmdline | cut -d/ -f3; }
-bridge_link() { readlink "/proc/$(pidof -s gpu-ebpf-bridge)/root$1"; }
+# The pod's other container runs the same program.
+bridge_pid() { grep -lsx -e '--mode=rea[l]' --null-data /proc/[0-9]*/cmdline | cut -d/ -f3; }
+bridge_link() { readlink "/proc/$(bridge_pid)/root$1"; }
 cgroup_id() { stat --format=%i "/sys/fs/cgroup$(sed -n 's/^0:://p' "/proc/$1/cgroup")"; }
 
 # cluster/values.yaml shows this folder to the pod as its PCI bus.
