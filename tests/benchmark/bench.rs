@@ -209,7 +209,7 @@ fn on_an_instant_driver(peer: Option<&str>, window: Duration) -> Vec<Target> {
     }
     targets.extend([
         ("heap allocations in 1,000 steady ticks", steady_allocations(), 0.0),
-        ("stripped binary, MB", std::fs::metadata(BRIDGE).unwrap().len() as f64 / 1e6, 1.7),
+        ("stripped binary, MB", std::fs::metadata(BRIDGE).unwrap().len() as f64 / 1e6, 1.5),
         ("one enrichment in the kernel, given the event's time, ns", enrichment_ns(false), 50.0),
     ]);
     println!("\nOne enrichment with a clock reading of its own: {:.2} ns\n", enrichment_ns(true));

@@ -4,7 +4,11 @@
 # The first release knows only some of the maps, and a pin does not tell its map's id.
 map_ids() { sed -n 's/^map_id:\s*//p' "/proc/$(property MainPID)"/fdinfo/* | sort -u; }
 maps_lost() { map_ids | comm -13 - <(echo "$1"); }
-history() { $unit --dump --format=json | grep -oE '"(peak_gpu_memory|xid_count|last_xid)": [1-9][0-9]*' | sort -u | xargs; }
+# The cgroups' own peaks begin only at the upgrade.
+history() {
+	$unit --dump --format=json | sed '/"gpu_cgroup_tree"/,$d' |
+		grep -oE '"(peak_gpu_memory|xid_count|last_xid)": [1-9][0-9]*' | sort -u | xargs
+}
 known="last_xid: 13 peak_gpu_memory: 9000 xid_count: 2"
 
 # usage: upgrade_from_release DESCRIPTION
