@@ -85,7 +85,7 @@ fn add_xid(line: &mut Object, event: &EventRecord) {
 
 fn add_process(line: &mut Object, event: &EventRecord, view: Option<&View>) {
     line.add("pid", event.pid).add("comm", Some(event.comm.to_string()).filter(|name| !name.is_empty()));
-    line.add_list("gpus", (0..u32::BITS).filter(|index| event.device_mask >> index & 1 == 1));
+    line.add_list("gpus", units::set_bits(event.device_mask));
     line.add("cgroup_id", Some(event.cgroup_id).filter(|&id| id != 0));
     line.add("cgroup", view.and_then(|view| cgroup_path(&view.records, event.cgroup_id)));
     if event.kind == EVENT_PROCESS_EXIT {

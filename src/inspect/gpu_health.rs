@@ -2,9 +2,8 @@
 
 use super::json_object::Object;
 use super::verdict::{self, Finding};
-use super::view::View;
-use crate::model::Warning;
-use crate::records::verdict_of;
+use super::view::{Gpu, View};
+use crate::model::Verdict;
 use crate::schema::*;
 use crate::support::{output, problem::Problem, text};
 use std::path::Path;
@@ -32,17 +31,14 @@ fn assess(view: &View) -> Assessment {
         return Assessment { stale: Some(why.into()), ..Assessment::default() };
     }
     let stale = view.staleness().map(|why| why + "; see the bridge's log");
-    let slots = view.records.device_info.iter().enumerate().filter(|(_, info)| info.health != HEALTH_NO_DEVICE);
-    let gpus = slots.map(|(index, info)| (index, *info, findings(info, view.is_mock()))).collect();
+    let judged = |gpu: Gpu<'_>| Some((gpu.index, *gpu.info?, findings(gpu.info?, &gpu.verdict()?, view.is_mock())));
+    let gpus = view.gpus().filter_map(judged).collect();
     Assessment { stale, is_mock: view.is_mock(), gpus }
 }
 
-fn findings(info: &DeviceInfo, is_mock: bool) -> Vec<Finding> {
-    let mut verdict = verdict_of(info);
+fn findings(info: &DeviceInfo, verdict: &Verdict, is_mock: bool) -> Vec<Finding> {
     let is_read = info.valid_fields & VALID_TIMESTAMP_NS != 0;
-    // Of a GPU that cannot be read at all, that goes without saying.
-    verdict.warnings.set(Warning::ProcessesUnknown, is_read && verdict.warnings.contains(Warning::ProcessesUnknown));
-    let mut findings = verdict::findings(&verdict);
+    let mut findings = verdict::findings(verdict);
     if is_read && info.vendor == VENDOR_NVIDIA && !is_mock && info.valid_fields & VALID_XIDS == 0 {
         let advice = Problem::new("reports no Xids to the bridge", "look for them in dmesg; --check says why");
         findings.push(Finding { name: "xids-unheard", advice, makes_unfit: false });

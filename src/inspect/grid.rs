@@ -32,7 +32,9 @@ impl<'a> Table<'a> {
     pub fn remove(&mut self, title: &str) {
         if let Some(column) = self.titles.iter().position(|known| known.trim_start_matches('>') == title) {
             self.titles.remove(column);
-            self.rows.iter_mut().for_each(|row| drop(row.remove(column)));
+            for row in &mut self.rows {
+                row.remove(column);
+            }
         }
     }
 

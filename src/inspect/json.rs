@@ -1,103 +1,60 @@
 //! `--dump --format=json`: every map by name, with the C field names in C order.
 
+use super::json_object::{Json, Object};
 use super::view::View;
 use crate::schema::*;
 use crate::support::{problem::Problem, text};
-use serde::{Serialize, Serializer};
-
-/// serde_json's own `Value` would sort the keys.
-pub enum Json {
-    Null,
-    Flag(bool),
-    Number(i128),
-    Text(String),
-    List(Vec<Json>),
-    Object(Vec<(&'static str, Json)>),
-}
-
-impl Serialize for Json {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Null => out.serialize_none(),
-            Self::Flag(flag) => out.serialize_bool(*flag),
-            Self::Number(number) => out.serialize_i128(*number),
-            Self::Text(text) => out.serialize_str(text),
-            Self::List(items) => out.collect_seq(items),
-            Self::Object(members) => out.collect_map(members.iter().map(|(name, value)| (name, value))),
-        }
-    }
-}
-
-impl Json {
-    pub fn number(value: Option<impl Into<i128>>) -> Self {
-        value.map_or(Self::Null, |value| Self::Number(value.into()))
-    }
-
-    pub fn text(value: Option<impl Into<String>>) -> Self {
-        value.map_or(Self::Null, |value| Self::Text(value.into()))
-    }
-
-    pub fn indented(&self) -> Result<String, Problem> {
-        finish(serde_json::to_string_pretty(self))
-    }
-
-    pub fn line(&self) -> Result<String, Problem> {
-        finish(serde_json::to_string(self))
-    }
-}
-
-fn finish(text: serde_json::Result<String>) -> Result<String, Problem> {
-    text.map(|text| text + "\n").map_err(|error| Problem::unexpected("write JSON", error))
-}
 
 /// What every document starts with.
-pub fn caveats(view: &View) -> Vec<(&'static str, Json)> {
-    vec![
-        ("mock", Json::Flag(view.is_mock())),
-        ("stale", Json::Flag(!view.is_fresh())),
-        ("age_ns", Json::number(view.age_ns())),
-    ]
+pub fn caveats(view: &View) -> Object {
+    let mut document = Object::default();
+    document.add("mock", view.is_mock()).add("stale", !view.is_fresh()).add("age_ns", view.age_ns());
+    document
 }
 
 /// Stands in a stream for a document when there are no maps.
-pub fn no_data(problem: &Problem) -> Json {
-    let reason = text::printable(problem.to_string().as_bytes());
-    Json::Object(vec![("stale", Json::Flag(true)), ("error", Json::Text(reason))])
+pub fn no_data(problem: &Problem) -> Object {
+    let mut line = Object::default();
+    line.add("stale", true).add("error", text::printable(problem.to_string().as_bytes()));
+    line
 }
 
-pub fn document(view: &View) -> Json {
-    let mut members = caveats(view);
-    let mut maps = maps(&view.records);
-    maps.sort_by_key(|(name, _)| spec::ALL.iter().position(|spec| spec.name == *name));
-    for (name, contents) in maps {
+/// The maps come in the header's order.
+pub fn document(view: &View) -> Object {
+    let mut document = caveats(view);
+    for map in spec::ALL {
         // What is left in the newer maps under the Go daemon describes another time.
-        let is_current = spec::V1.iter().any(|spec| spec.name == name) || view.status().is_some();
-        members.push((name, if is_current && !view.missing.contains(&name) { contents } else { Json::Null }));
+        let is_current = spec::V1.iter().any(|old| old.name == map.name) || view.status().is_some();
+        if let Some(contents) = contents(map, &view.records) {
+            document.add(map.name, (is_current && !view.missing.contains(&map.name)).then_some(contents));
+        }
     }
-    Json::Object(members)
+    document
 }
 
-macro_rules! maps {
+macro_rules! contents {
     (
         singles { $($single:ident: $single_spec:ident, $single_type:ty;)* }
         per_gpu { $($array:ident: $array_spec:ident, $array_type:ty;)* }
         hashes { $($hash:ident: $hash_spec:ident, $key:ty, $hash_type:ty;)* }
     ) => {
-        fn maps(records: &Records) -> Vec<(&'static str, Json)> {
-            vec![
-                $((spec::$single_spec.name, object(&[], &records.$single)),)*
-                $((spec::$array_spec.name, occupied_slots(&records.$array)),)*
-                $((spec::$hash_spec.name, entries(spec::$hash_spec, &records.$hash)),)*
-            ]
+        /// None for a map that is no part of a snapshot.
+        fn contents(map: &spec::Spec, records: &Records) -> Option<Json> {
+            match map.name {
+                $(name if name == spec::$single_spec.name => Some(object(&[], records.$single.fields())),)*
+                $(name if name == spec::$array_spec.name => Some(occupied_slots(&records.$array)),)*
+                $(name if name == spec::$hash_spec.name => Some(entries(map, &records.$hash)),)*
+                _ => None,
+            }
         }
     };
 }
 
-with_maps!(maps);
+with_maps!(contents);
 
 fn occupied_slots<Slot: Record>(slots: &[Slot]) -> Json {
     let occupied = (0..).zip(slots).filter(|(_, slot)| **slot != Slot::default());
-    Json::List(occupied.map(|(index, slot)| object(&[("device", index)], slot)).collect())
+    Json::List(occupied.map(|(index, slot)| object(&[("device", index)], slot.fields())).collect())
 }
 
 /// The records of the newer maps repeat their keys. The others get theirs put in front.
@@ -112,12 +69,12 @@ fn entries<Key: Copy + Into<u64>>(map: &spec::Spec, entries: &[(Key, impl Record
             Vec::new()
         }
     };
-    Json::List(entries.iter().map(|(key, record)| object(&key_members((*key).into()), record)).collect())
+    Json::List(entries.iter().map(|(key, record)| object(&key_members((*key).into()), record.fields())).collect())
 }
 
-fn object(key: &[(&'static str, u32)], record: &impl Record) -> Json {
+fn object(key: &[(&'static str, u32)], fields: Vec<(&'static str, Value<'_>)>) -> Json {
     let key = key.iter().map(|&(name, number)| (name, Value::Number(number.into())));
-    let members = key.chain(record.fields()).map(|(name, value)| match value {
+    let members = key.chain(fields).map(|(name, value)| match value {
         Value::Number(number) => (name, Json::Number(number)),
         Value::Text(bytes) => (name, Json::Text(text::printable(bytes))),
     });

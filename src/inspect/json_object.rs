@@ -1,7 +1,30 @@
 //! Builds a JSON object member by member, from plain values.
 
-use super::json::Json;
 use crate::support::problem::Problem;
+use serde::{Serialize, Serializer};
+
+/// serde_json's own `Value` would sort the keys.
+pub enum Json {
+    Null,
+    Flag(bool),
+    Number(i128),
+    Text(String),
+    List(Vec<Json>),
+    Object(Vec<(&'static str, Json)>),
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Null => out.serialize_none(),
+            Self::Flag(flag) => out.serialize_bool(*flag),
+            Self::Number(number) => out.serialize_i128(*number),
+            Self::Text(text) => out.serialize_str(text),
+            Self::List(items) => out.collect_seq(items),
+            Self::Object(members) => out.collect_map(members.iter().map(|(name, value)| (name, value))),
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct Object(Vec<(&'static str, Json)>);
@@ -17,8 +40,16 @@ impl Object {
     }
 
     pub fn into_line(self) -> Result<String, Problem> {
-        Json::from(self).line()
+        finish(serde_json::to_string(&Json::from(self)))
     }
+
+    pub fn into_indented(self) -> Result<String, Problem> {
+        finish(serde_json::to_string_pretty(&Json::from(self)))
+    }
+}
+
+fn finish(text: serde_json::Result<String>) -> Result<String, Problem> {
+    text.map(|text| text + "\n").map_err(|error| Problem::unexpected("write JSON", error))
 }
 
 impl From<Object> for Json {

@@ -5,6 +5,7 @@ use super::units::{self, or_absent, with_unit};
 use super::view::{Activity, Gpu, View};
 use super::workloads::NodeFiles;
 use super::{partitions, processes, table, trouble};
+use crate::model::throttle::{HW_SLOWDOWN, HW_THERMAL, POWER_BRAKE, SW_THERMAL};
 use crate::model::{MAX_GPUS, Metric};
 use crate::schema::{HEALTH_OK, PACE_SLOW};
 use crate::support::problem::Problem;
@@ -172,7 +173,7 @@ fn busy_partitions(view: &View, index: usize) -> Option<String> {
 
 /// The line may be cut after the first reason, which must not be the harmless one.
 fn worst_first(reasons: u64) -> String {
-    const HEAT_OR_HARDWARE: u64 = 0xe8;
+    const HEAT_OR_HARDWARE: u64 = HW_SLOWDOWN | SW_THERMAL | HW_THERMAL | POWER_BRAKE;
     match (reasons & HEAT_OR_HARDWARE, reasons & !HEAT_OR_HARDWARE) {
         (0, _) | (_, 0) => units::throttle_reasons(reasons),
         (worse, others) => [worse, others].map(units::throttle_reasons).join(","),

@@ -46,11 +46,13 @@ pub fn dump(options: &ShowOptions) -> Result<(), Problem> {
     let text = match options.format {
         Format::Plain => {
             let view = view?;
-            view.caveats().iter().for_each(|caveat| log::error!("{caveat}"));
+            for caveat in view.caveats() {
+                log::error!("{caveat}");
+            }
             plain::render(&view.records)
         }
         Format::Table => table::render(&view?, &node(), destination.columns()),
-        Format::Json => json::document(&view?).indented()?,
+        Format::Json => json::document(&view?).into_indented()?,
         // That there are no maps is an answer too, and must replace the last one.
         Format::Prometheus => {
             let view = view.inspect_err(|problem| log::info!("{problem}"));
@@ -70,7 +72,7 @@ pub fn workloads(options: &ShowOptions) -> Result<(), Problem> {
     }
     let list = workloads::list(&view, &NodeFiles::read(options.host_path.as_deref()));
     let text = match options.format {
-        Format::Json => workloads::json::document(&view, &list).indented()?,
+        Format::Json => workloads::json::document(&view, &list).into_indented()?,
         _ => workloads::table::render(&view, &list, destination.columns()),
     };
     destination.write(&text).map(drop)
@@ -78,5 +80,5 @@ pub fn workloads(options: &ShowOptions) -> Result<(), Problem> {
 
 /// What `--dump --format=json` would print if the maps held these records, on one line.
 pub fn json_line(records: &Records) -> Result<String, Problem> {
-    json::document(&View::of(records.clone())).line()
+    json::document(&View::of(records.clone())).into_line()
 }

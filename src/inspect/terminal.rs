@@ -42,7 +42,9 @@ impl Screen {
         };
         // Erasing below starts before the last line: after it, a full-width line would lose its last character.
         let mut painted: Vec<String> = lines.iter().map(paint).collect();
-        painted.last_mut().into_iter().for_each(|last| last.insert_str(0, "\x1b[J"));
+        if let Some(last) = painted.last_mut() {
+            last.insert_str(0, "\x1b[J");
+        }
         format!("\x1b[H{}", painted.join("\r\n"))
     }
 }

@@ -46,7 +46,7 @@ pub fn watch(options: &ShowOptions, refresh_ns: u64) -> Result<(), Problem> {
             due_ns = clock::boot_ns().saturating_add(refresh_ns);
         }
         let text = match (options.format, &screen) {
-            (Format::Json, _) => view.as_ref().map_or_else(json::no_data, json::document).line()?,
+            (Format::Json, _) => view.as_ref().map_or_else(json::no_data, json::document).into_line()?,
             (Format::Prometheus, _) => prometheus::render(view.as_ref().ok(), &node()),
             (_, Some(screen)) => {
                 let size = sys::terminal_size(io::stdout().as_fd()).unwrap_or(UNKNOWN_SIZE);

@@ -100,9 +100,8 @@ impl CgroupTree {
             }
         }
         for (unit, busy) in shares.joint_work() {
-            if let Some(position) = self.sole_holder(unit, processes, shares) {
-                let mut on_it = processes.listed().filter(|(_, entries)| shares.has_entry_on(unit, entries));
-                let is_held = !span.is_gap && on_it.any(|(history, _)| history.first_seen_ns != span.end_ns);
+            if let Some((position, first_seen_ns)) = self.sole_holder(unit, processes, shares) {
+                let is_held = !span.is_gap && first_seen_ns != span.end_ns;
                 let busy = if is_held { busy } else { 0 };
                 let joint = Tally { activity: Some(Activity::Busy), judged_as_one: unit, busy, ..Tally::default() };
                 self.tallies[position].add(&joint);
@@ -124,12 +123,15 @@ impl CgroupTree {
         self.ids.binary_search(&id).ok()
     }
 
-    /// The deepest cgroup that has every process on that unit.
-    fn sole_holder(&self, unit: Units, processes: &ProcessLedger, shares: &Shares) -> Option<usize> {
-        let on_it = processes.listed().filter(|(_, entries)| shares.has_entry_on(unit, entries));
-        let mut positions = on_it.map(|(history, _)| self.position(history.owner.cgroup?));
-        let first = positions.next()??;
-        positions.try_fold(first, |common, position| self.common_ancestor(common, position?))
+    /// The deepest cgroup that has every process on that unit, and when the first of them was seen.
+    fn sole_holder(&self, unit: Units, processes: &ProcessLedger, shares: &Shares) -> Option<(usize, u64)> {
+        let (mut holder, mut first_seen_ns) = (None, u64::MAX);
+        for (history, _) in processes.listed().filter(|(_, entries)| shares.has_entry_on(unit, entries)) {
+            let position = self.position(history.owner.cgroup?)?;
+            holder = Some(self.common_ancestor(holder.unwrap_or(position), position)?);
+            first_seen_ns = first_seen_ns.min(history.first_seen_ns);
+        }
+        Some((holder?, first_seen_ns))
     }
 
     fn common_ancestor(&self, mut one: usize, mut other: usize) -> Option<usize> {

@@ -1,6 +1,6 @@
 //! Turns what repeats at every tick into a few events.
 
-use crate::model::{GpuState, Metric, What, Xid, XidReport};
+use crate::model::{GpuState, Metric, What, Xid, XidReport, throttle};
 use crate::support::clock::{MILLISECOND, SECOND};
 
 /// One GPU's Xids. The first of a number is reported at once, and its repeats together, once a second.
@@ -48,10 +48,9 @@ struct Episode {
 
 impl Throttling {
     pub fn step(&mut self, gpu: &GpuState, now_ns: u64) -> Option<What> {
-        const IDLE: u64 = 0x1;
         const SHORTEST_NS: u64 = 500 * MILLISECOND;
         const LONGEST_BREAK_NS: u64 = 2 * SECOND;
-        let reasons = gpu.metrics[Metric::Throttle].unwrap_or(0) & !IDLE;
+        let reasons = gpu.metrics[Metric::Throttle].unwrap_or(0) & !throttle::IDLE;
         if reasons == 0 {
             let is_over = now_ns >= self.0.as_ref()?.last_seen_ns + LONGEST_BREAK_NS;
             return if is_over { self.end() } else { None };

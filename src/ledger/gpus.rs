@@ -15,7 +15,7 @@ pub struct GpuHistory {
     /// The driver no longer counts it.
     pub is_missing: bool,
     /// Only an earlier daemon has seen it, and found it fit. If it is gone, it was probably meant to go.
-    pub is_hearsay: bool,
+    pub is_only_restored: bool,
     pub last_active_ns: Option<u64>,
     pub idle_since_ns: Option<u64>,
     pub xids: XidHistory,
@@ -40,7 +40,7 @@ impl GpuHistory {
         if !gpu.identity.uuid.is_empty() || self.identity.uuid.is_empty() {
             self.identity = gpu.identity;
         }
-        self.is_hearsay = false;
+        self.is_only_restored = false;
         let reports = || snapshot.xids.iter().filter(|report| report.gpu == index);
         for report in reports() {
             self.count_xid(report);
@@ -101,7 +101,7 @@ pub fn follow_identities(histories: &mut [GpuHistory; MAX_GPUS], snapshot: &Snap
     for (place, history) in histories.iter().enumerate() {
         let address = history.identity.pci_address;
         let is_replaced = !address.is_empty() && counted.iter().any(|gpu| gpu.identity.pci_address == address);
-        let is_missed = keeps_missing && !history.identity.uuid.is_empty() && !history.is_hearsay && !is_replaced;
+        let is_missed = keeps_missing && !history.identity.uuid.is_empty() && !history.is_only_restored && !is_replaced;
         if is_missed && !sources.contains(&Some(place)) {
             sources.push(Some(place));
         }

@@ -2,6 +2,7 @@
 //!
 //! A cause stands until the driver shows that it has gone. A reading that is absent shows nothing.
 
+use crate::model::throttle::{HW_SLOWDOWN, POWER_BRAKE};
 use crate::model::{Condition, Fault, GpuState, Health, Metric, Metrics, Set, Severity, Verdict, Warning, Xid};
 use crate::support::clock::SECOND;
 
@@ -14,8 +15,6 @@ const LASTING_BUSY_NS: u64 = 60 * SECOND;
 const MANY_REPLAYS: u64 = 30;
 /// The GPU's table holds 64.
 const MOST_RETIRED_PAGES: u64 = 63;
-const HARDWARE_SLOWDOWN: u64 = 0x8;
-const POWER_BRAKE: u64 = 0x80;
 
 #[derive(Clone, Copy, Default)]
 pub struct HealthHistory {
@@ -150,10 +149,7 @@ impl HealthHistory {
             (Warning::PcieReplays, Some(self.replays.is_rising(metrics[Metric::PcieReplays], MANY_REPLAYS, now_ns))),
             (Warning::NvlinkErrors, Some(self.nvlink_errors.is_rising(metrics[Metric::NvlinkErrors], 1, now_ns))),
             (Warning::PowerBrake, self.braking.has_lasted(has_reason(POWER_BRAKE), LASTING_THROTTLE_NS, now_ns)),
-            (
-                Warning::HardwareSlowdown,
-                self.slowed.has_lasted(has_reason(HARDWARE_SLOWDOWN), LASTING_THROTTLE_NS, now_ns),
-            ),
+            (Warning::HardwareSlowdown, self.slowed.has_lasted(has_reason(HW_SLOWDOWN), LASTING_THROTTLE_NS, now_ns)),
             (Warning::BusyWithoutProcess, self.busy_alone.has_lasted(is_busy_alone, LASTING_BUSY_NS, now_ns)),
         ];
         for (warning, finding) in findings {

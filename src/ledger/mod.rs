@@ -14,7 +14,9 @@ pub use gpus::{GpuHistory, XidHistory};
 pub use idle::IdleWatch;
 pub use processes::{ProcessHistory, ProcessLedger};
 
-use crate::model::{Event, GpuIndex, GpuSet, Health, HostFacts, MAX_GPUS, Scene, Snapshot, State, What, fresh_for_ns};
+use crate::model::{
+    Event, EventGpu, GpuIndex, GpuSet, Health, HostFacts, MAX_GPUS, Snapshot, State, What, fresh_for_ns,
+};
 use shares::Shares;
 
 #[derive(Default)]
@@ -75,12 +77,12 @@ impl Ledger {
             self.step_gpu(index, snapshot, span);
         }
         self.partitions.step(snapshot, span);
-        self.shares.survey(snapshot, &self.gpus, self.processes.entries());
+        self.shares.apportion(snapshot, &self.gpus, self.processes.entries());
         self.processes.judge(&self.shares, span);
         self.cgroups.step(host, &self.processes, &self.shares, span);
-        for what in self.processes.take_comings_and_goings() {
+        for what in self.processes.take_starts_and_exits() {
             let (What::ProcessStart(process) | What::ProcessExit(process)) = &what else { continue };
-            let gpu = process.gpus.iter().next().map(|index| scene(&self.gpus, index));
+            let gpu = process.gpus.iter().next().map(|index| event_gpu(&self.gpus, index));
             self.events.push(Event { at_ns: now_ns, gpu, what });
         }
     }
@@ -89,7 +91,7 @@ impl Ledger {
         self.events.clear();
         for index in GpuIndex::all() {
             if let Some(what) = self.gpus[index.get()].throttling.end() {
-                self.events.push(Event { at_ns: now_ns, gpu: Some(scene(&self.gpus, index)), what });
+                self.events.push(Event { at_ns: now_ns, gpu: Some(event_gpu(&self.gpus, index)), what });
             }
         }
         self.note_state(State::Stopped, now_ns);
@@ -128,14 +130,14 @@ impl Ledger {
         }
         happened.extend(history.throttling.step(&snapshot.gpus[index.get()], span.end_ns));
         for what in happened {
-            self.events.push(Event { at_ns: span.end_ns, gpu: Some(scene(&self.gpus, index)), what });
+            self.events.push(Event { at_ns: span.end_ns, gpu: Some(event_gpu(&self.gpus, index)), what });
         }
     }
 }
 
-fn scene(gpus: &[GpuHistory; MAX_GPUS], index: GpuIndex) -> Scene {
+fn event_gpu(gpus: &[GpuHistory; MAX_GPUS], index: GpuIndex) -> EventGpu {
     let history = &gpus[index.get()];
-    Scene { index, uuid: history.identity.uuid, verdict: history.health.verdict }
+    EventGpu { index, uuid: history.identity.uuid, verdict: history.health.verdict }
 }
 
 #[cfg(test)]

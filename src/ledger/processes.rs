@@ -32,7 +32,7 @@ pub struct ProcessLedger {
     /// As they were before the latest step.
     earlier_histories: Vec<ProcessHistory>,
     earlier_entries: Vec<Process>,
-    comings_and_goings: Vec<What>,
+    starts_and_exits: Vec<What>,
 }
 
 impl ProcessLedger {
@@ -95,7 +95,7 @@ impl ProcessLedger {
         let (mut listed, mut earlier_entries) = (&snapshot.processes[..], &self.earlier_entries[..]);
         for &(pid, owner) in owners {
             while let Some(gone) = earlier.next_if(|was| was.pid < pid) {
-                self.comings_and_goings.push(exit_of(gone));
+                self.starts_and_exits.push(exit_of(gone));
             }
             let listed = take_entries_of(pid, &mut listed);
             let before = earlier.next_if(|was| was.pid == pid);
@@ -107,10 +107,10 @@ impl ProcessLedger {
 
             let is_there = !history.possibly_on().is_empty();
             if same.is_none() || !is_there {
-                self.comings_and_goings.extend(before.map(exit_of));
+                self.starts_and_exits.extend(before.map(exit_of));
             }
             if is_there {
-                self.comings_and_goings.extend(same.is_none().then(|| What::ProcessStart(history.summary(now_ns))));
+                self.starts_and_exits.extend(same.is_none().then(|| What::ProcessStart(history.summary(now_ns))));
                 self.histories.push(history);
             }
             let remembered = take_entries_of(pid, &mut earlier_entries);
@@ -118,7 +118,7 @@ impl ProcessLedger {
                 self.entries.push(corrected(process, remembered, history.born_ns, &snapshot.gpus[process.gpu.get()]));
             }
         }
-        self.comings_and_goings.extend(earlier.map(exit_of));
+        self.starts_and_exits.extend(earlier.map(exit_of));
     }
 
     pub(super) fn judge(&mut self, shares: &Shares, span: Span) {
@@ -130,8 +130,8 @@ impl ProcessLedger {
         }
     }
 
-    pub(super) fn take_comings_and_goings(&mut self) -> Vec<What> {
-        mem::take(&mut self.comings_and_goings)
+    pub(super) fn take_starts_and_exits(&mut self) -> Vec<What> {
+        mem::take(&mut self.starts_and_exits)
     }
 }
 

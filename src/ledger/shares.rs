@@ -61,7 +61,7 @@ pub struct Share {
 pub struct Shares(Vec<Unit>);
 
 impl Shares {
-    pub fn survey(&mut self, snapshot: &Snapshot, histories: &[GpuHistory; MAX_GPUS], processes: &[Process]) {
+    pub fn apportion(&mut self, snapshot: &Snapshot, histories: &[GpuHistory; MAX_GPUS], processes: &[Process]) {
         self.0.clear();
         self.0.resize(MAX_GPUS, Unit { size: WHOLE, ..Unit::default() });
         let counted = snapshot.gpus.iter().zip(histories).take(snapshot.gpu_count as usize);

@@ -140,7 +140,9 @@ impl Claim {
 }
 
 fn remove_if_empty(directories: &[PathBuf]) {
-    directories.iter().for_each(|directory| drop(fs::remove_dir(directory)));
+    for directory in directories {
+        let _ = fs::remove_dir(directory);
+    }
 }
 
 /// Who writes to this directory, if it is this daemon. The Go daemon takes no lock.

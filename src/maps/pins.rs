@@ -147,7 +147,9 @@ impl Pins {
     pub fn close(&mut self, keep_pins: bool) {
         let is_ours = self.claim.as_ref().is_some_and(|claim| claim.still_holds(&self.directory));
         if is_ours && !keep_pins {
-            self.pins.iter().for_each(|pin| pin.remove_if_ours(&self.directory, &self.maps));
+            for pin in &self.pins {
+                pin.remove_if_ours(&self.directory, &self.maps);
+            }
         }
         self.claim = None;
         self.closed = true;
@@ -155,8 +157,12 @@ impl Pins {
 
     /// For a start that failed: leaves the directory as it was found.
     pub fn abandon(&mut self) {
-        self.pins.iter().filter(|pin| pin.was_missing).for_each(|pin| pin.remove_if_ours(&self.directory, &self.maps));
-        self.claim.iter().for_each(Claim::undo_creation);
+        for pin in self.pins.iter().filter(|pin| pin.was_missing) {
+            pin.remove_if_ours(&self.directory, &self.maps);
+        }
+        if let Some(claim) = &self.claim {
+            claim.undo_creation();
+        }
         self.close(true);
     }
 }

@@ -6,13 +6,13 @@ use crate::support::text::Text;
 #[derive(Clone, Debug)]
 pub struct Event {
     pub at_ns: u64,
-    pub gpu: Option<Scene>,
+    pub gpu: Option<EventGpu>,
     pub what: What,
 }
 
 /// The GPU that an event is about, as it was just after.
 #[derive(Clone, Debug)]
-pub struct Scene {
+pub struct EventGpu {
     pub index: GpuIndex,
     pub uuid: Text<96>,
     pub verdict: Verdict,

@@ -9,10 +9,12 @@ pub const MAX_GPUS: usize = 16;
 pub struct Pid(pub u32);
 
 impl Pid {
+    /// The kernel's PID_MAX_LIMIT.
+    pub const HIGHEST: u32 = 1 << 22;
+
     /// None for a number that no process can have.
     pub fn new(number: u32) -> Option<Self> {
-        const PID_MAX_LIMIT: u32 = 1 << 22;
-        (1..=PID_MAX_LIMIT).contains(&number).then_some(Self(number))
+        (1..=Self::HIGHEST).contains(&number).then_some(Self(number))
     }
 }
 

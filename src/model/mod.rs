@@ -10,6 +10,7 @@ mod ids;
 mod metrics;
 mod process;
 mod snapshot;
+pub mod throttle;
 mod xid;
 
 pub use events::*;

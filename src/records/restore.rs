@@ -69,7 +69,7 @@ fn gpu_history(info: &DeviceInfo, metrics: &DeviceMetrics, stamp_ns: u64) -> Gpu
     health.uncorrected = is_valid(VALID_ECC_UNCORRECTED_TOTAL).then_some(metrics.ecc_uncorrected_total);
     health.renew_warnings(stamp_ns);
     history.is_missing = health.verdict.faults.contains(Fault::Missing);
-    history.is_hearsay = health.verdict.faults.is_empty() && info.pace < PACE_SLOW;
+    history.is_only_restored = health.verdict.faults.is_empty() && info.pace < PACE_SLOW;
     history
 }
 

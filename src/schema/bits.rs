@@ -228,10 +228,22 @@ pub fn bit_if<Bits: Default>(condition: bool, bit: Bits) -> Bits {
 
 #[test]
 fn constants_agree_with_the_header() {
-    use crate::{model::MAX_GPUS, model::fresh_for_ns, source::host::procfs::START_TIME_STEP_NS};
+    use crate::{model::MAX_GPUS, model::fresh_for_ns, model::throttle, source::host::procfs::START_TIME_STEP_NS};
     let mut claims = constant_claims();
     claims.push(format!("GPU_MAX_DEVICES == {MAX_GPUS} && GPU_START_TIME_STEP_NS == {START_TIME_STEP_NS}"));
     claims.push(format!("GPU_FRESH_FLOOR_NS == {}", fresh_for_ns(0)));
     claims.push(format!("GPU_FRESH_INTERVALS == {}", fresh_for_ns(1 << 40) >> 40));
+    let reasons = [
+        ("IDLE", throttle::IDLE),
+        ("APP_CLOCKS", throttle::APP_CLOCKS),
+        ("POWER_CAP", throttle::POWER_CAP),
+        ("HW_SLOWDOWN", throttle::HW_SLOWDOWN),
+        ("SYNC_BOOST", throttle::SYNC_BOOST),
+        ("SW_THERMAL", throttle::SW_THERMAL),
+        ("HW_THERMAL", throttle::HW_THERMAL),
+        ("POWER_BRAKE", throttle::POWER_BRAKE),
+        ("DISPLAY_CLOCKS", throttle::DISPLAY_CLOCKS),
+    ];
+    claims.extend(reasons.map(|(name, bit)| format!("GPU_THROTTLE_{name} == {bit}")));
     crate::support::c_checks::assert_all("#include \"bpf/gpu_ebpf_bridge.h\"", &claims);
 }

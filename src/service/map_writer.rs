@@ -84,7 +84,10 @@ impl MapWriter {
             warn!("pins were deleted or replaced, and have been restored ({} so far)", self.pins_mended);
         }
         if self.pin_problem_log.should_log(&problem) {
-            problem.map_or_else(|| info!("all pins are in place again"), |problem| warn!("{problem}"));
+            match problem {
+                Some(problem) => warn!("{problem}"),
+                None => info!("all pins are in place again"),
+            }
         }
         if mended > 0 {
             systemd.store(pins.maps());

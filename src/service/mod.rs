@@ -1,7 +1,7 @@
 //! The poll loop: from the poller's snapshots, through the ledger, to the maps or to stdout.
 
 mod daemon;
-mod journal;
+mod health_log;
 mod map_writer;
 mod other_writer;
 mod overseer;
@@ -20,6 +20,7 @@ use crate::schema::Records;
 use crate::source::host::Owners;
 use crate::source::{Errand, Poller, SourceOptions};
 use crate::support::{clock, problem::Problem};
+use health_log::HealthLog;
 
 /// Where records go.
 trait Output: Send {
@@ -42,7 +43,7 @@ struct Service {
     owners: Option<Owners>,
     ledger: Ledger,
     builder: Builder,
-    journal: journal::Journal,
+    health_log: HealthLog,
     cgroup_turn: usize,
     /// Working space.
     cgroup_path: Vec<u8>,
@@ -57,7 +58,7 @@ impl Service {
             owners: None,
             ledger: Ledger::default(),
             builder: Builder::default(),
-            journal: Default::default(),
+            health_log: HealthLog::default(),
             cgroup_turn: 0,
             cgroup_path: Vec::new(),
             pid: std::process::id(),
@@ -78,7 +79,7 @@ impl Service {
         let snapshot = self.poller.snapshot();
         let listed = snapshot.processes.iter().map(|process| process.pid);
         self.ledger.step(snapshot, owners.identify(listed.chain(self.ledger.processes.unseen_in(snapshot))));
-        self.journal.report(&self.ledger, snapshot);
+        self.health_log.report(&self.ledger, snapshot);
         self.output.publish(self.builder.build(snapshot, &self.ledger, self.pid), &self.ledger.events, &self.poller)?;
         owners.recheck();
         self.look_for_removed_cgroups();

@@ -70,7 +70,9 @@ impl Poller {
             Request::Resume | Request::Reload => {
                 info!("resuming");
                 self.is_released = false;
-                self.supervisors.iter_mut().for_each(Supervisor::forget_what_was_logged);
+                for supervisor in &mut self.supervisors {
+                    supervisor.forget_what_was_logged();
+                }
             }
         }
         for supervisor in &mut self.supervisors {

@@ -11,7 +11,9 @@ impl<const N: usize> Text<N> {
     /// Takes the bytes up to the first NUL, or as many as fit.
     pub fn new(bytes: &[u8]) -> Self {
         let mut text = Self::default();
-        text.0.iter_mut().take(N - 1).zip(until_nul(bytes)).for_each(|(to, from)| *to = *from);
+        let bytes = until_nul(bytes);
+        let length = bytes.len().min(N - 1);
+        text.0[..length].copy_from_slice(&bytes[..length]);
         text
     }
 

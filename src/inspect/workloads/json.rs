@@ -1,55 +1,56 @@
 //! `--workloads --format=json`.
 
 use super::{Kind, Part, Workload};
-use crate::inspect::json::{self, Json};
-use crate::inspect::units;
+use crate::inspect::json_object::Object;
 use crate::inspect::view::{Activity, View};
+use crate::inspect::{json, units};
 
-pub fn document(view: &View, workloads: &[Workload<'_>]) -> Json {
-    let mut members = json::caveats(view);
-    members.push(("workloads", Json::List(workloads.iter().map(object).collect())));
-    Json::Object(members)
+pub fn document(view: &View, workloads: &[Workload<'_>]) -> Object {
+    let mut document = json::caveats(view);
+    document.add_list("workloads", workloads.iter().map(object));
+    document
 }
 
-fn object(workload: &Workload<'_>) -> Json {
+fn object(workload: &Workload<'_>) -> Object {
     let Workload { identity, totals, .. } = workload;
-    let whole = |value: u64| Json::Number(value.into());
-    let parts = |kind, show: fn(&Part) -> Json| {
-        Json::List(workload.parts.iter().filter(|_| identity.kind == kind).map(show).collect())
-    };
+    let parts_of = |kind| workload.parts.iter().filter(move |_| identity.kind == kind);
+    let (namespace, pod) = identity.pod.clone().unzip();
     let activity = match workload.activity {
         Activity::Unknown => "unknown",
         Activity::Busy => "busy",
         Activity::Idle { .. } => "idle",
     };
-    Json::Object(vec![
-        ("kind", Json::Text(identity.kind.word().into())),
-        ("name", Json::Text(identity.name())),
-        ("id", Json::Text(identity.id.clone())),
-        ("namespace", Json::text(identity.pod.as_ref().map(|(namespace, _)| namespace))),
-        ("pod", Json::text(identity.pod.as_ref().map(|(_, name)| name))),
-        ("containers", parts(Kind::Pod, container)),
-        ("steps", parts(Kind::Job, |step| Json::Text(step.id.clone()))),
-        ("cgroup_id", whole(totals.cgroup_id)),
-        ("cgroup_path", Json::Text(workload.path.clone())),
-        ("has_nested", Json::Flag(workload.has_nested)),
-        ("removed", Json::Flag(workload.is_removed())),
-        ("gpus", Json::List(units::set_bits(totals.device_mask).map(|index| whole(index.into())).collect())),
-        ("process_count", whole(totals.process_count.into())),
-        ("used_gpu_memory_total", Json::number(workload.memory)),
-        ("peak_gpu_memory", Json::number(Some(totals.peak_gpu_memory).filter(|&peak| peak > 0))),
-        ("activity", Json::Text(activity.into())),
-        ("idle_ns", Json::number(workload.activity.idle_ns())),
-        ("held_ns", whole(totals.held_ns)),
-        ("busy_ns", whole(totals.busy_ns)),
-        ("unjudged_ns", whole(totals.unjudged_ns)),
-        ("unobserved_ns", whole(totals.unobserved_ns)),
-        ("wasted_ns", Json::number(workload.wasted_ns())),
-        ("busy_pct", Json::number(workload.busy_pct())),
-        ("energy_mj", Json::number(workload.energy_mj())),
-    ])
+    let mut object = Object::default();
+    object
+        .add("kind", identity.kind.word())
+        .add("name", identity.name())
+        .add("id", identity.id.as_str())
+        .add("namespace", namespace)
+        .add("pod", pod)
+        .add_list("containers", parts_of(Kind::Pod).map(container))
+        .add_list("steps", parts_of(Kind::Job).map(|step| step.id.as_str()))
+        .add("cgroup_id", totals.cgroup_id)
+        .add("cgroup_path", workload.path.as_str())
+        .add("has_nested", workload.has_nested)
+        .add("removed", workload.is_removed())
+        .add_list("gpus", units::set_bits(totals.device_mask))
+        .add("process_count", totals.process_count)
+        .add("used_gpu_memory_total", workload.memory)
+        .add("peak_gpu_memory", Some(totals.peak_gpu_memory).filter(|&peak| peak > 0))
+        .add("activity", activity)
+        .add("idle_ns", workload.activity.idle_ns())
+        .add("held_ns", totals.held_ns)
+        .add("busy_ns", totals.busy_ns)
+        .add("unjudged_ns", totals.unjudged_ns)
+        .add("unobserved_ns", totals.unobserved_ns)
+        .add("wasted_ns", workload.wasted_ns())
+        .add("busy_pct", workload.busy_pct())
+        .add("energy_mj", workload.energy_mj());
+    object
 }
 
-fn container(part: &Part) -> Json {
-    Json::Object(vec![("id", Json::Text(part.id.clone())), ("name", Json::text(part.name.as_ref()))])
+fn container(part: &Part) -> Object {
+    let mut object = Object::default();
+    object.add("id", part.id.as_str()).add("name", part.name.as_deref());
+    object
 }

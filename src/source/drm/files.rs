@@ -2,10 +2,11 @@
 
 use crate::model::Condition;
 use crate::source::failure::{Failure, Next};
+use crate::support::path::with_path;
 use rustix::fs::{AtFlags, Mode, OFlags, RawDir, Statx, StatxFlags};
 use std::fmt::Arguments;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::path::Path;
 
@@ -69,12 +70,6 @@ impl Directory {
         while directory.list_some(visit)? {}
         Ok(())
     }
-}
-
-fn with_path<T>(path: Arguments<'_>, act: impl FnOnce(&[u8]) -> io::Result<T>) -> io::Result<T> {
-    let mut spelled = io::Cursor::new([0; 128]);
-    spelled.write_fmt(path)?;
-    act(&spelled.get_ref()[..spelled.position() as usize])
 }
 
 pub fn decimal(text: &[u8]) -> Option<u64> {

@@ -1,7 +1,7 @@
 //! What amdgpu and Intel's drivers each answer in their own way.
 
 use super::card_files::CardFiles;
-use crate::model::Load;
+use crate::model::{Load, throttle};
 use crate::source::failure::Failure;
 use crate::source::reading::Reading;
 
@@ -14,11 +14,9 @@ pub const MOST_WATTS: u64 = 10_000;
 pub const MOST_MHZ: u64 = 30_000;
 pub const MICRO: u64 = 1_000_000;
 
-/// NVIDIA's reasons for throttling, which every vendor's are published as.
-pub const POWER_CAP: u64 = 0x4;
-pub const SW_THERMAL: u64 = 0x20;
+pub use throttle::{POWER_CAP, SW_THERMAL};
 /// With "hardware slowdown", as NVIDIA's GPUs report it.
-pub const HW_THERMAL: u64 = 0x40 | 0x8;
+pub const HW_THERMAL: u64 = throttle::HW_THERMAL | throttle::HW_SLOWDOWN;
 
 pub struct Asking<'a> {
     pub files: &'a CardFiles,

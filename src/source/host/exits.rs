@@ -34,7 +34,9 @@ impl Exits {
         let Some(epoll) = &self.epoll else { return };
         let mut events = [EpollEvent::empty(); 32];
         while let Ok(count @ 1..) = epoll.wait(&mut events, EpollTimeout::ZERO) {
-            events.iter().take(count).for_each(|event| ended(Pid(event.data() as u32)));
+            for event in events.iter().take(count) {
+                ended(Pid(event.data() as u32));
+            }
         }
     }
 }

@@ -1,11 +1,11 @@
 //! Facts from /proc. Those that the poll loop needs are read without allocating.
 
 use crate::model::Pid;
-use crate::support::{problem::Problem, text::Text};
+use crate::support::{path::with_path, problem::Problem, text::Text};
+use std::fmt::Arguments;
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::os::unix::{ffi::OsStrExt, fs::MetadataExt};
-use std::{ffi::OsStr, fmt::Arguments};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 
 /// Holds /proc/PID/cgroup with a pod's path in each of a hybrid layout's dozen hierarchies.
 pub type Buffer = [u8; 8192];
@@ -99,10 +99,4 @@ pub fn name(pid: Pid) -> Option<Vec<u8>> {
 fn read<'a>(path: Arguments<'_>, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
     let length = with_path(path, |path| File::open(path))?.read(buffer)?;
     if length < buffer.len() { Ok(&buffer[..length]) } else { Err(io::ErrorKind::FileTooLarge.into()) }
-}
-
-fn with_path<T>(path: Arguments<'_>, open: impl FnOnce(&OsStr) -> io::Result<T>) -> io::Result<T> {
-    let mut spelled = io::Cursor::new([0; 48]);
-    spelled.write_fmt(path)?;
-    open(OsStr::from_bytes(&spelled.get_ref()[..spelled.position() as usize]))
 }

@@ -1,14 +1,13 @@
 //! A scenario file, as docs/mock.md describes it.
 
 use super::entry::{Entries, Entry, Mistake};
-use crate::model::{MAX_GPUS, Pid, Xid};
+use crate::model::{MAX_GPUS, Pid, Xid, throttle};
 use crate::support::clock::MILLISECOND;
 use crate::support::text::printable;
 use std::{fs::File, io::Read, os::unix::ffi::OsStrExt, path::Path};
 use toml::de::DeTable;
 
 const LARGEST_FILE: usize = 64 * 1024;
-const HIGHEST_PID: u64 = 1 << 22;
 const FILE_KEYS: &[&str] = &["gpus", "repeat", "step"];
 #[rustfmt::skip]
 const STEP_KEYS: &[&str] = &[
@@ -17,14 +16,14 @@ const STEP_KEYS: &[&str] = &[
 ];
 const THROTTLE_REASONS: &[(&str, u64)] = &[
     ("none", 0),
-    ("app_clocks", 0x2),
-    ("power_cap", 0x4),
-    ("hw_slowdown", 0x8),
-    ("sync_boost", 0x10),
-    ("sw_thermal", 0x20),
-    ("hw_thermal", 0x40),
-    ("power_brake", 0x80),
-    ("display_clocks", 0x100),
+    ("app_clocks", throttle::APP_CLOCKS),
+    ("power_cap", throttle::POWER_CAP),
+    ("hw_slowdown", throttle::HW_SLOWDOWN),
+    ("sync_boost", throttle::SYNC_BOOST),
+    ("sw_thermal", throttle::SW_THERMAL),
+    ("hw_thermal", throttle::HW_THERMAL),
+    ("power_brake", throttle::POWER_BRAKE),
+    ("display_clocks", throttle::DISPLAY_CLOCKS),
 ];
 const RECOVERY_ACTIONS: &[(&str, u64)] =
     &[("none", 0), ("reset", 1), ("reboot", 2), ("drain_p2p", 3), ("drain_and_reset", 4)];
@@ -183,7 +182,7 @@ fn read_process(keys: &Entries) -> Result<Option<Who>, Mistake> {
         keys.forbid("pid", "and process both name a process; remove one")?;
         return Ok(Some(Who::Place(place as usize - 1)));
     }
-    let pid = keys.get("pid", |entry| entry.number(1..=HIGHEST_PID))?;
+    let pid = keys.get("pid", |entry| entry.number(1..=Pid::HIGHEST.into()))?;
     if pid.is_none() {
         keys.forbid("gone", "is for a process; add process or pid, or write lost = true for a GPU")?;
     }

@@ -3,14 +3,13 @@
 use super::card::{EnergyMeter, POWER_LIMIT_MW, RESERVED_MEMORY, USABLE_MEMORY, fill_profile, identity, is_alive};
 use super::scenario::{Step, Who};
 use super::{Mock, playback::Playback};
-use crate::model::{Condition, Kind, Load, Metric, Pid};
+use crate::model::{Condition, Kind, Load, Metric, Pid, throttle};
 use crate::source::backend::{Answer, Context, GpuReader, Listed, Sample};
 use crate::source::failure::{Failure, Next};
 use crate::source::reading::Reading;
 use crate::support::clock;
 use std::sync::Arc;
 
-const THROTTLE_IDLE: u64 = 0x1;
 const LOST: Failure = Failure {
     call: "the mock",
     meaning: "GPU is lost",
@@ -100,7 +99,7 @@ impl ScriptedGpu {
             Metric::SmClock if state.throttle != 0 => 900,
             Metric::SmClock => 1410,
             Metric::MemClock => 1593,
-            Metric::Throttle if load == 0 => state.throttle | THROTTLE_IDLE,
+            Metric::Throttle if load == 0 => state.throttle | throttle::IDLE,
             Metric::Throttle => state.throttle,
             Metric::PcieTx => load * 9_000,
             Metric::PcieRx => load * 24_000,

@@ -2,7 +2,7 @@
 
 use super::Mock;
 use super::card::{EnergyMeter, MIB, POWER_LIMIT_MW, RESERVED_MEMORY, USABLE_MEMORY, fill_profile, identity, is_alive};
-use crate::model::{Kind, Load, Metric, Pid};
+use crate::model::{Kind, Load, Metric, Pid, throttle};
 use crate::source::backend::{Answer, Context, GpuReader, Listed, Sample};
 use crate::source::{failure::Failure, reading::Reading};
 use crate::support::clock::{self, SECOND};
@@ -99,7 +99,7 @@ impl WavingGpu {
             Metric::SmClock => wave(1200, 1410),
             Metric::MemClock => 1593,
             // At the crest of the wave it meets its power cap.
-            Metric::Throttle if self.value(Metric::Power, now_ns) > POWER_LIMIT_MW * 95 / 100 => 0x4,
+            Metric::Throttle if self.value(Metric::Power, now_ns) > POWER_LIMIT_MW * 95 / 100 => throttle::POWER_CAP,
             Metric::PcieTx => wave(50_000, 900_000),
             Metric::PcieRx => wave(80_000, 2_400_000),
             Metric::NvlinkTx => wave(0, 6_000_000),

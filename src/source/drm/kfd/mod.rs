@@ -12,6 +12,7 @@ use super::sensors::MOST_BYTES;
 use crate::model::Pid;
 use crate::source::failure::Failure;
 use crate::support::clock::{self, MILLISECOND};
+use crate::support::sorted;
 use topology::Topology;
 
 const PROCESSES: &str = "class/kfd/kfd/proc";
@@ -82,7 +83,7 @@ impl Kfd {
 
     /// Returns when all its files are next read.
     fn scan(&mut self, sys: &Directory, pid: Pid, now_ns: u64) -> u64 {
-        let known_due_ns = crate::support::sorted::find(&self.previous_processes, pid).copied();
+        let known_due_ns = sorted::find(&self.previous_processes, pid).copied();
         let memory_on = |node: &Node| sys.number(format_args!("{PROCESSES}/{pid}/vram_{}", node.gpu_id)).ok();
         let first = self.uses.len();
         let due_ns = match known_due_ns {

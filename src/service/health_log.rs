@@ -10,10 +10,10 @@ const REMINDER_NS: u64 = 900 * SECOND;
 
 /// By UUID, and only for GPUs of which there has been something to say.
 #[derive(Default)]
-pub struct Journal(Vec<(Text<96>, Page)>);
+pub struct HealthLog(Vec<(Text<96>, GpuLog)>);
 
 #[derive(Default)]
-struct Page {
+struct GpuLog {
     faults: [ChangeLog<bool>; Fault::ALL.len()],
     warnings: [ChangeLog<bool>; Warning::ALL.len()],
     xids: Vec<Mention>,
@@ -25,7 +25,7 @@ struct Mention {
     logged_at_ns: Option<u64>,
 }
 
-impl Journal {
+impl HealthLog {
     pub fn report(&mut self, ledger: &Ledger, snapshot: &Snapshot) {
         for (index, history) in ledger.gpus.iter().enumerate().take(ledger.gpus_in_use(snapshot)) {
             let reports = || snapshot.xids.iter().filter(|report| report.gpu.get() == index);
@@ -34,21 +34,21 @@ impl Journal {
                 Some(place) => place,
                 None if history.health.is_fit() && reports().next().is_none() => continue,
                 None => {
-                    self.0.push((*uuid, Page::default()));
+                    self.0.push((*uuid, GpuLog::default()));
                     self.0.len() - 1
                 }
             };
-            let page = &mut self.0[place].1;
+            let gpu_log = &mut self.0[place].1;
             for report in reports() {
-                page.report_xid(index, report.xid, report.count, snapshot.taken_at_ns);
+                gpu_log.report_xid(index, report.xid, report.count, snapshot.taken_at_ns);
             }
-            page.report_faults(index, history, snapshot.gpus[index].condition);
-            page.report_warnings(index, &history.health.verdict);
+            gpu_log.report_faults(index, history, snapshot.gpus[index].condition);
+            gpu_log.report_warnings(index, &history.health.verdict);
         }
     }
 }
 
-impl Page {
+impl GpuLog {
     fn report_xid(&mut self, index: usize, xid: Xid, count: u64, now_ns: u64) {
         if self.xids.iter().all(|mention| mention.xid != xid) {
             self.xids.push(Mention { xid, count: 0, logged_at_ns: None });
