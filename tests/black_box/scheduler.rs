@@ -113,7 +113,8 @@ fn a_slow_gpu_is_left_out_named_once_and_served_again() {
         rig.set(&(busy_machine(8) + ONE_MS));
         ages(&rig, &others(), 2000);
         assert!(p99(&ages(&rig, &Vec::from_iter(0..8), 3000)) <= 130);
-        assert_eq!((rig.maps.info(3).pick("pace health"), rig.daemon.threads()), (vec![0, 1], 2));
+        assert_eq!(rig.maps.info(3).pick("pace health"), [0, 1]);
+        rig.daemon.wait_for_threads(2);
         let lines = lines_about(&rig, "GPU 3");
         assert!(matches!(&lines[..], [slow, back] if slow.contains("slow or hung") && back.contains("in time again")));
     }
@@ -132,11 +133,11 @@ fn a_gpu_that_is_slow_from_the_start_holds_up_no_later_tick() {
 fn a_gpu_that_never_answers_holds_up_no_start_and_no_reload() {
     let rig = start(8, "fault gpu=3 hang=1");
     assert!(p99(&ages(&rig, &others(), 3000)) <= 110);
-    let threads = rig.daemon.threads();
     for _ in 0..20 {
         rig.signal(Signal::SIGHUP);
         rig.run(1000);
-        assert_eq!((rig.maps.occupied_slots(), rig.daemon.threads()), (others().into(), threads));
+        assert_eq!(rig.maps.occupied_slots(), others());
+        rig.daemon.wait_for_threads(3);
     }
     rig.run(600_000);
     assert_eq!((rig.daemon.threads(), lines_about(&rig, "GPU 3").len()), (3, 1));
@@ -153,7 +154,8 @@ fn a_session_that_a_hung_gpu_kept_open_is_closed_when_it_answers() {
     assert_eq!((rig.maps.status()["state"], rig.driver.open_sessions()), (6, 1));
     rig.set("driver gpus=2");
     rig.run(100);
-    assert_eq!((rig.maps.status()["state"], rig.driver.open_sessions(), rig.daemon.threads()), (3, 0, 2));
+    assert_eq!((rig.maps.status()["state"], rig.driver.open_sessions()), (3, 0));
+    rig.daemon.wait_for_threads(2);
 }
 
 #[test]
@@ -319,7 +321,8 @@ fn when_every_gpu_stalls_the_data_goes_stale() {
     assert_eq!(rig.daemon.threads(), 2 + 4 + 1, "one for each GPU, and one for the events");
     rig.set("driver gpus=4");
     rig.run(1000);
-    assert_eq!((rig.maps.occupied_slots().len(), rig.maps.status()["state"], rig.daemon.threads()), (4, 1, 2));
+    assert_eq!((rig.maps.occupied_slots().len(), rig.maps.status()["state"]), (4, 1));
+    rig.daemon.wait_for_threads(2);
 }
 
 #[test]

@@ -113,6 +113,11 @@ impl Daemon {
         self.thread_status("Pid").len()
     }
 
+    /// A thread that has handed in its work takes a moment to end, on the real clock.
+    pub fn wait_for_threads(&self, count: usize) {
+        eventually(&format!("{count} threads"), || self.threads() == count);
+    }
+
     pub fn open_fds(&self) -> usize {
         fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap().count()
     }
