@@ -4,6 +4,7 @@
 
 use libloading::Library;
 use std::ffi::{c_ulong, c_void};
+use std::mem::transmute;
 
 pub type Return = u32;
 
@@ -269,6 +270,14 @@ pub struct Symbol<Function> {
     pub function: Option<Function>,
 }
 
+type AnyFunction = unsafe extern "C" fn();
+
+/// Not generic, so that the binary does not hold a copy for each signature.
+fn find(library: &Library, name: &str) -> Option<AnyFunction> {
+    // SAFETY: every name is that of a function, which is not called as this type.
+    unsafe { library.get(name) }.ok().map(|symbol| *symbol)
+}
+
 macro_rules! functions {
     ($($field:ident = $name:ident($($argument:ty),*);)*) => {
         /// Valid only while the library that it was resolved from stays loaded.
@@ -281,8 +290,10 @@ macro_rules! functions {
                 Self {
                     $($field: Symbol {
                         name: stringify!($name),
-                        // SAFETY: the field's type is the function's signature in nvml.h.
-                        function: unsafe { library.get(stringify!($name)) }.ok().map(|symbol| *symbol),
+                        function: find(library, stringify!($name)).map(|found| {
+                            // SAFETY: this is the function's signature in nvml.h.
+                            unsafe { transmute::<AnyFunction, unsafe extern "C" fn($($argument),*) -> Return>(found) }
+                        }),
                     },)*
                 }
             }

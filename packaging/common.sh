@@ -15,6 +15,7 @@ aarch64 | arm64) arch=aarch64 debian_arch=arm64 ;;
 	;;
 esac
 target=${CARGO_TARGET_DIR:-$PWD/target}
+zig=$target/zig
 binary=$target/$arch-unknown-linux-gnu/release/$name
 # The project has no mailbox. Whoever distributes packages names their own.
 maintainer=${MAINTAINER:-"$name maintainers <$name@packages.example.org>"}
@@ -31,4 +32,11 @@ mkdir -p "$dist"
 # Every package takes its files from the Makefile's one install list.
 stage() {
 	make -s install BINARY="$binary" DESTDIR="$1" "${@:2}"
+}
+
+# usage: portable_cargo_build [ARGUMENT]...
+# Links against glibc 2.28, whatever this machine has, with the tools that portable-binary.sh sets up.
+portable_cargo_build() {
+	PATH=$zig/bin:$PATH LIBBPF_SYS_EXTRA_CFLAGS=-I$zig/libraries RUSTFLAGS=-L$zig/libraries \
+		cargo zigbuild --release --locked --target "$arch-unknown-linux-gnu.2.28" "$@"
 }

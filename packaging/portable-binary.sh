@@ -1,11 +1,10 @@
 #!/bin/bash
-# Builds the binary that packages ship. zig links it against glibc 2.28, whatever this machine has.
+# Builds the binary that packages ship.
 . packaging/common.sh
 
-tools=$target/zig
-if [[ ! -x $tools/bin/cargo-zigbuild ]]; then
-	python3 -m venv "$tools"
-	"$tools/bin/pip" install --quiet cargo-zigbuild==0.22.1 ziglang==0.14.1
+if [[ ! -x $zig/bin/cargo-zigbuild ]]; then
+	python3 -m venv "$zig"
+	"$zig/bin/pip" install --quiet cargo-zigbuild==0.22.1 ziglang==0.14.1
 fi
 
 triple=$arch-unknown-linux-gnu
@@ -25,7 +24,7 @@ fi
 
 # libbpf compiles against libelf and zlib, though none of their code is used. They get a folder of their own, because
 # with /usr/include zig would also see this machine's glibc.
-libraries=$tools/libraries
+libraries=$zig/libraries
 mkdir -p "$libraries"
 cp -pu /usr/include/{libelf.h,gelf.h,zlib*.h,zconf*.h} "$libraries"
 # Empty linker scripts: the link fails if any of that code comes to be needed. RUSTFLAGS keeps them from build.rs.
@@ -33,5 +32,4 @@ for library in elf z; do
 	echo "/* empty */" >"$libraries/lib$library.so"
 done
 
-PATH=$tools/bin:$PATH LIBBPF_SYS_EXTRA_CFLAGS=-I$libraries RUSTFLAGS=-L$libraries \
-	cargo zigbuild --release --locked --target "$triple.2.28"
+portable_cargo_build

@@ -92,14 +92,21 @@ impl Examination<'_> {
         patience: Duration,
         work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
-        let (sender, outcome) = crossbeam_channel::bounded(1);
-        let started = std::thread::Builder::new().spawn(move || drop(sender.send(work())));
-        started.map_err(|error| Problem::unexpected("start a thread", error))?;
-        outcome.recv_timeout(patience).unwrap_or_else(|_| {
+        let (is_working, has_ended) = crossbeam_channel::bounded::<()>(0);
+        let started = std::thread::Builder::new().spawn(move || {
+            let _until_the_end = is_working;
+            work()
+        });
+        let worker = started.map_err(|error| Problem::unexpected("start a thread", error))?;
+        if has_ended.recv_timeout(patience).is_err_and(|error| error.is_timeout()) {
             self.has_hung = true;
             let cause = format!("slow or hung: no answer within {patience:?}");
-            Err(Problem::new(cause, "look at the driver's lines in dmesg; a hung driver usually needs a reboot"))
-        })
+            return Err(Problem::new(
+                cause,
+                "look at the driver's lines in dmesg; a hung driver usually needs a reboot",
+            ));
+        }
+        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
     /// A sick GPU does not keep the bridge from running, so none of these is a failure.

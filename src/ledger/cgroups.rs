@@ -6,7 +6,6 @@ use super::{IdleWatch, ProcessHistory, ProcessLedger, Span};
 use crate::model::{Activity, CgroupId, CgroupPlace, GpuSet, HostFacts, Process};
 use crate::support::clock::SECOND;
 use crate::support::sorted;
-use std::cmp::Reverse;
 
 /// How long the totals of a cgroup stay after it has been removed.
 const KEPT_NS: u64 = 3600 * SECOND;
@@ -187,15 +186,16 @@ impl CgroupTree {
         if self.accounts.len() > Self::CAPACITY {
             // The removed go first, then the longest empty. A child is never newer than its parent, and goes before it.
             let rank = |account: &CgroupAccount| {
-                Some((
-                    account.removed_at_ns.is_none(),
+                let is_present = account.removed_at_ns.is_none();
+                Some([
+                    is_present.into(),
                     account.empty_since_ns?,
-                    Reverse(account.place.level),
-                    account.id,
-                ))
+                    sorted::descending(account.place.level.into()),
+                    account.id.0,
+                ])
             };
             let mut ranks: Vec<_> = self.accounts.iter().filter_map(rank).collect();
-            ranks.sort_unstable();
+            sorted::by_rank(&mut ranks, |rank| *rank);
             ranks.truncate(self.accounts.len() - Self::CAPACITY);
             self.evicted += ranks.len() as u64;
             self.accounts.retain(|account| rank(account).is_none_or(|rank| Some(&rank) > ranks.last()));

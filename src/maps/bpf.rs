@@ -122,7 +122,7 @@ pub struct Map<Key, Value> {
     types: PhantomData<(Key, Value)>,
 }
 
-impl<Key: Plain + Ord, Value: Plain> Map<Key, Value> {
+impl<Key: Plain, Value: Plain> Map<Key, Value> {
     pub fn new(raw: Arc<RawMap>) -> io::Result<Self> {
         let Shape { kind, key_size, value_size, .. } = raw.shape;
         let single = [sys::BPF_MAP_TYPE_ARRAY, sys::BPF_MAP_TYPE_HASH, sys::BPF_MAP_TYPE_LRU_HASH].contains(&kind);
@@ -171,14 +171,15 @@ impl<Key: Plain + Ord, Value: Plain> Map<Key, Value> {
         Ok(())
     }
 
-    /// Replaces `entries` with the map's, sorted by key. `keys` and `values` are working space.
+    /// Replaces `entries` with the map's: an array's in order, a hash's in any. `keys` and `values` are working space.
     pub fn read(
         &self,
         entries: &mut Vec<(Key, Value)>,
         keys: &mut Vec<Key>,
         values: &mut Vec<Value>,
     ) -> io::Result<()> {
-        let chunk = self.raw.shape.entries.min(128);
+        let capacity = self.raw.shape.entries;
+        let chunk = capacity.min(128);
         keys.resize(chunk as usize, Key::default());
         values.resize(chunk as usize, Value::default());
         entries.clear();
@@ -199,8 +200,7 @@ impl<Key: Plain + Ord, Value: Plain> Map<Key, Value> {
                 check(result)?;
             }
             entries.extend(keys.iter().copied().zip(values.iter().copied()).take(count as usize));
-            if finished {
-                entries.sort_unstable_by_key(|entry| entry.0);
+            if finished || self.raw.shape.kind == sys::BPF_MAP_TYPE_ARRAY && entries.len() == capacity as usize {
                 return Ok(());
             }
             position = Some(next);

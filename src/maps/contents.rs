@@ -3,6 +3,7 @@
 use super::{Map, MapSet};
 use crate::schema::spec::{self, Spec};
 use crate::schema::{Plain, Records, with_maps};
+use crate::support::sorted;
 use std::io;
 
 macro_rules! read_records {
@@ -16,7 +17,7 @@ macro_rules! read_records {
             Ok(Records {
                 $($single: single(maps, spec::$single_spec)?,)*
                 $($array: array(maps, spec::$array_spec)?,)*
-                $($hash: entries(maps, spec::$hash_spec)?,)*
+                $($hash: hash(maps, spec::$hash_spec)?,)*
             })
         }
     };
@@ -33,7 +34,13 @@ fn array<Value: Plain, const N: usize>(maps: &MapSet, spec: &Spec) -> io::Result
     Ok(std::array::from_fn(|index| entries.get(index).map(|entry| entry.1).unwrap_or_default()))
 }
 
-fn entries<Key: Plain + Ord, Value: Plain>(maps: &MapSet, spec: &Spec) -> io::Result<Vec<(Key, Value)>> {
+fn hash<Key: Plain + Ord, Value: Plain>(maps: &MapSet, spec: &Spec) -> io::Result<Vec<(Key, Value)>> {
+    let mut entries = entries(maps, spec)?;
+    sorted::by_key(&mut entries);
+    Ok(entries)
+}
+
+fn entries<Key: Plain, Value: Plain>(maps: &MapSet, spec: &Spec) -> io::Result<Vec<(Key, Value)>> {
     let mut entries = Vec::new();
     if let Some(map) = maps.newest(spec) {
         Map::new(map.clone())?.read(&mut entries, &mut Vec::new(), &mut Vec::new())?;

@@ -3,7 +3,7 @@
 use crate::maps::{Map, MapSet};
 use crate::records::MOST_ENTRIES;
 use crate::schema::{Plain, spec::Spec};
-use crate::support::sorted::Cursor;
+use crate::support::sorted::{self, Cursor};
 use std::io;
 
 /// Larger batches would need another copy of the whole map, and save nothing.
@@ -12,6 +12,8 @@ const LARGEST_BATCH: usize = 256;
 /// All the maps of one name.
 pub struct Mirrors<Key, Value> {
     spec: &'static Spec,
+    /// Puts what was read from such a map in the order of its keys.
+    sort: fn(&mut [(Key, Value)]),
     mirrors: Vec<Mirror<Key, Value>>,
     /// Working space for batches.
     keys: Vec<Key>,
@@ -27,8 +29,12 @@ struct Mirror<Key, Value> {
 }
 
 impl<Key: Plain + Ord, Value: Plain> Mirrors<Key, Value> {
-    pub fn new(spec: &'static Spec) -> Self {
-        Self { spec, mirrors: Vec::new(), keys: Vec::new(), values: Vec::new() }
+    pub fn of_array(spec: &'static Spec) -> Self {
+        Self { spec, sort: |_| {}, mirrors: Vec::new(), keys: Vec::new(), values: Vec::new() }
+    }
+
+    pub fn of_hash(spec: &'static Spec) -> Self {
+        Self { sort: sorted::by_key, ..Self::of_array(spec) }
     }
 
     pub fn follow(&mut self, maps: &MapSet) -> io::Result<()> {
@@ -37,6 +43,7 @@ impl<Key: Plain + Ord, Value: Plain> Mirrors<Key, Value> {
             if !self.mirrors.iter().any(|mirror| mirror.map.id() == map.id()) {
                 let mut mirror = Mirror { map: Map::new(map.clone())?, held: Vec::new(), departed: Vec::new() };
                 mirror.map.read(&mut mirror.held, &mut self.keys, &mut self.values).map_err(naming(self.spec))?;
+                (self.sort)(&mut mirror.held);
                 self.mirrors.push(mirror);
             }
         }
@@ -55,6 +62,7 @@ impl<Key: Plain + Ord, Value: Plain> Mirrors<Key, Value> {
             departed.clear();
             departed.extend(held.iter().map(|entry| entry.0));
             let read = map.read(held, &mut self.keys, &mut self.values);
+            (self.sort)(held);
             let mut found = Cursor(held);
             lost += departed.drain(..).filter(|&key| found.seek(key).is_none()).count() as u64;
             read.map_err(naming(self.spec))?;

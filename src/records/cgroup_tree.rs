@@ -13,7 +13,7 @@ pub fn fill(records: &mut Vec<(u64, CgroupTotals)>, tree: &CgroupTree) -> u32 {
         // The ledger has made all the room that it can. Ancestors hold the totals of those that are left out.
         sorted::by_rank(records, |(id, totals)| [totals.level.into(), sorted::descending(totals.peak_gpu_memory), *id]);
         records.truncate(HASH_ENTRIES);
-        sorted::by_rank(records, |(id, _)| [*id]);
+        sorted::by_key(records);
     }
     excess as u32
 }

@@ -3,7 +3,7 @@
 use crate::ledger::{ProcessHistory, ProcessLedger};
 use crate::model::{Pid, Process, Snapshot, total_memory};
 use crate::schema::*;
-use crate::support::clock::Offset;
+use crate::support::{clock::Offset, sorted};
 use std::cmp::Reverse;
 
 /// An LRU map hands its free nodes to CPUs 128 at a time, and evicts live entries when none are left to hand out.
@@ -136,7 +136,7 @@ fn cgroup_share(info: &PidInfo, totals: &PidTotals) -> CgroupMetrics {
 }
 
 fn merge_cgroups(shares: &mut Vec<(u64, CgroupMetrics)>) {
-    shares.sort_unstable_by_key(|(id, _)| *id);
+    sorted::by_key(shares);
     shares.dedup_by(|(id, share), (kept_id, sum)| {
         if id == kept_id {
             sum.used_gpu_memory_total = sum.used_gpu_memory_total.saturating_add(share.used_gpu_memory_total);
@@ -148,9 +148,9 @@ fn merge_cgroups(shares: &mut Vec<(u64, CgroupMetrics)>) {
         id == kept_id
     });
     if shares.len() > MOST_ENTRIES {
-        shares.sort_unstable_by_key(|(id, sum)| (Reverse(sum.used_gpu_memory_total), *id));
+        sorted::by_rank(shares, |(id, sum)| [sorted::descending(sum.used_gpu_memory_total), *id]);
         shares.truncate(MOST_ENTRIES);
-        shares.sort_unstable_by_key(|(id, _)| *id);
+        sorted::by_key(shares);
     }
 }
 

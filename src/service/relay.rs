@@ -37,7 +37,7 @@ pub struct Relay {
     /// One that is bound to no CPU, and so shows which are allowed.
     free_thread: AtomicI32,
     inbox: Channel<Message>,
-    for_helpers: Channel<Errand>,
+    for_helpers: Mutex<Vec<Errand>>,
     for_main: Channel<Box<Service>>,
 }
 
@@ -57,7 +57,7 @@ impl Relay {
             main_thread: gettid(),
             free_thread: AtomicI32::new(0),
             inbox: unbounded(),
-            for_helpers: unbounded(),
+            for_helpers: Mutex::default(),
             for_main: bounded(1),
         })
     }
@@ -182,7 +182,7 @@ impl Relay {
     }
 
     fn start_helper(self: &Arc<Self>, errand: Errand) {
-        let _ = self.for_helpers.0.send(errand);
+        lock(&self.for_helpers).push(errand);
         let relay = self.clone();
         let started = thread::Builder::new().name("slow-gpu".into()).spawn(move || {
             relay.unbind(gettid());
@@ -195,7 +195,8 @@ impl Relay {
     }
 
     fn run_one_for_helpers(&self) {
-        if let Ok(mut errand) = self.for_helpers.1.try_recv() {
+        let waiting = lock(&self.for_helpers).pop();
+        if let Some(mut errand) = waiting {
             errand.run();
             self.send(Message::Back { errand, from_main: false });
         }

@@ -74,7 +74,7 @@ pub(super) enum Task {
     },
     One(Reading),
     /// Readings that took next to no time before. The first that does take time is the last.
-    Trifles(ReadingSet),
+    Batch(ReadingSet),
 }
 
 #[derive(Clone, Copy)]
@@ -124,7 +124,7 @@ impl Visit {
             Task::Open => self.open(),
             Task::Vitals { due, expects_utilization } => self.take_vitals(due, expects_utilization),
             Task::One(reading) => self.take(reading),
-            Task::Trifles(readings) => self.take_trifles(readings),
+            Task::Batch(readings) => self.take_batch(readings),
         }
         self.took_ns = clock::boot_ns() - started_ns;
     }
@@ -161,9 +161,9 @@ impl Visit {
         }
     }
 
-    fn take_trifles(&mut self, readings: ReadingSet) {
+    fn take_batch(&mut self, readings: ReadingSet) {
         for reading in readings.iter() {
-            if self.attempts.last().is_none_or(|last| last.took_ns < pace::TRIFLE_NS) {
+            if self.attempts.last().is_none_or(|last| last.took_ns < pace::BATCHED_BELOW_NS) {
                 self.take(reading);
             }
         }

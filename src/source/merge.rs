@@ -20,9 +20,8 @@ impl Merge {
     pub fn write_snapshot(&mut self, supervisors: &mut [Supervisor], tick: &Tick, now_ns: u64) {
         let snapshot = &mut self.snapshot;
         snapshot.read_at_ns = None;
-        if std::mem::take(&mut snapshot.gpu_count)
-            != supervisors.iter().map(|supervisor| supervisor.gpu_count).sum::<u32>()
-        {
+        let earlier_count = std::mem::take(&mut snapshot.gpu_count);
+        if earlier_count != supervisors.iter().map(|supervisor| supervisor.gpu_count).sum::<u32>() {
             // The indices may now mean other GPUs, of which "readable again" would be false.
             self.logs = Default::default();
         }
@@ -37,8 +36,8 @@ impl Merge {
             self.add(supervisor, tick, now_ns);
         }
         let snapshot = &mut self.snapshot;
-        for unused in snapshot.gpus.iter_mut().skip(snapshot.gpu_count as usize) {
-            *unused = GpuState::default();
+        for vacated in snapshot.gpus.iter_mut().take(earlier_count as usize).skip(snapshot.gpu_count as usize) {
+            *vacated = GpuState::default();
         }
         snapshot.processes.sort_unstable_by_key(Process::key);
     }

@@ -3,7 +3,7 @@
 use crate::support::clock::{MILLISECOND, SECOND};
 
 /// A reading that takes less is not worth an errand of its own, nor ranking against those of the other GPUs.
-pub const TRIFLE_NS: u64 = 20_000;
+pub const BATCHED_BELOW_NS: u64 = 20_000;
 /// One slow round may only mean that the machine was busy.
 const SLOW_ROUNDS_FORGIVEN: u32 = 2;
 const QUICK_ROUNDS_OWED: (u32, u32) = (2, 16);

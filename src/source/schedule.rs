@@ -130,8 +130,8 @@ fn before_publishing(supervisors: &mut [Supervisor], tick: &Tick, extras_until_n
     let fits = |cadence: &Cadence, reading| {
         !cadence.waits_by_design(reading) && now_ns + cadence.expected_ns(reading) < extras_until_ns
     };
-    let trifles = quick_slots(supervisors).find_map(|(place, slot)| Some((place, slot.trifles()?)));
-    if let Some((place, task)) = trifles.filter(|_| now_ns < extras_until_ns) {
+    let batch = quick_slots(supervisors).find_map(|(place, slot)| Some((place, slot.batch()?)));
+    if let Some((place, task)) = batch.filter(|_| now_ns < extras_until_ns) {
         return send(supervisors, place, task, tick, now_ns);
     }
     let (place, reading) = most_urgent(supervisors, tick, now_ns, fits)?;

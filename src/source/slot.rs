@@ -122,16 +122,15 @@ impl Slot {
     }
 
     /// The plain values that are due and cost next to nothing. Lists go alone, because an answer holds only one.
-    pub fn trifles(&self) -> Option<Task> {
+    pub fn batch(&self) -> Option<Task> {
         let values = self.values.as_ref().filter(|_| self.is_at_home() && self.is_served)?;
-        let (cadence, mut trifles) = (&values.cadence, ReadingSet::default());
+        let (cadence, mut batch) = (&values.cadence, ReadingSet::default());
         for reading in cadence.due().iter() {
             let is_plain = !reading.row().fills.is_empty() && !cadence.waits_by_design(reading);
-            let is_quick = cadence.has_value(reading) && cadence.expected_ns(reading) < pace::TRIFLE_NS;
-            trifles
-                .set(reading, is_plain && is_quick && reading != Reading::MigMode && values.is_useful_extra(reading));
+            let is_quick = cadence.has_value(reading) && cadence.expected_ns(reading) < pace::BATCHED_BELOW_NS;
+            batch.set(reading, is_plain && is_quick && reading != Reading::MigMode && values.is_useful_extra(reading));
         }
-        trifles.iter().next().map(|_| Task::Trifles(trifles))
+        batch.iter().next().map(|_| Task::Batch(batch))
     }
 
     /// What is due and too slow for the poll thread.
@@ -191,7 +190,7 @@ impl Slot {
                     self.finish_round(&visit, expects_utilization, tick, since_ns, now_ns);
                 }
             }
-            Task::One(_) | Task::Trifles(_) => {
+            Task::One(_) | Task::Batch(_) => {
                 if let (Some(values), Some(last)) = (&mut self.values, visit.attempts.last()) {
                     if overstayed && !values.cadence.was_slow(last.reading, tick) {
                         self.probation.begin(since_ns);

@@ -20,9 +20,21 @@ impl<'a, Key: Ord, Value> Cursor<'a, Key, Value> {
     }
 }
 
-/// A stable sort that allocates, for lists that are sorted rarely. They share its code, where a plain sort adds 5 KB each.
-pub fn by_rank<Item, const PARTS: usize>(items: &mut [Item], rank: impl FnMut(&Item) -> [u64; PARTS]) {
-    items.sort_by_cached_key(rank);
+pub fn by_key<Key: Ord + Copy, Value>(entries: &mut [(Key, Value)]) {
+    entries.sort_unstable_by_key(|entry| entry.0);
+}
+
+/// A stable sort that allocates, for lists that are sorted rarely. They share its code, where a plain sort adds 4 KB each.
+pub fn by_rank<Item, const PARTS: usize>(items: &mut [Item], rank: impl Fn(&Item) -> [u64; PARTS]) {
+    const MOST_PARTS: usize = 4;
+    const { assert!(PARTS <= MOST_PARTS) };
+    if !items.is_sorted_by_key(&rank) {
+        items.sort_by_cached_key(|item| {
+            let mut padded = [0; MOST_PARTS];
+            padded[..PARTS].copy_from_slice(&rank(item));
+            padded
+        });
+    }
 }
 
 /// As part of a rank, puts the greatest first.

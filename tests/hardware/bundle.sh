@@ -5,12 +5,9 @@
 bundle=$1
 limit_mb=20
 
-# With the tools that portable-binary.sh has set up.
-export PATH=$target/zig/bin:$PATH
-LIBBPF_SYS_EXTRA_CFLAGS=-I$target/zig/libraries RUSTFLAGS=-L$target/zig/libraries \
-	cargo zigbuild --example gpu-report --release --locked --target "$arch-unknown-linux-gnu.2.28"
+portable_cargo_build --example gpu-report
 portable_cc() {
-	python -m ziglang cc -target "$arch-linux-gnu.2.28" -O2 -s -Wall -Werror "$@" -ldl
+	"$zig/bin/python" -m ziglang cc -target "$arch-linux-gnu.2.28" -O2 -s -Wall -Werror "$@" -ldl
 }
 portable_cc tests/hardware/programs/cuda-load.c -pthread -o "$work/cuda-load"
 portable_cc tests/hardware/programs/nvml-timer.c -I"$2" -shared -fPIC -o "$work/nvml-timer.so"

@@ -1,15 +1,14 @@
 //! The names of pods and containers, as kubelet spells them in the names of its logs. No file is opened.
 
 use crate::support::text;
-use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 #[derive(Default)]
 pub struct NodeFiles {
-    /// Namespace and name, by UID.
-    pods: BTreeMap<String, (String, String)>,
+    /// The UID, with the namespace and name.
+    pods: Vec<(String, (String, String))>,
     containers: Vec<LoggedContainer>,
 }
 
@@ -48,7 +47,7 @@ impl NodeFiles {
     }
 
     pub fn pod(&self, uid: &str) -> Option<&(String, String)> {
-        self.pods.get(uid)
+        self.pods.iter().find(|(known, _)| known == uid).map(|(_, names)| names)
     }
 
     /// The id may be cut short.

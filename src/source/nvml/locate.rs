@@ -91,7 +91,7 @@ fn places(root: &Path) -> Vec<(PathBuf, PathBuf)> {
 fn configured_directories(root: &Path) -> Vec<PathBuf> {
     let listing = resolve_inside(root, Path::new("etc/ld.so.conf.d")).and_then(fs::read_dir);
     let mut names: Vec<_> = listing.into_iter().flatten().flatten().map(|entry| entry.file_name()).collect();
-    names.sort();
+    names.sort_unstable();
     let read = |name| resolve_inside(root, &Path::new("etc/ld.so.conf.d").join(name)).and_then(fs::read_to_string).ok();
     let text = names.into_iter().filter_map(read).collect::<Vec<_>>().join("\n");
     text.lines().map(str::trim).filter(|line| line.starts_with('/')).map(PathBuf::from).collect()

@@ -5,6 +5,7 @@ use super::error::{Error, Result};
 use crate::ffi;
 use crate::model::{InstanceId, Kind};
 use crate::source::backend::Listed;
+use crate::support::sorted;
 
 #[derive(Default)]
 pub struct Instances {
@@ -33,7 +34,7 @@ impl Instances {
                     Err(error) => return Err(error),
                 }
             }
-            self.devices.sort_unstable_by_key(|(id, _)| *id);
+            sorted::by_key(&mut self.devices);
             self.current = true;
         }
         Ok(&self.devices)
