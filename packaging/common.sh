@@ -34,7 +34,7 @@ stage() {
 	make -s install BINARY="$binary" DESTDIR="$1" "${@:2}"
 }
 
-# usage: portable_cargo_build [ARGUMENT]...
+# usage: portable_cargo_build ARGUMENT...
 # Links against glibc 2.28, whatever this machine has, with the tools that portable-binary.sh sets up.
 portable_cargo_build() {
 	PATH=$zig/bin:$PATH LIBBPF_SYS_EXTRA_CFLAGS=-I$zig/libraries RUSTFLAGS=-L$zig/libraries \

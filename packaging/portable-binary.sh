@@ -32,4 +32,4 @@ for library in elf z; do
 	echo "/* empty */" >"$libraries/lib$library.so"
 done
 
-portable_cargo_build
+portable_cargo_build --bin "$name"
