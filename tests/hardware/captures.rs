@@ -4,7 +4,7 @@
 //! from `-q` in place of the CSV, and the processes from the default table in place of `-q`.
 
 use super::machine::Machine;
-use crate::support::MIB;
+use crate::support::{MIB, cannot_run};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
@@ -225,6 +225,9 @@ fn replay(capture: &Capture) {
 #[ignore = "needs captures: make test-captures CAPTURES=FOLDER"]
 fn real_output_of_nvidia_smi_is_read_rightly() {
     let folder = Path::new(&std::env::var_os("CAPTURES").expect("use `make test-captures`")).join("nvidia-smi");
+    if !folder.exists() {
+        return cannot_run("there are no captures of nvidia-smi");
+    }
     let entries = std::fs::read_dir(&folder).unwrap_or_else(|error| panic!("cannot read {folder:?}: {error}"));
     let paths = entries.map(|entry| entry.unwrap().path());
     let files: Vec<_> = paths.filter(|path| path.extension().is_some_and(|extension| extension == "txt")).collect();

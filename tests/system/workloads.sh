@@ -4,6 +4,7 @@
 root=$work/root
 debian_root "$root"
 cp "$deb" "$root/opt/test/this.deb"
+cp "$built/run" "$root/opt/test"
 install "$(command -v jq)" "$root/usr/local/bin"
 ldd "$(command -v jq)" | grep -oE '/[^ ]*/lib(jq|onig)\.so[^ ]*' | xargs install -D -t "$root/usr/lib"
 make_disk "$root" workloads.sh

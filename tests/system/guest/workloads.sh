@@ -41,6 +41,16 @@ ancestors_agree() {
 check "an idle pod's ancestors have the kernel's ids and levels" eventually ancestors_agree "$container" 2
 check "  and so have a busy job's" eventually ancestors_agree $task 1
 
+mkdir "$hierarchy/$pod/sidecar"
+sh -c 'while :; do :; done' &
+sidecar=$!
+echo $sidecar >"$hierarchy/$pod/sidecar/cgroup.procs"
+burn_reports() { LD_LIBRARY_PATH=/opt/test/lib timeout 10 ./run -p $sidecar "$@" idle_gpu_burn.bpf.o; }
+check "idle_gpu_burn finds a sidecar that spins in an idle pod" says "PID $sidecar.* has burnt" burn_reports -l 3
+check "  but not when it judges by the container" is attached burn_reports
+kill $sidecar
+eventually rmdir "$hierarchy/$pod/sidecar"
+
 names() { $unit --workloads --format=json | jq -r '[.workloads[] | "\(.kind) \(.name)"] | sort | join(", ")'; }
 check "--workloads names them" is "job 42, pod vision/trainer-0, unit render.service" names
 check "  with the container and the step" is "$id 0" echo "$(figure vision/trainer-0 '.containers[].id') $(figure 42 '.steps[]')"
