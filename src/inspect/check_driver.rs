@@ -6,7 +6,8 @@ use crate::ledger::Ledger;
 use crate::model::{MAX_GPUS, Metric, Origin, Vendor};
 use crate::source::diagnosis::{Cost, Diagnosis, diagnose};
 use crate::source::{Backend, Opened, SourceOptions, nvml};
-use crate::support::{clock, problem::Problem, text};
+use crate::support::{clock, lock, problem::Problem, text};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 /// A healthy driver can take ten seconds to start on a machine with many GPUs.
@@ -92,21 +93,22 @@ impl Examination<'_> {
         patience: Duration,
         work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
+        // A channel for each type of outcome would add its code to the binary. A join could hang in the driver.
         let (is_working, has_ended) = crossbeam_channel::bounded::<()>(0);
+        let outcome = Arc::new(Mutex::new(None));
+        let to_fill = outcome.clone();
         let started = std::thread::Builder::new().spawn(move || {
-            let _until_the_end = is_working;
-            work()
+            let done = work();
+            *lock(&to_fill) = Some(done);
+            drop(is_working);
         });
-        let worker = started.map_err(|error| Problem::unexpected("start a thread", error))?;
-        if has_ended.recv_timeout(patience).is_err_and(|error| error.is_timeout()) {
+        started.map_err(|error| Problem::unexpected("start a thread", error))?;
+        let _ = has_ended.recv_timeout(patience);
+        lock(&outcome).take().unwrap_or_else(|| {
             self.has_hung = true;
             let cause = format!("slow or hung: no answer within {patience:?}");
-            return Err(Problem::new(
-                cause,
-                "look at the driver's lines in dmesg; a hung driver usually needs a reboot",
-            ));
-        }
-        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            Err(Problem::new(cause, "look at the driver's lines in dmesg; a hung driver usually needs a reboot"))
+        })
     }
 
     /// A sick GPU does not keep the bridge from running, so none of these is a failure.
