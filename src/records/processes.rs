@@ -148,7 +148,7 @@ fn merge_cgroups(shares: &mut Vec<(u64, CgroupMetrics)>) {
         id == kept_id
     });
     if shares.len() > MOST_ENTRIES {
-        sorted::by_rank(shares, |(id, sum)| [sorted::descending(sum.used_gpu_memory_total), *id]);
+        shares.sort_unstable_by_key(|(id, sum)| (Reverse(sum.used_gpu_memory_total), *id));
         shares.truncate(MOST_ENTRIES);
         sorted::by_key(shares);
     }
