@@ -1,8 +1,8 @@
 //! Polls GPUs and publishes their state in pinned BPF maps.
 //!
 //! ```text
-//! source --> Snapshot --> ledger --> records --> publisher --> maps --> BPF consumers
-//!                                                                \--> inspect
+//! backend --> poll --> Snapshot --> ledger --> records --> publisher --> maps --> BPF consumers
+//!                                                                          \--> tools
 //! ```
 //!
 //! `service` drives the left half. The interfaces of this project are its command line, its maps and its C header.
@@ -11,19 +11,21 @@
 // The print macros panic on a closed pipe.
 #![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
 
+mod backend;
 mod cli;
 #[path = "../ffi/nvml.rs"]
 mod ffi;
-mod inspect;
+mod host;
 mod ledger;
 mod maps;
 mod model;
+mod poll;
 mod publisher;
 mod records;
 mod schema;
 mod service;
-mod source;
 mod support;
+mod tools;
 
 use cli::{Command, Invocation};
 use std::ffi::OsString;
@@ -49,14 +51,14 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Help => output::print(&cli::help()).map(succeeded),
         Command::Version => output::print(&format!("{VERSION_LINE}\n")).map(succeeded),
         Command::Serve(options) => service::run(options).map(succeeded),
-        Command::Dump(options) => inspect::dump(&options).map(succeeded),
-        Command::Watch { options, refresh_ns } => inspect::watch(&options, refresh_ns).map(succeeded),
-        Command::Workloads(options) => inspect::workloads(&options).map(succeeded),
-        Command::Health { pin_dir } => inspect::health(&pin_dir),
-        Command::Ready { pin_dir, vendors } => inspect::ready(&pin_dir, &vendors),
-        Command::GpuHealth { pin_dir, as_json } => inspect::gpu_health(&pin_dir, as_json),
-        Command::Events { pin_dir } => inspect::events(&pin_dir).map(succeeded),
-        Command::Check { pin_dir, source } => inspect::check(&pin_dir, &source),
+        Command::Dump(options) => tools::dump(&options).map(succeeded),
+        Command::Watch { options, refresh_ns } => tools::watch(&options, refresh_ns).map(succeeded),
+        Command::Workloads(options) => tools::workloads(&options).map(succeeded),
+        Command::Health { pin_dir } => tools::health(&pin_dir),
+        Command::Ready { pin_dir, vendors } => tools::ready(&pin_dir, &vendors),
+        Command::GpuHealth { pin_dir, as_json } => tools::gpu_health(&pin_dir, as_json),
+        Command::Events { pin_dir } => tools::events(&pin_dir).map(succeeded),
+        Command::Check { pin_dir, source } => tools::check(&pin_dir, &source),
         Command::Probe { source, duration_ns } => service::probe(&source, duration_ns).map(succeeded),
     };
     let outcome = outcome.inspect_err(|problem| log::error!("{problem}"));

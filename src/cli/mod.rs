@@ -9,8 +9,8 @@ mod words;
 pub use flags::help;
 pub use show::{Format, ShowOptions};
 
+use crate::backend::SourceOptions;
 use crate::model::Vendor;
-use crate::source::SourceOptions;
 use flags::Flag;
 use log::LevelFilter;
 use std::ffi::OsString;

@@ -2,9 +2,9 @@
 
 use super::words::Given;
 use super::{duration, flags};
+use crate::backend::nvml::LibrarySearch;
+use crate::backend::{Mode, Scenario, SourceOptions};
 use crate::model::{Pid, Vendor};
-use crate::source::nvml::LibrarySearch;
-use crate::source::{Mode, Scenario, SourceOptions};
 use crate::support::clock::MILLISECOND;
 use std::sync::Arc;
 

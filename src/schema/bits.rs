@@ -228,7 +228,7 @@ pub fn bit_if<Bits: Default>(condition: bool, bit: Bits) -> Bits {
 
 #[test]
 fn constants_agree_with_the_header() {
-    use crate::{model::MAX_GPUS, model::fresh_for_ns, model::throttle, source::host::procfs::START_TIME_STEP_NS};
+    use crate::{host::procfs::START_TIME_STEP_NS, model::MAX_GPUS, model::fresh_for_ns, model::throttle};
     let mut claims = constant_claims();
     claims.push(format!("GPU_MAX_DEVICES == {MAX_GPUS} && GPU_START_TIME_STEP_NS == {START_TIME_STEP_NS}"));
     claims.push(format!("GPU_FRESH_FLOOR_NS == {}", fresh_for_ns(0)));

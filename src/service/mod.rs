@@ -13,12 +13,13 @@ mod systemd;
 pub use daemon::run;
 pub use probe::probe;
 
+use crate::backend::SourceOptions;
+use crate::host::Owners;
 use crate::ledger::Ledger;
 use crate::model::{Event, Origin};
+use crate::poll::{Errand, Poller};
 use crate::records::Builder;
 use crate::schema::Records;
-use crate::source::host::Owners;
-use crate::source::{Errand, Poller, SourceOptions};
 use crate::support::{clock, problem::Problem};
 use health_log::HealthLog;
 

@@ -1,9 +1,9 @@
 //! Finds a writer that holds no lock on the pin directory: the Go daemon, or a bridge that could not get it.
 
+use crate::host::procfs;
 use crate::maps::{contents, directory, open_pinned};
 use crate::model::Pid;
 use crate::schema::{Meta, STATE_STOPPED, Status, spec};
-use crate::source::host::procfs;
 use crate::support::clock::{self, SECOND};
 use crate::support::problem::Problem;
 use std::path::Path;

@@ -2,7 +2,7 @@
 //! CPU is moved off it.
 
 use super::relay::Relay;
-use crate::source::host::procfs;
+use crate::host::procfs;
 use crate::support::clock::{self, MILLISECOND};
 use crate::support::{change_log::ChangeLog, sys};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};

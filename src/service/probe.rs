@@ -1,10 +1,12 @@
 //! `--probe`: the daemon's readings as lines of JSON, where BPF is not allowed.
 
 use super::{Output, Service, relay::Relay, signals};
+use crate::backend::SourceOptions;
+use crate::host;
 use crate::ledger::Ledger;
 use crate::model::{Event, Origin};
+use crate::poll::Poller;
 use crate::schema::Records;
-use crate::source::{Poller, SourceOptions, host};
 use crate::support::clock::{self, MILLISECOND};
 use crate::support::{output, problem::Problem};
 
@@ -34,7 +36,7 @@ impl Output for Printer {
         self.end_ns = self.end_ns.min(now_ns.saturating_add(self.duration_ns));
         if now_ns >= self.line_due_ns {
             self.line_due_ns = now_ns + 450 * MILLISECOND;
-            if !output::print_if_read(&crate::inspect::json_line(records)?)? {
+            if !output::print_if_read(&crate::tools::json_line(records)?)? {
                 self.end_ns = now_ns;
             }
         }

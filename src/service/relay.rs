@@ -4,7 +4,7 @@
 //! long, a stand-in picks the service up and carries on. The late thread then reports back like any other helper.
 
 use super::Service;
-use crate::source::{Errand, Request, Step};
+use crate::poll::{Errand, Request, Step};
 use crate::support::{clock, lock, problem::Problem, sys};
 use crossbeam_channel::{Receiver, Select, Sender, bounded, unbounded};
 use nix::sched::{sched_getaffinity, sched_setaffinity};

@@ -2,7 +2,7 @@
 
 use super::overseer::Overseer;
 use super::relay::{Message, Relay};
-use crate::source::Request;
+use crate::poll::Request;
 use crate::support::{problem::Problem, sys};
 use nix::sys::signal::SigSet;
 use nix::sys::signal::Signal::{SIGALRM, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};

@@ -2,8 +2,8 @@
 
 use crate::maps::{MapSet, RawMap};
 use crate::model::{Condition, Origin, State};
+use crate::poll::Poller;
 use crate::schema::spec;
-use crate::source::Poller;
 use crate::support::sorted;
 use crate::support::{clock, problem::Problem, sys, text};
 use nix::sys::socket::{ControlMessage, MsgFlags, UnixAddr, sendmsg};

@@ -1,0 +1,77 @@
+//! What a card is, and what its partitions are.
+
+use super::card_files::{CardFiles, Place};
+use super::cards::Driver;
+use super::kfd::Kfd;
+use crate::backend::failure::Failure;
+use crate::model::{Identity, Partition};
+use crate::support::text::Text;
+use std::fmt::Arguments;
+use std::io::Write;
+
+/// Also returns a failure that may pass. The UUID is then left empty, or the card would seem to be another one.
+pub fn read(files: &CardFiles) -> (Identity, Option<Failure>) {
+    let card = files.card;
+    let if_any = |name| match files.text::<96>(Place::Device, name) {
+        Err(failure) if failure.is_absent() => Ok(None),
+        text => text.map(|text| Some(text).filter(|text| !text.is_empty())),
+    };
+    let maker = if card.driver == Driver::Amdgpu { "AMD" } else { "Intel" };
+    let from_pci_id = spell(format_args!("{maker} GPU {:04x}:{:04x}", card.pci_id.0, card.pci_id.1));
+    let uuid = if_any("unique_id").map(|id| id.unwrap_or(spell(format_args!("{}", card.address))));
+    let identity = Identity {
+        vendor: Some(card.driver.vendor()),
+        uuid: uuid.unwrap_or_default(),
+        name: if_any("product_name").ok().flatten().unwrap_or(from_pci_id),
+        pci_address: spell(format_args!("{}", card.address)),
+        minor: card.render_minor,
+        // Where there is no node the kernel writes -1, which does not parse.
+        numa_node: files.number(Place::Device, "numa_node", u16::MAX.into()).ok().map(|node| node as u16),
+    };
+    (identity, uuid.err())
+}
+
+/// `SPX` is the whole GPU.
+pub fn partition_mode(files: &CardFiles) -> Result<Text<32>, Failure> {
+    const FILE: &str = "current_compute_partition";
+    match files.text(Place::Device, FILE)? {
+        mode if mode.bytes().ends_with(b"PX") => Ok(mode),
+        _ => Err(Failure::unsupported(FILE)),
+    }
+}
+
+/// `dies` says how busy each compute die is. The partitions have equal runs of them, in order.
+pub fn partitions(
+    files: &CardFiles,
+    (uuid, mode): (Text<96>, Text<32>),
+    kfd: &Kfd,
+    dies: [Option<u8>; 8],
+    partitions: &mut Vec<Partition>,
+) {
+    let address = files.card.address;
+    let [uuid, profile] = [uuid.bytes(), mode.bytes()].map(|text| str::from_utf8(text).unwrap_or_default());
+    for node in kfd.nodes_of(address) {
+        let own_dies = node.die_count.filter(|&count| count > 0).and_then(|count| {
+            let own = dies.chunks_exact(count as usize).nth(node.partition.0.into())?;
+            Some(own.iter().map(|&die| die.map(u64::from)).sum::<Option<u64>>()?.div_ceil(count) as u8)
+        });
+        let uses = kfd.uses_of(address).filter(|used| used.node.gpu_id == node.gpu_id);
+        partitions.push(Partition {
+            instance: node.partition,
+            // The kernel gives all partitions the card's id, in every mode.
+            uuid: spell(format_args!("{uuid}-{profile}-{}", node.partition)),
+            profile: mode,
+            mem_total: node.memory,
+            mem_used: uses.map(|used| used.memory).sum(),
+            sm_active: own_dies,
+            ..Partition::default()
+        });
+    }
+}
+
+/// As much as fits.
+fn spell<const N: usize>(text: Arguments<'_>) -> Text<N> {
+    let mut bytes = [0; N];
+    let _ = bytes.as_mut_slice().write_fmt(text);
+    Text::new(&bytes)
+}

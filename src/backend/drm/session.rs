@@ -1,0 +1,189 @@
+//! What the cards have in common: their order, KFD, the kernel's events, and the search for clients.
+
+use super::cards::{self, Card, Driver};
+use super::clients::{Holders, Sweep};
+use super::files::{Directory, after_key};
+use super::history::History;
+use super::kfd::Kfd;
+use super::reader::Reader;
+use super::uevents::{Mishap, Uevents};
+use super::{ACCESS_REMEDY, on_host};
+use crate::backend::SourceOptions;
+use crate::backend::failure::Failure;
+use crate::backend::interface::{GpuReader, Session};
+use crate::host::procfs;
+use crate::model::{Vendor, Xid};
+use crate::support::clock::MILLISECOND;
+use crate::support::{lock, problem::Problem};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+const SWEEP_BUDGET_NS: u64 = MILLISECOND * 3 / 4;
+/// So that the first snapshot has the clients that were there before, and a reload loses none.
+const FIRST_SWEEP_NS: u64 = 200 * MILLISECOND;
+
+pub struct Shared {
+    pub sys: Directory,
+    nodes: PathBuf,
+    pub interval_ns: u64,
+    pub history: Arc<History>,
+    pub kfd: Mutex<Kfd>,
+    /// With `--drm-clients`.
+    pub holders: Option<Arc<Holders>>,
+    /// Whether the kernel's events are heard.
+    pub watching: Result<(), Failure>,
+}
+
+impl Shared {
+    pub fn fresh_kfd(&self) -> MutexGuard<'_, Kfd> {
+        let mut kfd = lock(&self.kfd);
+        kfd.refresh(&self.sys, self.interval_ns);
+        kfd
+    }
+
+    pub fn render_node(&self, minor: u32) -> PathBuf {
+        self.nodes.join(format!("renderD{minor}"))
+    }
+}
+
+pub struct DrmSession {
+    shared: Arc<Shared>,
+    vendors: Vec<Vendor>,
+    /// Sorted by address. One that has vanished keeps its place, so that it shows as lost and the others keep theirs.
+    cards: Vec<Card>,
+    fingerprint: u64,
+    uevents: Option<Uevents>,
+    sweep: Option<Sweep>,
+    wants_clients: bool,
+}
+
+impl DrmSession {
+    pub fn start(options: &SourceOptions, sys: Directory, cards: Vec<Card>, history: Arc<History>) -> Self {
+        let uevents = Uevents::listen().ok();
+        // In another PID namespace, /proc would give numbers that mean other processes to a BPF program.
+        let proc = Directory::open(Path::new("/proc")).ok();
+        let holders = proc
+            .filter(|_| options.drm_clients && procfs::in_host_pid_namespace())
+            .map(|proc| Arc::new(Holders { is_complete: may_look_at_others(&proc), proc, list: Mutex::default() }));
+        let mut sweep = holders.clone().map(Sweep::new);
+        if let Some(sweep) = &mut sweep {
+            sweep.run(FIRST_SWEEP_NS);
+        }
+        let shared = Shared {
+            sys,
+            nodes: on_host(options, "dev/dri"),
+            interval_ns: options.interval_ns,
+            history,
+            kfd: Mutex::default(),
+            holders,
+            watching: uevents.as_ref().map(drop).ok_or(Failure::unsupported("uevents")),
+        };
+        let (vendors, wants_clients) = (options.vendors.clone(), options.drm_clients);
+        Self { shared: Arc::new(shared), vendors, cards, fingerprint: 0, uevents, sweep, wants_clients }
+    }
+
+    fn note_changed_cards(&mut self) {
+        let fingerprint = cards::fingerprint(&self.shared.sys);
+        if std::mem::replace(&mut self.fingerprint, fingerprint) == fingerprint {
+            return;
+        }
+        let found = cards::find(&self.shared.sys).unwrap_or_default();
+        for card in found.into_iter().filter(|card| self.vendors.contains(&card.driver.vendor())) {
+            match self.cards.binary_search_by_key(&card.address, |known| known.address) {
+                Ok(position) => self.cards[position] = card,
+                Err(position) => self.cards.insert(position, card),
+            }
+        }
+    }
+
+    /// Notes wedged cards on the way.
+    fn next_reset(&self) -> Option<(usize, Xid)> {
+        loop {
+            let (address, mishap) = self.uevents.as_ref()?.next_mishap()?;
+            let Some(index) = self.cards.iter().position(|card| card.address == address) else { continue };
+            let history = &self.shared.history;
+            match mishap {
+                Mishap::Resetting => {}
+                Mishap::Recovered => history.set_wedged(address, None),
+                Mishap::Wedged => {
+                    let found = cards::find(&self.shared.sys).unwrap_or_default();
+                    let Some(card) = found.iter().find(|card| card.address == address) else { continue };
+                    let status = self.shared.sys.status(format_args!("class/drm/card{}", card.number));
+                    history.set_wedged(address, status.ok().map(|status| status.stx_ino));
+                    continue;
+                }
+            }
+            return Some((index, Xid::RESET));
+        }
+    }
+
+    /// The device cgroup answers without the node being opened, which would wake the GPU.
+    fn lacks_access_to(&self, card: &Card) -> bool {
+        use nix::unistd::{AccessFlags, eaccess};
+        match card.driver {
+            Driver::Amdgpu => self.shared.fresh_kfd().failure(card.address).is_some(),
+            _ => card
+                .render_minor
+                .is_some_and(|minor| eaccess(&self.shared.render_node(minor), AccessFlags::R_OK).is_err()),
+        }
+    }
+}
+
+fn may_look_at_others(proc: &Directory) -> bool {
+    const CAP_DAC_OVERRIDE_OR_READ_SEARCH: u64 = 1 << 1 | 1 << 2;
+    const CAP_SYS_PTRACE: u64 = 1 << 19;
+    let mut buffer = vec![0; 16 << 10];
+    let status = proc.read(format_args!("self/status"), &mut buffer).unwrap_or_default();
+    let effective =
+        after_key(status, "CapEff:").and_then(|hex| u64::from_str_radix(str::from_utf8(hex).ok()?, 16).ok());
+    effective.is_some_and(|bits| bits & CAP_SYS_PTRACE != 0 && bits & CAP_DAC_OVERRIDE_OR_READ_SEARCH != 0)
+}
+
+impl Session for DrmSession {
+    fn reader(&self, index: usize) -> Box<dyn GpuReader> {
+        Box::new(Reader::new(self.shared.clone(), self.cards.get(index).map(|card| card.address)))
+    }
+
+    fn gpu_count(&mut self) -> Result<u32, Failure> {
+        self.note_changed_cards();
+        Ok(self.cards.len() as u32)
+    }
+
+    /// The call that finds none comes once a tick, and so also carries the search for clients.
+    fn take_xid(&mut self) -> Option<(usize, Xid)> {
+        let reset = self.next_reset();
+        if let (None, Some(sweep)) = (reset, &mut self.sweep) {
+            sweep.run(SWEEP_BUDGET_NS.min(self.shared.interval_ns / 20));
+        }
+        reset
+    }
+
+    fn shortcomings(&self) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        if let Some(card) = self.cards.iter().find(|card| self.lacks_access_to(card)) {
+            let missing =
+                if card.driver == Driver::Amdgpu { "ROCm processes and partitions" } else { "memory figures" };
+            let cause =
+                format!("no access to the render node of the GPU at {}, so its {missing} are missing", card.address);
+            problems.push(Problem::new(cause, ACCESS_REMEDY));
+        }
+        if self.uevents.is_none() {
+            problems.push(Problem::new(
+                "cannot listen to the kernel's uevents, so resets and wedged GPUs go unnoticed",
+                "allow AF_NETLINK, as the service's drop-in amd-intel.conf does (docs/vendors.md)",
+            ));
+        }
+        match &self.shared.holders {
+            None if self.wants_clients => problems.push(Problem::new(
+                "--drm-clients finds nothing outside the host's PID namespace",
+                "set hostPID: true on Kubernetes, or pass --pid=host to docker or podman",
+            )),
+            Some(holders) if !holders.is_complete => problems.push(Problem::new(
+                "--drm-clients lacks CAP_SYS_PTRACE or CAP_DAC_READ_SEARCH, and misses most clients",
+                "grant both, as the service's drop-in drm-clients.conf does (docs/vendors.md)",
+            )),
+            _ => {}
+        }
+        problems
+    }
+}

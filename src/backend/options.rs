@@ -1,0 +1,28 @@
+//! What the command line says about where GPUs are read from.
+
+use super::mock::Scenario;
+use super::nvml::LibrarySearch;
+use crate::model::{Pid, Vendor};
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Auto,
+    Real,
+    Mock,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SourceOptions {
+    pub mode: Mode,
+    pub interval_ns: u64,
+    pub library: LibrarySearch,
+    pub symlink_devices: bool,
+    pub idle_if_no_gpu: bool,
+    pub vendors: Vec<Vendor>,
+    /// Whether to search other processes' descriptors for clients of AMD and Intel GPUs.
+    pub drm_clients: bool,
+    pub profiling: bool,
+    pub mock_pids: Vec<Pid>,
+    pub mock_scenario: Option<Arc<Scenario>>,
+}

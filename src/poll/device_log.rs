@@ -1,0 +1,44 @@
+//! What the log says about reading one GPU. It outlives sessions, so that a fault which ends them stays quiet too.
+
+use super::slot::Slot;
+use crate::backend::failure::Failure;
+use crate::model::{GpuIndex, Pace};
+use crate::support::change_log::ChangeLog;
+use log::{info, warn};
+
+#[derive(Default)]
+pub struct DeviceLog {
+    unreadable: ChangeLog<bool>,
+    slow: ChangeLog<bool>,
+    missed_reading: ChangeLog<Option<Failure>>,
+}
+
+impl DeviceLog {
+    pub fn report(&mut self, index: GpuIndex, slot: &Slot, pace: Pace) {
+        let is_slow = matches!(pace, Pace::Slow | Pace::Hung);
+        // Between sessions nothing is known, which is no news.
+        if (is_slow || slot.is_served()) && self.slow.should_log(&is_slow) {
+            match is_slow {
+                true => warn!(
+                    "GPU {index} is slow or hung, and is left out while its answers come too late; \
+                     look at the driver's lines in dmesg, or raise --poll-interval"
+                ),
+                false => info!("GPU {index} answers in time again"),
+            }
+        }
+        if (slot.failure().is_some() || slot.is_served()) && self.unreadable.should_log(&slot.failure().is_some()) {
+            match slot.failure() {
+                Some(failure) => warn!("{}", failure.problem(&format!("GPU {index} cannot be read"))),
+                None => info!("GPU {index} is readable again"),
+            }
+        }
+        if let Some(missed) = slot.cadence().map(|cadence| cadence.missed_reading())
+            && self.missed_reading.should_log(&missed)
+        {
+            match missed {
+                Some(failure) => warn!("{}", failure.problem(&format!("GPU {index} is missing a reading"))),
+                None => info!("GPU {index} gives all its readings again"),
+            }
+        }
+    }
+}

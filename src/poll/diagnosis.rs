@@ -1,0 +1,89 @@
+//! For `--check`: takes every reading once, through the daemon's own code, and times it.
+
+use super::errand::{Attempt, Task, Visit};
+use super::pace;
+use super::slot::Slot;
+use super::ticker::Tick;
+use crate::backend::interface::GpuReader;
+use crate::backend::reading::Reading;
+use crate::model::GpuState;
+use crate::support::clock::{self, SECOND};
+use crate::support::problem::Problem;
+
+#[derive(Default)]
+pub struct Diagnosis {
+    pub state: GpuState,
+    /// Name and nanoseconds.
+    pub supported: Vec<(&'static str, u64)>,
+    pub unsupported: Vec<&'static str>,
+    pub failures: Vec<String>,
+    pub cost: Cost,
+    /// Too slow for the poll thread.
+    pub is_slow: bool,
+}
+
+/// The time that one or more GPUs need of each tick.
+#[derive(Clone, Copy, Default)]
+pub struct Cost {
+    pub vital_ns: u64,
+    /// If all other readings were taken as often as promised.
+    pub extras_ns: u64,
+}
+
+impl Cost {
+    /// How far the periods of the other readings must be stretched, on average: 100 if not at all.
+    pub fn stretch_pct(self, interval_ns: u64) -> u64 {
+        let spare_ns = interval_ns.saturating_sub(self.vital_ns).max(pace::least_spare_ns(interval_ns));
+        (self.extras_ns.saturating_mul(100) / spare_ns).max(100)
+    }
+}
+
+pub fn diagnose(reader: Box<dyn GpuReader>, index: usize, interval_ns: u64) -> Result<Diagnosis, Problem> {
+    // An interval in which no answer comes too late.
+    let mut tick = Tick { interval_ns: 3600 * SECOND, started_ns: clock::boot_ns(), ..Tick::default() };
+    tick.offset.remeasure();
+    let (mut slot, mut diagnosis) = (Slot::default(), Diagnosis::default());
+    slot.attach(Visit::new(reader, index, 0));
+    slot.begin_tick(&tick);
+    for subject in ["cannot be opened", "cannot be read"] {
+        if let Some(task) = slot.vital_task(clock::boot_ns()) {
+            diagnosis.visit(&mut slot, task, &tick, interval_ns);
+        }
+        if let Some(failure) = slot.failure() {
+            return Err(failure.problem(subject));
+        }
+    }
+    let is_partitioned = slot.is_partitioned();
+    let due = slot.cadence().map(|cadence| cadence.due()).unwrap_or_default();
+    for reading in due.iter().filter(|&reading| reading != Reading::Partitions || is_partitioned) {
+        diagnosis.visit(&mut slot, Task::One(reading), &tick, interval_ns);
+    }
+    slot.publish(&mut diagnosis.state, &tick, clock::boot_ns());
+    diagnosis.is_slow = diagnosis.cost.vital_ns > pace::slow_ns(interval_ns);
+    Ok(diagnosis)
+}
+
+impl Diagnosis {
+    fn visit(&mut self, slot: &mut Slot, task: Task, tick: &Tick, interval_ns: u64) {
+        let Some(mut visit) = slot.send(task, tick, clock::boot_ns()) else { return };
+        visit.run();
+        for attempt in &visit.attempts {
+            self.note(attempt, interval_ns);
+        }
+        slot.take_back(visit, tick, 0, clock::boot_ns());
+    }
+
+    fn note(&mut self, attempt: &Attempt, interval_ns: u64) {
+        let Attempt { reading, took_ns, result, .. } = *attempt;
+        match result {
+            Ok(()) => self.supported.push((reading.row().name, took_ns)),
+            Err(failure) if failure.is_absent() => return self.unsupported.push(reading.row().name),
+            Err(failure) => self.failures.push(failure.to_string()),
+        }
+        if reading.is_vital() {
+            self.cost.vital_ns += took_ns;
+        } else if !matches!(reading, Reading::Identity | Reading::XidWatch) {
+            self.cost.extras_ns += took_ns / (reading.period_ns(interval_ns) / interval_ns);
+        }
+    }
+}

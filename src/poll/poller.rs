@@ -1,0 +1,282 @@
+//! All the backends together: says what to do next, and takes in what came of it. It never calls a driver itself.
+
+use super::errand::Errand;
+use super::merge::Merge;
+use super::pace;
+use super::schedule::{Next, Schedule};
+use super::slot::Slot;
+use super::supervisor::Supervisor;
+use super::ticker::Ticker;
+use crate::backend::interface::{Absence, Unavailable};
+use crate::backend::{self, Mock, Mode, SourceOptions};
+use crate::model::{Origin, Snapshot, State};
+use crate::support::{clock, problem::Problem};
+use log::{info, warn};
+
+#[derive(Clone, Copy)]
+pub enum Request {
+    Release,
+    Resume,
+    Reload,
+}
+
+pub enum Step {
+    /// Run it on this thread, and `finish` it.
+    Run(Errand),
+    /// Run it on another thread, and `finish` it when it is back.
+    RunAside(Errand),
+    /// There is a new snapshot.
+    Publish,
+    /// Nothing is due before this time.
+    Rest(u64),
+}
+
+pub struct Poller {
+    options: SourceOptions,
+    supervisors: Vec<Supervisor>,
+    ticker: Ticker,
+    schedule: Schedule,
+    merge: Merge,
+    /// The last request wins, however many came while the driver was busy.
+    is_released: bool,
+    /// Whether a GPU has ever been opened. From then on, no failure ends the daemon.
+    has_started: bool,
+    /// What the last snapshot was published as.
+    published_state: Option<State>,
+    stamp_ns: u64,
+    /// Time spent in errands on the poll thread since the last snapshot.
+    driver_ns: u64,
+}
+
+impl Poller {
+    pub fn new(options: &SourceOptions) -> Self {
+        Self {
+            options: options.clone(),
+            supervisors: backend::select(options).into_iter().map(Supervisor::new).collect(),
+            ticker: Ticker::new(options.interval_ns),
+            schedule: Schedule::default(),
+            merge: Merge::default(),
+            is_released: false,
+            has_started: false,
+            published_state: None,
+            stamp_ns: 0,
+            driver_ns: 0,
+        }
+    }
+
+    pub fn request(&mut self, request: Request) {
+        match request {
+            Request::Release => self.is_released = true,
+            Request::Resume if !self.is_released => {}
+            Request::Resume | Request::Reload => {
+                info!("resuming");
+                self.is_released = false;
+                for supervisor in &mut self.supervisors {
+                    supervisor.forget_what_was_logged();
+                }
+            }
+        }
+        for supervisor in &mut self.supervisors {
+            match request {
+                Request::Release => {
+                    supervisor.close();
+                    supervisor.forget_values();
+                }
+                Request::Reload => supervisor.close(),
+                Request::Resume => {}
+            }
+            supervisor.retry_now();
+        }
+    }
+
+    pub fn next(&mut self, now_ns: u64) -> Result<Step, Problem> {
+        loop {
+            if self.schedule.is_resting() {
+                for (owner, supervisor) in self.supervisors.iter_mut().enumerate() {
+                    if let Some(work) = supervisor.next_lifecycle_work(!self.is_released, now_ns) {
+                        return Ok(Step::Run(Errand { owner, work }));
+                    }
+                }
+                self.begin_tick_if_due(now_ns);
+            }
+            let tick = self.ticker.tick;
+            match self.schedule.next(&mut self.supervisors, &tick, self.ticker.due_ns(), now_ns) {
+                Next::Here(errand) => return Ok(Step::Run(errand)),
+                Next::Aside(errand) => return Ok(Step::RunAside(errand)),
+                Next::Publish if self.end_tick(now_ns)? => return Ok(Step::Publish),
+                Next::Publish => {}
+                Next::Rest if self.due_ns() > now_ns => return Ok(Step::Rest(self.due_ns())),
+                Next::Rest => {}
+            }
+        }
+    }
+
+    /// `took_ns` is how long the poll thread was kept by it.
+    pub fn finish(&mut self, errand: Errand, took_ns: u64, now_ns: u64) -> Result<(), Problem> {
+        self.driver_ns += took_ns;
+        let Some(supervisor) = self.supervisors.get_mut(errand.owner) else { return Ok(()) };
+        let was_open = supervisor.is_open();
+        supervisor.finish(errand.work, !self.is_released, &self.ticker.tick, self.stamp_ns, now_ns);
+        self.has_started = self.has_started || supervisor.slots.iter().any(Slot::is_open);
+        match (was_open, supervisor.is_open()) {
+            (false, true) => self.ticker.restart(now_ns),
+            (false, false) => self.react_to_failures()?,
+            (true, _) => {}
+        }
+        Ok(())
+    }
+
+    /// Whether snapshots have anything to say.
+    fn is_ticking(&self) -> bool {
+        self.supervisors.iter().any(|supervisor| supervisor.is_open() || supervisor.slots.iter().any(Slot::is_readable))
+    }
+
+    fn owes_a_snapshot(&self) -> bool {
+        self.published_state.is_some_and(|published| published != self.state())
+    }
+
+    fn due_ns(&self) -> u64 {
+        let has_work = |supervisor: &Supervisor| supervisor.lifecycle_due_ns(!self.is_released);
+        let lifecycle_ns = self.supervisors.iter().map(has_work).min().unwrap_or(u64::MAX);
+        match self.is_ticking() {
+            true => lifecycle_ns.min(self.ticker.due_ns()),
+            false if self.owes_a_snapshot() => 0,
+            false => lifecycle_ns,
+        }
+    }
+
+    fn begin_tick_if_due(&mut self, now_ns: u64) {
+        if !self.is_ticking() {
+            if !self.owes_a_snapshot() {
+                return;
+            }
+            self.ticker.restart(now_ns);
+        }
+        if self.ticker.due_ns() <= now_ns {
+            self.ticker.begin_tick(now_ns);
+            self.ticker.tick.offset.remeasure();
+            self.schedule.begin_tick(&mut self.supervisors, &self.ticker.tick);
+        }
+    }
+
+    /// Returns whether there is a snapshot to publish.
+    fn end_tick(&mut self, now_ns: u64) -> Result<bool, Problem> {
+        for supervisor in &mut self.supervisors {
+            supervisor.end_if_worn_out(now_ns);
+        }
+        self.react_to_failures()?;
+        if !self.has_started {
+            return Ok(false);
+        }
+        self.merge.write_snapshot(&mut self.supervisors, &self.ticker.tick, now_ns);
+        let (origin, state) = (self.origin(), self.state());
+        let snapshot = &mut self.merge.snapshot;
+        snapshot.origin = origin;
+        snapshot.interval_ns = self.options.interval_ns;
+        snapshot.offset = self.ticker.tick.offset;
+        snapshot.state = state;
+        snapshot.taken_at_ns = now_ns;
+        snapshot.tick_ns = now_ns - self.ticker.tick.started_ns;
+        snapshot.driver_ns = std::mem::take(&mut self.driver_ns);
+        snapshot.overruns = self.ticker.skipped();
+        self.stamp_ns = snapshot.read_at_ns.unwrap_or(self.stamp_ns);
+        if self.published_state.replace(state) != Some(state) && state == State::Released {
+            info!("released the GPUs; the maps stay, and SIGUSR2 resumes");
+        }
+        Ok(true)
+    }
+
+    /// A daemon that has never had a GPU, and was not asked to wait for one, turns to mock data or ends.
+    fn react_to_failures(&mut self) -> Result<(), Problem> {
+        let mut failures = self.supervisors.iter().filter_map(|supervisor| supervisor.unavailable.as_ref());
+        if let Some(hopeless) = failures.find(|failure| failure.absence == Absence::Exhausted) {
+            return Err(hopeless.problem.clone());
+        }
+        if self.has_started || self.options.idle_if_no_gpu {
+            self.report();
+            return Ok(());
+        }
+        let failures = self.supervisors.iter().map(|supervisor| supervisor.unavailable.as_ref());
+        let Some(failures) = failures.collect::<Option<Vec<&Unavailable>>>() else { return Ok(()) };
+        let broken = failures.iter().find(|failure| failure.absence != Absence::NotInstalled);
+        let Some(Unavailable { problem, .. }) = broken.or(failures.first()) else { return Ok(()) };
+        if broken.is_none() && self.options.mode == Mode::Auto {
+            warn!("publishing MOCK data, because {problem}; --mode=real makes this an error");
+            self.supervisors = vec![Supervisor::new(Box::new(Mock::new(&self.options)))];
+            return Ok(());
+        }
+        let mut remedy = format!("{}; to wait for a GPU, set --idle-if-no-gpu", problem.remedy);
+        if std::env::var_os("INVOCATION_ID").is_some() {
+            remedy += " (the service takes flags from OPTIONS in /etc/default/gpu-ebpf-bridge or /etc/sysconfig)";
+        }
+        Err(Problem::new(problem.cause.clone(), remedy))
+    }
+
+    /// Whether a failure means waiting depends on the other backends, so it is not logged before they have been tried.
+    fn report(&mut self) {
+        let any_is_open = self.supervisors.iter().any(Supervisor::is_open);
+        if any_is_open || !self.supervisors.iter().any(Supervisor::is_undecided) {
+            for supervisor in &mut self.supervisors {
+                supervisor.report(any_is_open);
+            }
+        }
+    }
+
+    pub fn state(&self) -> State {
+        let any = |test: fn(&Supervisor) -> bool| self.supervisors.iter().any(test);
+        if self.is_released {
+            if any(Supervisor::holds_driver) { State::Releasing } else { State::Released }
+        } else if any(|supervisor| supervisor.slots.iter().any(Slot::is_readable)) {
+            State::Publishing
+        } else if self.options.idle_if_no_gpu && !any(Supervisor::has_found_gpus) && !self.is_stalled() {
+            State::Waiting
+        } else {
+            State::Recovering
+        }
+    }
+
+    /// Whether the driver keeps every GPU that could be read from being read. Only a restart may help then.
+    pub fn is_stalled(&self) -> bool {
+        let (tick, now_ns) = (&self.ticker.tick, clock::boot_ns());
+        !self.is_released
+            && self.supervisors.iter().any(|supervisor| supervisor.is_stuck(tick, now_ns))
+            && !self.supervisors.iter().any(|supervisor| supervisor.has_answering_gpu(tick, now_ns))
+    }
+
+    /// Whether it has published, or has found that it must wait.
+    pub fn is_settled(&self) -> bool {
+        let all_have_failed = self.supervisors.iter().all(|supervisor| supervisor.unavailable.is_some());
+        self.published_state.is_some() || self.is_released || self.options.idle_if_no_gpu && all_have_failed
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.has_started
+    }
+
+    pub fn has_errand_out(&self) -> bool {
+        self.supervisors.iter().any(Supervisor::has_errand_out)
+    }
+
+    /// Why there is no data. A driver that fails says more than one that is not there.
+    pub fn problem(&self) -> Option<&Problem> {
+        let failures = self.supervisors.iter().filter_map(|supervisor| supervisor.unavailable.as_ref());
+        Some(&failures.min_by_key(|failure| failure.absence == Absence::NotInstalled)?.problem)
+    }
+
+    pub fn origin(&self) -> Origin {
+        let with_gpus = self.supervisors.iter().find(|supervisor| supervisor.gpu_count > 0);
+        with_gpus.or(self.supervisors.first()).map_or(Origin::Nvml, |supervisor| supervisor.origin)
+    }
+
+    pub fn patience_ns(&self) -> u64 {
+        pace::patience_ns(self.options.interval_ns)
+    }
+
+    pub fn next_tick_ns(&self) -> u64 {
+        self.ticker.due_ns()
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.merge.snapshot
+    }
+}

@@ -1,0 +1,127 @@
+//! `--check`: one line for each thing that the bridge needs, with a remedy for each that is missing.
+
+mod driver;
+mod report;
+
+use super::health::probe;
+use super::text::units;
+use super::view::View;
+use crate::backend::{Mode, SourceOptions};
+use crate::host::procfs;
+use crate::maps::directory::{self, Idle};
+use crate::maps::{create_map, open_pinned, privilege};
+use crate::model::Origin;
+use crate::records::restore_ledger;
+use crate::schema::spec;
+use crate::support::{output, problem::Problem, sys, text};
+use nix::unistd::{AccessFlags, eaccess};
+use report::{Finding, Report};
+use std::path::Path;
+
+pub fn check(directory: &Path, options: &SourceOptions) -> Result<bool, Problem> {
+    output::print(&format!("{} on {}\n", crate::VERSION_LINE, std::env::consts::ARCH))?;
+    let mut report = Report::default();
+    report.add("kernel", kernel())?;
+    report.add("bpffs", bpffs(directory).into())?;
+    report.add("privileges", privileges().into())?;
+    report.add("memlock", memlock())?;
+    let namespace = procfs::pid_namespace_problem();
+    report.add("PID namespace", namespace.map_or(Finding::Good("the host's".into()), Finding::Warning))?;
+
+    let mut driver_hung = false;
+    if directory::writer(directory).is_some_and(|writer| writer.idle == Some(Idle::Released)) {
+        report.add("driver", Finding::Skipped("the GPUs are released, and opening them could block a reset".into()))?;
+    } else if options.mode == Mode::Mock {
+        report.add("driver", Finding::Skipped("--mode=mock needs none".into()))?;
+    } else {
+        let ledger = View::read(directory).map(|view| restore_ledger(&view.records, Origin::Nvml)).unwrap_or_default();
+        driver_hung = !driver::check(options, ledger, &mut report)?;
+    }
+    report.add("pins", pins(directory).into())?;
+    if let Some(cost) = measured_cost(directory) {
+        report.add("cost", cost)?;
+    }
+
+    let is_waiting = directory::writer(directory).is_some_and(|writer| writer.idle == Some(Idle::Waiting));
+    let (passed, verdict) = match probe::judge(directory) {
+        Ok(_) if !is_waiting => (true, "The bridge is running.\n".into()),
+        _ if report.failures == 0 => (true, "The bridge can run.\n".into()),
+        _ => {
+            (false, format!("The bridge cannot publish: {}.\n", text::counted(report.failures, "failure", "failures")))
+        }
+    };
+    output::print(&verdict)?;
+    if driver_hung {
+        sys::exit_at_once(i32::from(!passed));
+    }
+    Ok(passed)
+}
+
+fn kernel() -> Finding {
+    let name = format!("Linux {}", privilege::kernel_release());
+    // Only a warning, because enterprise kernels have these, and the batch operations of 5.6, under older numbers.
+    match privilege::kernel_is_older_than(5, 8) {
+        true => Finding::Warning(Problem::new(
+            format!("{name} has no CAP_BPF and no bpf_ktime_get_boot_ns()"),
+            "use 5.8 or later",
+        )),
+        false => Finding::Good(name),
+    }
+}
+
+fn bpffs(path: &Path) -> Result<String, Problem> {
+    let missing = directory::examine(path)?;
+    let existing = missing.last().and_then(|topmost| topmost.parent()).unwrap_or(path);
+    eaccess(existing, AccessFlags::W_OK | AccessFlags::X_OK)
+        .map_err(|error| privilege::explain(&format!("write to {}", existing.display()), &error.into()))?;
+    Ok(format!(
+        "{} {}",
+        path.display(),
+        if missing.is_empty() { "is on a bpffs" } else { "will be created on a bpffs" }
+    ))
+}
+
+/// Creates all the maps, without pinning them.
+fn privileges() -> Result<String, Problem> {
+    let mut btf = None;
+    let maps: Result<Vec<_>, _> = spec::ALL.iter().map(|spec| create_map(spec, &mut btf)).collect();
+    Ok(format!("can load BTF and create {} maps", maps?.len()))
+}
+
+fn memlock() -> Finding {
+    // The maps take 6 MiB, and all of a user's processes share the limit.
+    const COMFORTABLE: u64 = 16 << 20;
+    match privilege::raise_memlock_limit() {
+        None => Finding::Good("no limit applies to maps".into()),
+        Some(limit) if limit >= COMFORTABLE => Finding::Good(format!("limit {}", units::bytes(limit))),
+        Some(limit) => {
+            Finding::Warning(Problem::new(format!("limit {}", units::bytes(limit)), "use ulimit -l unlimited"))
+        }
+    }
+}
+
+fn pins(path: &Path) -> Result<String, Problem> {
+    if directory::examine(path).is_err() {
+        return Ok("none".into());
+    }
+    let pinned = format!("{} of {} pinned", open_pinned(path)?.iter().count(), spec::ALL.len());
+    let unlocked_writer = || View::read(path).ok().filter(View::is_fresh).map(|view| view.records.meta.helper_pid);
+    match (directory::writer(path).map(|writer| writer.pid).or_else(unlocked_writer), probe::judge(path)) {
+        (None, _) => Ok(format!("{pinned}, no writer")),
+        (Some(pid), Ok(state)) => Ok(format!("{pinned}, writer PID {pid}: {state}")),
+        (Some(pid), Err(state)) => {
+            Err(Problem::new(format!("{pinned}, writer PID {pid}: {state}"), "read its log, then restart it"))
+        }
+    }
+}
+
+/// What the running daemon has measured.
+fn measured_cost(path: &Path) -> Option<Finding> {
+    let view = View::read(path).ok().filter(View::is_fresh)?;
+    let status = view.status()?;
+    let (spent, interval) = (units::duration(status.driver_ns), units::duration(status.poll_interval_ns));
+    Some(Finding::Note(format!(
+        "the running bridge spends {spent} of each {interval} in the driver; {}",
+        units::stretch(status.stretch_pct.into())
+    )))
+}

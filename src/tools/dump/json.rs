@@ -1,0 +1,82 @@
+//! `--dump --format=json`: every map by name, with the C field names in C order.
+
+use crate::schema::*;
+use crate::support::{problem::Problem, text};
+use crate::tools::text::json_object::{Json, Object};
+use crate::tools::view::View;
+
+/// What every document starts with.
+pub fn caveats(view: &View) -> Object {
+    let mut document = Object::default();
+    document.add("mock", view.is_mock()).add("stale", !view.is_fresh()).add("age_ns", view.age_ns());
+    document
+}
+
+/// Stands in a stream for a document when there are no maps.
+pub fn no_data(problem: &Problem) -> Object {
+    let mut line = Object::default();
+    line.add("stale", true).add("error", text::printable(problem.to_string().as_bytes()));
+    line
+}
+
+/// The maps come in the header's order.
+pub fn document(view: &View) -> Object {
+    let mut document = caveats(view);
+    for map in spec::ALL {
+        // What is left in the newer maps under the Go daemon describes another time.
+        let is_current = spec::V1.iter().any(|old| old.name == map.name) || view.status().is_some();
+        if let Some(contents) = contents(map, &view.records) {
+            document.add(map.name, (is_current && !view.missing.contains(&map.name)).then_some(contents));
+        }
+    }
+    document
+}
+
+macro_rules! contents {
+    (
+        singles { $($single:ident: $single_spec:ident, $single_type:ty;)* }
+        per_gpu { $($array:ident: $array_spec:ident, $array_type:ty;)* }
+        hashes { $($hash:ident: $hash_spec:ident, $key:ty, $hash_type:ty;)* }
+    ) => {
+        /// None for a map that is no part of a snapshot.
+        fn contents(map: &spec::Spec, records: &Records) -> Option<Json> {
+            match map.name {
+                $(name if name == spec::$single_spec.name => Some(object(&[], records.$single.fields())),)*
+                $(name if name == spec::$array_spec.name => Some(occupied_slots(&records.$array)),)*
+                $(name if name == spec::$hash_spec.name => Some(entries(map, &records.$hash)),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+with_maps!(contents);
+
+fn occupied_slots<Slot: Record>(slots: &[Slot]) -> Json {
+    let occupied = (0..).zip(slots).filter(|(_, slot)| **slot != Slot::default());
+    Json::List(occupied.map(|(index, slot)| object(&[("device", index)], slot.fields())).collect())
+}
+
+/// The records of the newer maps repeat their keys. The others get theirs put in front.
+fn entries<Key: Copy + Into<u64>>(map: &spec::Spec, entries: &[(Key, impl Record)]) -> Json {
+    let key_members = |key: u64| {
+        let (high, low) = split_pid_device_key(key);
+        if map.name == spec::GPU_PER_PID.name {
+            vec![("pid", low)]
+        } else if map.name == spec::GPU_PER_PID_PER_DEVICE.name {
+            vec![("pid", high), ("device", low)]
+        } else {
+            Vec::new()
+        }
+    };
+    Json::List(entries.iter().map(|(key, record)| object(&key_members((*key).into()), record.fields())).collect())
+}
+
+fn object(key: &[(&'static str, u32)], fields: Vec<(&'static str, Value<'_>)>) -> Json {
+    let key = key.iter().map(|&(name, number)| (name, Value::Number(number.into())));
+    let members = key.chain(fields).map(|(name, value)| match value {
+        Value::Number(number) => (name, Json::Number(number)),
+        Value::Text(bytes) => (name, Json::Text(text::printable(bytes))),
+    });
+    Json::Object(members.collect())
+}

@@ -1,0 +1,62 @@
+//! `--format=prometheus`. docs/monitoring.md lists the metrics, and a test holds it to these files.
+
+mod exposition;
+mod gpus;
+mod workloads;
+
+use crate::support::clock::Offset;
+use crate::tools::view::View;
+use crate::tools::workloads::NodeFiles;
+use exposition::{Exposition, Labels, Unit::*, family};
+
+/// `view` is None if the maps cannot be read.
+pub fn render(view: Option<&View>, node: &NodeFiles) -> String {
+    let mut out = Exposition::default();
+    let fresh = view.filter(|view| view.is_fresh());
+    let help = "1 if the bridge's data was fresh. If not, there is no other metric.";
+    out.add(family("fresh", Same, help), &Labels::default(), Some(fresh.is_some().into()));
+    if let Some(view) = fresh {
+        bridge(&mut out, view);
+        gpus::add(&mut out, view);
+        workloads::add(&mut out, view, node);
+    }
+    out.into_text()
+}
+
+fn bridge(out: &mut Exposition, view: &View) {
+    let (meta, none) = (&view.records.meta, Labels::default());
+    let taken_ns = Offset(meta.clock_offset_ns).to_wall(meta.last_update_boottime_ns);
+    out.add(family("snapshot_timestamp_seconds", Nano, "When these values were read."), &none, Some(taken_ns));
+    out.add(family("mock", Same, "1 if these values are made up."), &none, Some(view.is_mock().into()));
+    let Some(status) = view.status() else { return };
+    let driver = none.with("version", &status.driver_version.to_string());
+    out.add(family("driver_info", Same, "The driver's version."), &driver, Some(1));
+    out.add(family("failed_readings_total", Same, "Readings that failed."), &none, Some(status.nvml_errors));
+    out.add(family("skipped_ticks_total", Same, "Polls skipped for being late."), &none, Some(status.overruns));
+    let dropped =
+        [("gpus", status.dropped_devices), ("processes", status.dropped_pids), ("cgroups", status.dropped_cgroups)];
+    for (what, count) in dropped {
+        out.add(
+            family("left_out", Same, "How many do not fit into the maps."),
+            &none.with("what", what),
+            Some(count.into()),
+        );
+    }
+}
+
+#[test]
+fn what_is_absent_or_stale_is_left_out_and_names_stay_text() {
+    use crate::tools::samples::{self, charge, held};
+    let mut view = samples::view();
+    charge(&mut view, "/a\"} 1\n\\.service", held(3, 1, 0));
+    let text = render(Some(&view), &NodeFiles::default());
+    let labels = r#"{kind="unit",workload="a\"} 1\\x0a\\.service",cgroup_id="2"}"#;
+    assert!(text.contains(&format!("\ngpu_bridge_workload_held_seconds_total{labels} 3\n")), "{text}");
+    assert!(["energy", "memory", "idle_seconds"].iter().all(|absent| !text.contains(absent)), "{text}");
+
+    view.now_ns *= 2;
+    for view in [Some(&view), None] {
+        let text = render(view, &NodeFiles::default());
+        assert_eq!(text.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>(), ["gpu_bridge_fresh 0"]);
+    }
+}

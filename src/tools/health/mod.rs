@@ -1,0 +1,4 @@
+//! The tools whose exit status is their answer: is the bridge well, and are the GPUs?
+
+pub mod gpus;
+pub mod probe;

@@ -1,0 +1,20 @@
+//! The tools that look at a bridge from outside. None takes a lock or writes to a map.
+
+mod check;
+mod dump;
+mod events;
+mod health;
+#[cfg(test)]
+mod samples;
+mod text;
+mod view;
+mod watch;
+mod workloads;
+
+pub use check::check;
+pub use dump::{dump, json_line};
+pub use events::events;
+pub use health::gpus::gpu_health;
+pub use health::probe::{health, ready};
+pub use watch::watch;
+pub use workloads::command::workloads;

@@ -1,0 +1,10 @@
+//! The words, units and tables that several tools print.
+
+pub mod destination;
+pub mod grid;
+pub mod json_object;
+pub mod partitions;
+pub mod processes;
+pub mod trouble;
+pub mod units;
+pub mod verdict;

@@ -1,0 +1,52 @@
+//! `--workloads` for people.
+
+use super::Workload;
+use crate::support::text;
+use crate::tools::dump::table::paragraphs;
+use crate::tools::text::grid::{self, Table};
+use crate::tools::text::units::{self, or_absent, with_unit};
+use crate::tools::view::View;
+
+pub fn render(view: &View, workloads: &[Workload<'_>], columns: usize) -> String {
+    let mut notes = view.caveats();
+    if workloads.is_empty() {
+        notes.push("No workload is known to have held a GPU.".into());
+    }
+    let unplaced = view.records.pid_info.iter().filter(|(_, info)| info.cgroup_id == 0).count();
+    if unplaced > 0 {
+        notes.push(format!("Left out: {} whose cgroup is unknown.", text::counted(unplaced, "process", "processes")));
+    }
+    if let dropped @ 1.. = view.records.status.dropped_cgroups as usize {
+        notes.push(format!("Left out: {} for which the map has no room.", text::counted(dropped, "cgroup", "cgroups")));
+    }
+    paragraphs(&[notes.iter().flat_map(|note| grid::wrap(note, columns)).collect(), lines(workloads, columns)])
+}
+
+pub fn lines(workloads: &[Workload<'_>], columns: usize) -> Vec<String> {
+    let titles = ["WORKLOAD", "GPUS", ">MEMORY", ">HELD", ">BUSY", ">WASTED", ">UNKNOWN", ">ENERGY", "NOW"];
+    let unknown_ns =
+        |workload: &Workload<'_>| workload.totals.unjudged_ns.saturating_add(workload.totals.unobserved_ns);
+    let row = |workload: &Workload<'_>| {
+        let totals = workload.totals;
+        vec![
+            workload.identity.label() + if workload.has_nested { " (with all below)" } else { "" },
+            units::gpu_list(totals.device_mask),
+            or_absent(workload.memory.filter(|_| totals.process_count > 0), units::bytes),
+            units::gpu_time(totals.held_ns),
+            with_unit(workload.busy_pct(), "%"),
+            or_absent(workload.wasted_ns(), units::gpu_time),
+            units::gpu_time(unknown_ns(workload)),
+            or_absent(workload.energy_mj(), units::energy),
+            match totals.empty_since_boottime_ns {
+                _ if workload.is_removed() => "ended".into(),
+                0 => units::activity(workload.activity),
+                _ => "no process".into(),
+            },
+        ]
+    };
+    let mut table = Table::new(&titles, workloads.iter().map(row));
+    if workloads.iter().all(|workload| unknown_ns(workload) <= workload.totals.held_ns / 100) {
+        table.remove("UNKNOWN");
+    }
+    table.stacked(columns)
+}
