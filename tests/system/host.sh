@@ -37,16 +37,19 @@ boot() {
 	check "$1: the guest ran to its end (console: $cache/$1.console)" grep -q '^finished' "$cache/$1.results"
 }
 
-# usage: debian_root ROOT. A minimal Debian with systemd, and the test programs.
+# usage: debian_root ROOT [PACKAGE]... A minimal Debian with systemd, those packages, and the test programs.
 debian_root() {
-	if [[ ! -e $cache/debian.tar ]]; then
-		debootstrap --variant=minbase --include=systemd,systemd-sysv,udev,dbus,kmod bookworm "$work/base" \
-			"$(tests/tools/debian-fetch.sh --mirror)" >"$cache/debootstrap.log"
+	local packages=${*:2} archive
+	archive=$cache/debian${packages:+-${packages// /-}}.tar
+	if [[ ! -e $archive ]]; then
+		debootstrap --variant=minbase --include="systemd,systemd-sysv,udev,dbus,kmod${packages:+,${packages// /,}}" \
+			bookworm "$work/base" "$(tests/tools/debian-fetch.sh --mirror)" >"$cache/debootstrap.log"
 		tar --create --file "$work/debian.tar" --directory "$work/base" --exclude='*.deb' --one-file-system .
-		mv "$work/debian.tar" "$cache"
+		rm -r --one-file-system "$work/base"
+		mv "$work/debian.tar" "$archive"
 	fi
 	mkdir -m 755 "$1"
-	tar --extract --file "$cache/debian.tar" --directory "$1"
+	tar --extract --file "$archive" --directory "$1"
 	copy_test_programs "$1"
 }
 
