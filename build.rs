@@ -1,5 +1,6 @@
-//! Compiles the C map definitions and hands the daemon two files: `maps.btf`, which the kernel accepts as it is, and
-//! `map_specs.rs`, one constant for each map. The daemon then needs no ELF parser at run time.
+//! Compiles the C map definitions, so that the daemon needs no ELF parser at run time. It writes three files:
+//! `maps.btf`, which the kernel accepts as it is; `map_specs.rs`, with a constant for each map; and
+//! `header_constants.rs`, with those constants of the header that the tables in src/model name.
 
 use std::error::Error;
 use std::fmt::Write;
@@ -20,6 +21,8 @@ fn main() {
 
 fn generate() -> Result<()> {
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
+    let header = fs::read_to_string("bpf/gpu_ebpf_bridge.h")?;
+    fs::write(out_dir.join("header_constants.rs"), constants_in_rust(&header)?)?;
     let object_path = out_dir.join("maps.bpf.o");
     compile(&object_path)?;
     let object = libbpf::Object::open(&object_path)?;
@@ -41,6 +44,21 @@ fn compile(object: &Path) -> Result<()> {
         return Err(format!("{clang} could not compile bpf/maps.bpf.c; `make deps` installs what it needs").into());
     }
     Ok(())
+}
+
+/// Each of these is a number or a bit, such as `#define GPU_WARN_XID (1U << 0)`.
+fn constants_in_rust(header: &str) -> Result<String> {
+    const TYPES: [(&str, &str); 4] = [("FAULT_", "u32"), ("WARN_", "u32"), ("VALID_", "u64"), ("VENDOR_", "u8")];
+    let mut source = String::new();
+    for definition in header.lines().filter_map(|line| line.strip_prefix("#define GPU_")) {
+        let Some((name, rest)) = definition.split_once(' ') else { continue };
+        if let Some((_, rust_type)) = TYPES.iter().find(|(prefix, _)| name.starts_with(prefix)) {
+            let in_c = rest.split_once("/*").map_or(rest, |(value, _comment)| value);
+            let value = in_c.replace(['(', ')', 'U', 'L'], "");
+            writeln!(source, "pub const {name}: {rust_type} = {};", value.trim())?;
+        }
+    }
+    Ok(source)
 }
 
 fn specs_in_rust(maps: &[libbpf::Map]) -> Result<String> {

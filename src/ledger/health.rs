@@ -3,7 +3,7 @@
 //! A cause stands until the driver shows that it has gone. A reading that is absent shows nothing.
 
 use crate::model::throttle::{HW_SLOWDOWN, POWER_BRAKE};
-use crate::model::{Condition, Fault, GpuState, Health, Metric, Metrics, Set, Severity, Verdict, Warning, Xid};
+use crate::model::{Condition, Fault, GpuState, Health, Member, Metric, Metrics, Set, Severity, Verdict, Warning, Xid};
 use crate::support::clock::SECOND;
 
 /// How long a warning about something that happened once stays up.
@@ -29,9 +29,9 @@ pub struct HealthHistory {
     pub last_warning_xid_ns: Option<u64>,
     pub(super) replays: Counter,
     pub(super) nvlink_errors: Counter,
-    pub(super) braking: Spell,
-    pub(super) slowed: Spell,
-    pub(super) busy_alone: Spell,
+    pub(super) braking: Debounce,
+    pub(super) slowed: Debounce,
+    pub(super) busy_alone: Debounce,
 }
 
 impl HealthHistory {
@@ -39,10 +39,7 @@ impl HealthHistory {
         let before = self.verdict.faults;
         self.verdict.faults.set(Fault::Missing, is_missing);
         match gpu.condition {
-            Condition::Readable => {
-                self.judge_readings(gpu);
-                self.watch_for_warnings(gpu, now_ns);
-            }
+            Condition::Readable => self.judge_readings(gpu),
             Condition::Lost | Condition::ResetRequired | Condition::NoDevice => {
                 // A GPU that only timed out for a while looks lost too. Its energy counter will tell.
                 self.may_have_been_reset |= gpu.condition != Condition::Lost || self.energy.is_none();
@@ -54,9 +51,12 @@ impl HealthHistory {
         for xid in xids {
             self.note_xid(xid, now_ns);
         }
+        for &warning in Warning::ALL {
+            if let Some(is_present) = self.shows_warning(warning, gpu, now_ns) {
+                self.verdict.warnings.set(warning, is_present);
+            }
+        }
         let verdict = &mut self.verdict;
-        verdict.warnings.set(Warning::Xid, is_recent(self.last_warning_xid_ns, now_ns));
-        verdict.warnings.set(Warning::ProcessesUnknown, !gpu.processes_known);
         verdict.health = health(verdict.faults, gpu.condition);
         if before.union(verdict.faults) != before {
             self.last_fault_at_ns = now_ns;
@@ -93,20 +93,9 @@ impl HealthHistory {
         if self.was_reset(metrics) {
             self.verdict.faults.set(Fault::Xid, false);
         }
-        let faults = &mut self.verdict.faults;
-        faults.set(Fault::Lost, false);
-        faults.set(Fault::ResetRequired, gpu.needs_reset);
-        type Test = fn(u64) -> bool;
-        let tests: [(Fault, Metric, Test); _] = [
-            (Fault::RecoveryAction, Metric::RecoveryAction, takes_a_reset),
-            (Fault::UncorrectedEcc, Metric::EccUncorrected, |errors| errors > 0),
-            (Fault::RemapFailure, Metric::RemapFailed, |failed| failed > 0),
-            (Fault::RetiredPages, Metric::RetiredPages, |pages| pages >= MOST_RETIRED_PAGES),
-            (Fault::Fabric, Metric::FabricFailed, |failed| failed > 0),
-        ];
-        for (fault, metric, shows_it) in tests {
-            if let Some(value) = metrics[metric] {
-                faults.set(fault, shows_it(value));
+        for &fault in Fault::ALL {
+            if let Some(is_present) = shows_fault(fault, gpu) {
+                self.verdict.faults.set(fault, is_present);
             }
         }
         if let Some(action) = metrics[Metric::RecoveryAction] {
@@ -127,35 +116,26 @@ impl HealthHistory {
         signs.contains(&true)
     }
 
-    fn watch_for_warnings(&mut self, gpu: &GpuState, now_ns: u64) {
+    /// The rule for each warning. None leaves the warning as it is.
+    fn shows_warning(&mut self, warning: Warning, gpu: &GpuState, now_ns: u64) -> Option<bool> {
         let metrics = &gpu.metrics;
         let has_reason = |reason: u64| metrics[Metric::Throttle].map(|reasons| reasons & reason != 0);
-        // Memory in use means a process that the driver hides from us.
-        let is_unused =
-            metrics[Metric::MemUsed].zip(metrics[Metric::MemTotal]).is_some_and(|(used, total)| used <= total / 100);
-        let is_busy_alone =
-            metrics[Metric::SmUtil].map(|busy| busy >= 90 && is_unused && gpu.processes_known && !gpu.has_processes);
-        let findings = [
-            (
-                Warning::RecoveryAction,
-                metrics[Metric::RecoveryAction].map(|action| action != 0 && !takes_a_reset(action)),
-            ),
-            (Warning::RemapPending, metrics[Metric::RemapPending].map(|pending| pending > 0)),
-            (Warning::Fabric, metrics[Metric::FabricDegraded].map(|degraded| degraded > 0)),
-            (
-                Warning::LinkWidth,
-                metrics[Metric::LinkWidth].zip(metrics[Metric::MaxLinkWidth]).map(|(now, most)| now < most),
-            ),
-            (Warning::PcieReplays, Some(self.replays.is_rising(metrics[Metric::PcieReplays], MANY_REPLAYS, now_ns))),
-            (Warning::NvlinkErrors, Some(self.nvlink_errors.is_rising(metrics[Metric::NvlinkErrors], 1, now_ns))),
-            (Warning::PowerBrake, self.braking.has_lasted(has_reason(POWER_BRAKE), LASTING_THROTTLE_NS, now_ns)),
-            (Warning::HardwareSlowdown, self.slowed.has_lasted(has_reason(HW_SLOWDOWN), LASTING_THROTTLE_NS, now_ns)),
-            (Warning::BusyWithoutProcess, self.busy_alone.has_lasted(is_busy_alone, LASTING_BUSY_NS, now_ns)),
-        ];
-        for (warning, finding) in findings {
-            if let Some(is_present) = finding {
-                self.verdict.warnings.set(warning, is_present);
+        match warning {
+            Warning::Xid => Some(is_recent(self.last_warning_xid_ns, now_ns)),
+            Warning::ProcessesUnknown => Some(!gpu.processes_known),
+            // The other rules need readings.
+            _ if gpu.condition != Condition::Readable => None,
+            Warning::RecoveryAction => {
+                metrics[Metric::RecoveryAction].map(|action| action != 0 && !takes_a_reset(action))
             }
+            Warning::RemapPending => Some(metrics[Metric::RemapPending]? > 0),
+            Warning::Fabric => Some(metrics[Metric::FabricDegraded]? > 0),
+            Warning::LinkWidth => Some(metrics[Metric::LinkWidth]? < metrics[Metric::MaxLinkWidth]?),
+            Warning::PcieReplays => Some(self.replays.is_rising(metrics[Metric::PcieReplays], MANY_REPLAYS, now_ns)),
+            Warning::NvlinkErrors => Some(self.nvlink_errors.is_rising(metrics[Metric::NvlinkErrors], 1, now_ns)),
+            Warning::PowerBrake => self.braking.has_lasted(has_reason(POWER_BRAKE), LASTING_THROTTLE_NS, now_ns),
+            Warning::HardwareSlowdown => self.slowed.has_lasted(has_reason(HW_SLOWDOWN), LASTING_THROTTLE_NS, now_ns),
+            Warning::BusyWithoutProcess => self.busy_alone.has_lasted(is_busy_alone(gpu), LASTING_BUSY_NS, now_ns),
         }
     }
 
@@ -166,6 +146,30 @@ impl HealthHistory {
         self.replays.rose_at_ns = since(Warning::PcieReplays);
         self.nvlink_errors.rose_at_ns = since(Warning::NvlinkErrors);
     }
+}
+
+/// The rule for each fault, on a GPU that can be read. None leaves the fault as it is.
+fn shows_fault(fault: Fault, gpu: &GpuState) -> Option<bool> {
+    let metrics = &gpu.metrics;
+    match fault {
+        // No reading shows these two: `step` sets them.
+        Fault::Xid | Fault::Missing => None,
+        Fault::Lost => Some(false),
+        Fault::ResetRequired => Some(gpu.needs_reset),
+        Fault::RecoveryAction => metrics[Metric::RecoveryAction].map(takes_a_reset),
+        Fault::UncorrectedEcc => Some(metrics[Metric::EccUncorrected]? > 0),
+        Fault::RemapFailure => Some(metrics[Metric::RemapFailed]? > 0),
+        Fault::RetiredPages => Some(metrics[Metric::RetiredPages]? >= MOST_RETIRED_PAGES),
+        Fault::Fabric => Some(metrics[Metric::FabricFailed]? > 0),
+    }
+}
+
+fn is_busy_alone(gpu: &GpuState) -> Option<bool> {
+    let metrics = &gpu.metrics;
+    // Memory in use means a process that the driver hides from us.
+    let is_unused =
+        metrics[Metric::MemUsed].zip(metrics[Metric::MemTotal]).is_some_and(|(used, total)| used <= total / 100);
+    Some(metrics[Metric::SmUtil]? >= 90 && is_unused && gpu.processes_known && !gpu.has_processes)
 }
 
 fn health(faults: Set<Fault>, condition: Condition) -> Health {
@@ -214,12 +218,12 @@ impl Counter {
 
 /// A condition that matters only if it goes on. Short breaks do not end it.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Spell {
+pub(super) struct Debounce {
     since_ns: Option<u64>,
     last_seen_ns: u64,
 }
 
-impl Spell {
+impl Debounce {
     /// None while it has not lasted yet, so that a warning from before a restart stands.
     fn has_lasted(&mut self, is_present: Option<bool>, length_ns: u64, now_ns: u64) -> Option<bool> {
         const LONGEST_BREAK_NS: u64 = 3 * SECOND;

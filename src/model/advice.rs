@@ -1,14 +1,10 @@
-//! What to tell an operator of each fault and warning. docs/health.md has the same table.
+//! What to tell an operator of an Xid, a fault or a warning. Each cause continues a sentence that begins "GPU 1 ".
 
-use super::{Fault, Severity, Verdict, Warning, Xid};
+use super::causes::{REBOOT, REPLACE, RESET};
+use super::{Fault, Member, Severity, Verdict, Warning, Xid};
 use crate::support::problem::Problem;
 
-const RESET: &str = "drain the GPU and reset it";
-const REBOOT: &str = "drain the node and reboot it; if it happens again, replace the GPU";
-const REPLACE: &str = "drain the GPU and replace it";
-
 impl Xid {
-    /// The cause goes on from "GPU 1 ".
     pub fn advice(self) -> Problem {
         let (meaning, remedy) = match (self.0, self.severity()) {
             (0, _) => return Problem::new("was reset by its driver", "restart the jobs that were on it"),
@@ -32,45 +28,20 @@ impl Xid {
 }
 
 impl Fault {
-    /// The cause goes on from "GPU 1 ".
+    /// More exact than the table's, where the verdict has details.
     pub fn advice(self, verdict: &Verdict) -> Problem {
-        let (cause, remedy) = match self {
-            Self::Xid => return verdict.fault_xid.advice(),
-            Self::RecoveryAction if verdict.recovery_action == 2 => ("needs a reboot, says its driver", REBOOT),
-            Self::RecoveryAction | Self::ResetRequired => ("needs a reset, says its driver", RESET),
-            Self::UncorrectedEcc => {
-                ("has uncorrected memory errors", "drain the GPU and reset it; if they return, replace it")
+        match self {
+            Self::Xid => verdict.fault_xid.advice(),
+            Self::RecoveryAction if verdict.recovery_action == 2 => {
+                Problem::new("needs a reboot, says its driver", REBOOT)
             }
-            Self::RemapFailure => ("has failed to remap a memory row", REPLACE),
-            Self::RetiredPages => ("has retired as many memory pages as it can", REPLACE),
-            Self::Fabric => {
-                ("has no working NVLink fabric", "see the fabric manager's log, then drain the GPU and reset it")
-            }
-            Self::Lost => ("is lost", REBOOT),
-            Self::Missing => ("is missing: the driver no longer counts it", REBOOT),
-        };
-        Problem::new(cause, remedy)
+            _ => self.general_advice(),
+        }
     }
 }
 
 impl Warning {
-    /// The cause goes on from "GPU 1 ".
     pub fn advice(self) -> Problem {
-        let (cause, remedy) = match self {
-            Self::Xid => {
-                ("has lately had an error that it rode out", "restart any job that failed; --events has details")
-            }
-            Self::RecoveryAction => ("needs a recovery short of a reset", "see GPU Recovery Action in nvidia-smi -q"),
-            Self::RemapPending => ("has a memory repair pending", "reset it when it is next free"),
-            Self::Fabric => ("has an NVLink fabric that is degraded or not ready", "see the fabric manager's log"),
-            Self::LinkWidth => ("has a PCIe link below its full width", "reseat it, or check the slot"),
-            Self::PcieReplays => ("has many PCIe replays", "reseat it, or check the slot"),
-            Self::NvlinkErrors => ("has new NVLink errors", "check its bridge or cables if they go on"),
-            Self::PowerBrake => ("is held back by a lasting power brake", "check the node's power supplies"),
-            Self::HardwareSlowdown => ("is held back by a lasting hardware slowdown", "check its cooling and power"),
-            Self::BusyWithoutProcess => ("is busy with no process on it", "reset it if that lasts"),
-            Self::ProcessesUnknown => ("has processes that cannot be listed", "see the bridge's log"),
-        };
-        Problem::new(cause, remedy)
+        self.general_advice()
     }
 }

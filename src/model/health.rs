@@ -1,6 +1,6 @@
 //! The verdict on a GPU.
 
-use super::Xid;
+use super::{Fault, Member, Warning, Xid};
 use std::marker::PhantomData;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,60 +25,6 @@ pub struct Verdict {
     pub fault_xid: Xid,
 }
 
-/// An enum of at most 32 values.
-pub trait Member: Copy + 'static {
-    const ALL: &[Self];
-
-    fn position(self) -> u32;
-    /// A word for tables and JSON.
-    fn name(self) -> &'static str;
-}
-
-macro_rules! members {
-    ($type:ident { $($variant:ident: $name:literal,)* }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum $type { $($variant,)* }
-
-        impl Member for $type {
-            const ALL: &[Self] = &[$(Self::$variant,)*];
-
-            fn position(self) -> u32 {
-                self as u32
-            }
-
-            fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)* }
-            }
-        }
-    };
-}
-
-members!(Fault {
-    Xid: "xid",
-    RecoveryAction: "recovery-action",
-    UncorrectedEcc: "uncorrected-ecc",
-    RemapFailure: "remap-failure",
-    RetiredPages: "retired-pages",
-    Fabric: "fabric",
-    ResetRequired: "reset-required",
-    Lost: "lost",
-    Missing: "missing",
-});
-
-members!(Warning {
-    Xid: "xid",
-    RecoveryAction: "recovery-action",
-    RemapPending: "remap-pending",
-    Fabric: "fabric",
-    LinkWidth: "link-width",
-    PcieReplays: "pcie-replays",
-    NvlinkErrors: "nvlink-errors",
-    PowerBrake: "power-brake",
-    HardwareSlowdown: "hw-slowdown",
-    BusyWithoutProcess: "busy-without-process",
-    ProcessesUnknown: "processes-unknown",
-});
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Set<Of>(u32, PhantomData<Of>);
 
@@ -90,11 +36,11 @@ impl<Of> Default for Set<Of> {
 
 impl<Of: Member> Set<Of> {
     pub fn contains(self, member: Of) -> bool {
-        self.0 >> member.position() & 1 == 1
+        self.0 & member.bit() != 0
     }
 
     pub fn set(&mut self, member: Of, is_present: bool) {
-        self.0 = self.0 & !(1 << member.position()) | u32::from(is_present) << member.position();
+        self.0 = if is_present { self.0 | member.bit() } else { self.0 & !member.bit() };
     }
 
     pub fn is_empty(self) -> bool {
@@ -112,6 +58,6 @@ impl<Of: Member> Set<Of> {
 
 impl<Of: Member> FromIterator<Of> for Set<Of> {
     fn from_iter<Members: IntoIterator<Item = Of>>(members: Members) -> Self {
-        Self(members.into_iter().fold(0, |bits, member| bits | 1 << member.position()), PhantomData)
+        Self(members.into_iter().fold(0, |bits, member| bits | member.bit()), PhantomData)
     }
 }

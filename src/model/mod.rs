@@ -3,7 +3,9 @@
 //! `None` means not measured, and every time is CLOCK_BOOTTIME.
 
 mod advice;
+mod causes;
 mod events;
+pub mod header;
 mod health;
 mod host;
 mod ids;
@@ -13,6 +15,7 @@ mod snapshot;
 pub mod throttle;
 mod xid;
 
+pub use causes::*;
 pub use events::*;
 pub use health::*;
 pub use host::*;

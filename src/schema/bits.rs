@@ -1,5 +1,6 @@
 //! The header's constants, and which of them stands for what in the model.
 
+pub use crate::model::header::*;
 use crate::model::{Activity, Fault, Health, Kind, Metric, State, Vendor, Warning};
 
 macro_rules! constants {
@@ -34,33 +35,6 @@ constants! {
     HEALTH_LOST: u32 = 3;
     HEALTH_RESET_REQUIRED: u32 = 4;
     HEALTH_UNKNOWN: u32 = 5;
-    VALID_TIMESTAMP_NS: u64 = 1;
-    VALID_SM_UTIL_PCT: u64 = 1 << 1;
-    VALID_MEM_UTIL_PCT: u64 = 1 << 2;
-    VALID_MEM_TOTAL: u64 = 1 << 3;
-    VALID_MEM_USED: u64 = 1 << 4;
-    VALID_MEM_RESERVED: u64 = 1 << 5;
-    VALID_TEMP_C: u64 = 1 << 6;
-    VALID_POWER_MW: u64 = 1 << 7;
-    VALID_SM_CLOCK_MHZ: u64 = 1 << 8;
-    VALID_MEM_CLOCK_MHZ: u64 = 1 << 9;
-    VALID_THROTTLE_REASONS: u64 = 1 << 10;
-    VALID_PCIE_TX_KBPS: u64 = 1 << 11;
-    VALID_PCIE_RX_KBPS: u64 = 1 << 12;
-    VALID_ENC_UTIL_PCT: u64 = 1 << 13;
-    VALID_DEC_UTIL_PCT: u64 = 1 << 14;
-    VALID_NVLINK_TX_KBPS: u64 = 1 << 15;
-    VALID_NVLINK_RX_KBPS: u64 = 1 << 16;
-    VALID_ECC_CORRECTED_TOTAL: u64 = 1 << 17;
-    VALID_ECC_UNCORRECTED_TOTAL: u64 = 1 << 18;
-    VALID_FAN_SPEED_PCT: u64 = 1 << 19;
-    VALID_COMPUTE_MODE: u64 = 1 << 20;
-    VALID_MIG_ENABLED: u64 = 1 << 32;
-    VALID_POWER_LIMIT_MW: u64 = 1 << 33;
-    VALID_ENERGY_MJ: u64 = 1 << 34;
-    VALID_MINOR: u64 = 1 << 35;
-    VALID_NUMA_NODE: u64 = 1 << 36;
-    VALID_XIDS: u64 = 1 << 37;
     KIND_COMPUTE: u32 = 1;
     KIND_GRAPHICS: u32 = 1 << 1;
     KIND_MPS: u32 = 1 << 2;
@@ -70,34 +44,6 @@ constants! {
     PID_VALID_START_TIME: u32 = 1 << 3;
     PID_VALID_NUMA_MASK: u32 = 1 << 4;
     SOURCE_DRM: u32 = 3;
-    FAULT_XID: u32 = 1;
-    FAULT_RECOVERY_ACTION: u32 = 1 << 1;
-    FAULT_UNCORRECTED_ECC: u32 = 1 << 2;
-    FAULT_REMAP_FAILURE: u32 = 1 << 3;
-    FAULT_RETIRED_PAGES: u32 = 1 << 4;
-    FAULT_FABRIC: u32 = 1 << 5;
-    FAULT_RESET_REQUIRED: u32 = 1 << 6;
-    FAULT_LOST: u32 = 1 << 7;
-    FAULT_MISSING: u32 = 1 << 8;
-    WARN_XID: u32 = 1;
-    WARN_RECOVERY_ACTION: u32 = 1 << 1;
-    WARN_REMAP_PENDING: u32 = 1 << 2;
-    WARN_FABRIC: u32 = 1 << 3;
-    WARN_LINK_WIDTH: u32 = 1 << 4;
-    WARN_PCIE_REPLAYS: u32 = 1 << 5;
-    WARN_NVLINK_ERRORS: u32 = 1 << 6;
-    WARN_POWER_BRAKE: u32 = 1 << 7;
-    WARN_HW_SLOWDOWN: u32 = 1 << 8;
-    WARN_BUSY_WITHOUT_PROCESS: u32 = 1 << 9;
-    WARN_PROCESSES_UNKNOWN: u32 = 1 << 10;
-    VALID_RECOVERY_ACTION: u64 = 1 << 38;
-    VALID_SM_ACTIVE_PCT: u64 = 1 << 39;
-    VALID_TENSOR_ACTIVE_PCT: u64 = 1 << 40;
-    VALID_SM_OCCUPANCY_PCT: u64 = 1 << 41;
-    VALID_DRAM_ACTIVE_PCT: u64 = 1 << 42;
-    VENDOR_NVIDIA: u8 = 1;
-    VENDOR_AMD: u8 = 2;
-    VENDOR_INTEL: u8 = 3;
     ACTIVITY_UNKNOWN: u16 = 0;
     ACTIVITY_BUSY: u16 = 1;
     ACTIVITY_IDLE: u16 = 2;
@@ -151,32 +97,8 @@ pub const METRIC_BITS: &[(Metric, u64)] = &[
 pub const KIND_BITS: [(Kind, u32); 3] =
     [(Kind::Compute, KIND_COMPUTE), (Kind::Graphics, KIND_GRAPHICS), (Kind::Mps, KIND_MPS)];
 
-/// Each has a `name()`, and `advice()` with its cause and remedy.
-pub const FAULT_BITS: &[(Fault, u32)] = &[
-    (Fault::Xid, FAULT_XID),
-    (Fault::RecoveryAction, FAULT_RECOVERY_ACTION),
-    (Fault::UncorrectedEcc, FAULT_UNCORRECTED_ECC),
-    (Fault::RemapFailure, FAULT_REMAP_FAILURE),
-    (Fault::RetiredPages, FAULT_RETIRED_PAGES),
-    (Fault::Fabric, FAULT_FABRIC),
-    (Fault::ResetRequired, FAULT_RESET_REQUIRED),
-    (Fault::Lost, FAULT_LOST),
-    (Fault::Missing, FAULT_MISSING),
-];
-
-pub const WARNING_BITS: &[(Warning, u32)] = &[
-    (Warning::Xid, WARN_XID),
-    (Warning::RecoveryAction, WARN_RECOVERY_ACTION),
-    (Warning::RemapPending, WARN_REMAP_PENDING),
-    (Warning::Fabric, WARN_FABRIC),
-    (Warning::LinkWidth, WARN_LINK_WIDTH),
-    (Warning::PcieReplays, WARN_PCIE_REPLAYS),
-    (Warning::NvlinkErrors, WARN_NVLINK_ERRORS),
-    (Warning::PowerBrake, WARN_POWER_BRAKE),
-    (Warning::HardwareSlowdown, WARN_HW_SLOWDOWN),
-    (Warning::BusyWithoutProcess, WARN_BUSY_WITHOUT_PROCESS),
-    (Warning::ProcessesUnknown, WARN_PROCESSES_UNKNOWN),
-];
+pub const FAULT_BITS: &[(Fault, u32)] = Fault::BITS;
+pub const WARNING_BITS: &[(Warning, u32)] = Warning::BITS;
 
 pub const HEALTH_NUMBERS: &[(Health, u32)] = &[
     (Health::NoDevice, HEALTH_NO_DEVICE),

@@ -1,0 +1,94 @@
+//! The tables of faults and warnings. docs/development.md says how to add one.
+
+use super::header::*;
+use crate::support::problem::Problem;
+
+pub(super) const RESET: &str = "drain the GPU and reset it";
+pub(super) const REBOOT: &str = "drain the node and reboot it; if it happens again, replace the GPU";
+pub(super) const REPLACE: &str = "drain the GPU and replace it";
+
+/// What faults and warnings have in common.
+pub trait Member: Copy + 'static {
+    const ALL: &[Self];
+
+    /// Its bit in the maps.
+    fn bit(self) -> u32;
+    /// Its name in tables, JSON, metrics and flags.
+    fn name(self) -> &'static str;
+    /// The cause continues a sentence that begins "GPU 1 ".
+    fn general_advice(self) -> Problem;
+}
+
+/// A row is `Variant = HEADER_CONSTANT, "name", "cause", "remedy";`.
+macro_rules! causes {
+    ($type:ident { $($variant:ident = $bit:ident, $name:literal, $cause:literal, $remedy:expr;)* }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[repr(u32)]
+        pub enum $type { $($variant = $bit,)* }
+
+        impl $type {
+            pub const BITS: &[(Self, u32)] = &[$((Self::$variant, $bit),)*];
+        }
+
+        impl Member for $type {
+            const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            fn bit(self) -> u32 {
+                self as u32
+            }
+
+            fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            fn general_advice(self) -> Problem {
+                match self { $(Self::$variant => Problem::new($cause, $remedy),)* }
+            }
+        }
+    };
+}
+
+causes!(Fault {
+    Xid = FAULT_XID, "xid", "raised an Xid that is a fault", RESET;
+    RecoveryAction = FAULT_RECOVERY_ACTION, "recovery-action", "needs a reset, says its driver", RESET;
+    UncorrectedEcc = FAULT_UNCORRECTED_ECC, "uncorrected-ecc",
+        "has uncorrected memory errors", "drain the GPU and reset it; if they return, replace it";
+    RemapFailure = FAULT_REMAP_FAILURE, "remap-failure", "has failed to remap a memory row", REPLACE;
+    RetiredPages = FAULT_RETIRED_PAGES, "retired-pages", "has retired as many memory pages as it can", REPLACE;
+    Fabric = FAULT_FABRIC, "fabric",
+        "has no working NVLink fabric", "see the fabric manager's log, then drain the GPU and reset it";
+    ResetRequired = FAULT_RESET_REQUIRED, "reset-required", "needs a reset, says its driver", RESET;
+    Lost = FAULT_LOST, "lost", "is lost", REBOOT;
+    Missing = FAULT_MISSING, "missing", "is missing: the driver no longer counts it", REBOOT;
+});
+
+causes!(Warning {
+    Xid = WARN_XID, "xid",
+        "has lately had an error that it rode out", "restart any job that failed; --events has details";
+    RecoveryAction = WARN_RECOVERY_ACTION, "recovery-action",
+        "needs a recovery short of a reset", "see GPU Recovery Action in nvidia-smi -q";
+    RemapPending = WARN_REMAP_PENDING, "remap-pending", "has a memory repair pending", "reset it when it is next free";
+    Fabric = WARN_FABRIC, "fabric",
+        "has an NVLink fabric that is degraded or not ready", "see the fabric manager's log";
+    LinkWidth = WARN_LINK_WIDTH, "link-width", "has a PCIe link below its full width", "reseat it, or check the slot";
+    PcieReplays = WARN_PCIE_REPLAYS, "pcie-replays", "has many PCIe replays", "reseat it, or check the slot";
+    NvlinkErrors = WARN_NVLINK_ERRORS, "nvlink-errors",
+        "has new NVLink errors", "check its bridge or cables if they go on";
+    PowerBrake = WARN_POWER_BRAKE, "power-brake",
+        "is held back by a lasting power brake", "check the node's power supplies";
+    HardwareSlowdown = WARN_HW_SLOWDOWN, "hw-slowdown",
+        "is held back by a lasting hardware slowdown", "check its cooling and power";
+    BusyWithoutProcess = WARN_BUSY_WITHOUT_PROCESS, "busy-without-process",
+        "is busy with no process on it", "reset it if that lasts";
+    ProcessesUnknown = WARN_PROCESSES_UNKNOWN, "processes-unknown",
+        "has processes that cannot be listed", "see the bridge's log";
+});
+
+#[test]
+fn every_cause_is_in_the_manual() {
+    let manual = include_str!("../../docs/health.md");
+    let names = Fault::ALL.iter().map(|fault| fault.name()).chain(Warning::ALL.iter().map(|warning| warning.name()));
+    for name in names {
+        assert!(manual.contains(&format!("\n| `{name}` |")), "docs/health.md has no row for {name}");
+    }
+}
