@@ -50,7 +50,7 @@ impl GpuHistory {
         if matches!(snapshot.state, State::Released | State::Waiting) {
             self.health.may_have_been_reset = true;
         }
-        self.health.step(gpu, self.is_missing, reports().map(|report| report.xid), span.end_ns);
+        self.health.step(gpu, self.is_missing, reports().map(|report| report.xid), span.end_ns, snapshot.interval_ns);
     }
 
     fn count_xid(&mut self, report: &XidReport) {

@@ -35,7 +35,14 @@ pub struct HealthHistory {
 }
 
 impl HealthHistory {
-    pub fn step(&mut self, gpu: &GpuState, is_missing: bool, xids: impl Iterator<Item = Xid>, now_ns: u64) {
+    pub fn step(
+        &mut self,
+        gpu: &GpuState,
+        is_missing: bool,
+        xids: impl Iterator<Item = Xid>,
+        now_ns: u64,
+        interval_ns: u64,
+    ) {
         let before = self.verdict.faults;
         self.verdict.faults.set(Fault::Missing, is_missing);
         match gpu.condition {
@@ -52,7 +59,7 @@ impl HealthHistory {
             self.note_xid(xid, now_ns);
         }
         for &warning in Warning::ALL {
-            if let Some(is_present) = self.shows_warning(warning, gpu, now_ns) {
+            if let Some(is_present) = self.shows_warning(warning, gpu, now_ns, interval_ns) {
                 self.verdict.warnings.set(warning, is_present);
             }
         }
@@ -117,7 +124,7 @@ impl HealthHistory {
     }
 
     /// The rule for each warning. None leaves the warning as it is.
-    fn shows_warning(&mut self, warning: Warning, gpu: &GpuState, now_ns: u64) -> Option<bool> {
+    fn shows_warning(&mut self, warning: Warning, gpu: &GpuState, now_ns: u64, interval_ns: u64) -> Option<bool> {
         let metrics = &gpu.metrics;
         let has_reason = |reason: u64| metrics[Metric::Throttle].map(|reasons| reasons & reason != 0);
         match warning {
@@ -133,9 +140,15 @@ impl HealthHistory {
             Warning::LinkWidth => Some(metrics[Metric::LinkWidth]? < metrics[Metric::MaxLinkWidth]?),
             Warning::PcieReplays => Some(self.replays.is_rising(metrics[Metric::PcieReplays], MANY_REPLAYS, now_ns)),
             Warning::NvlinkErrors => Some(self.nvlink_errors.is_rising(metrics[Metric::NvlinkErrors], 1, now_ns)),
-            Warning::PowerBrake => self.braking.has_lasted(has_reason(POWER_BRAKE), LASTING_THROTTLE_NS, now_ns),
-            Warning::HardwareSlowdown => self.slowed.has_lasted(has_reason(HW_SLOWDOWN), LASTING_THROTTLE_NS, now_ns),
-            Warning::BusyWithoutProcess => self.busy_alone.has_lasted(is_busy_alone(gpu), LASTING_BUSY_NS, now_ns),
+            Warning::PowerBrake => {
+                self.braking.has_lasted(has_reason(POWER_BRAKE), LASTING_THROTTLE_NS, now_ns, interval_ns)
+            }
+            Warning::HardwareSlowdown => {
+                self.slowed.has_lasted(has_reason(HW_SLOWDOWN), LASTING_THROTTLE_NS, now_ns, interval_ns)
+            }
+            Warning::BusyWithoutProcess => {
+                self.busy_alone.has_lasted(is_busy_alone(gpu), LASTING_BUSY_NS, now_ns, interval_ns)
+            }
         }
     }
 
@@ -203,8 +216,9 @@ impl Counter {
         if let Some(total) = total {
             let (before, since_ns) = *self.baseline.get_or_insert((total, now_ns));
             let age_ns = now_ns.saturating_sub(since_ns);
-            // After a gap, the rise was spread over all of it.
-            let has_risen = total.saturating_sub(before) >= in_a_minute && (in_a_minute == 1 || age_ns <= 90 * SECOND);
+            // A rise between two distant readings was spread over all the minutes between them.
+            let minutes = if in_a_minute == 1 { 1 } else { ((age_ns + 30 * SECOND) / (60 * SECOND)).max(1) };
+            let has_risen = total.saturating_sub(before) >= in_a_minute * minutes;
             if has_risen {
                 self.rose_at_ns = Some(now_ns);
             }
@@ -225,9 +239,10 @@ pub(super) struct Debounce {
 
 impl Debounce {
     /// None while it has not lasted yet, so that a warning from before a restart stands.
-    fn has_lasted(&mut self, is_present: Option<bool>, length_ns: u64, now_ns: u64) -> Option<bool> {
-        const LONGEST_BREAK_NS: u64 = 3 * SECOND;
-        if now_ns.saturating_sub(self.last_seen_ns) > LONGEST_BREAK_NS {
+    fn has_lasted(&mut self, is_present: Option<bool>, length_ns: u64, now_ns: u64, interval_ns: u64) -> Option<bool> {
+        // The time from one tick to the next is never a break, even if that tick is somewhat late.
+        let longest_break_ns = (3 * SECOND).max(interval_ns.saturating_add(interval_ns / 2));
+        if now_ns.saturating_sub(self.last_seen_ns) > longest_break_ns {
             self.since_ns = None;
         }
         if is_present? {

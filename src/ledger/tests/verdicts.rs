@@ -96,3 +96,30 @@ fn a_gpu_is_busy_alone_only_if_it_is_very_busy_and_known_to_be_alone() {
         assert_eq!(node.warns_of(Warning::BusyWithoutProcess), expected, "{busy_pct}%");
     }
 }
+
+#[test]
+fn lasting_conditions_are_noticed_at_every_interval() {
+    use crate::model::throttle::{HW_SLOWDOWN, POWER_BRAKE};
+    let expected = [Warning::PowerBrake, Warning::HardwareSlowdown, Warning::BusyWithoutProcess, Warning::PcieReplays];
+    for interval_ms in std::iter::successors(Some(100), |ms| Some(ms + ms / 4)).take_while(|&ms| ms < 3_600_000) {
+        let mut node = Node::new(1);
+        node.snapshot.interval_ns = interval_ms * crate::support::clock::MILLISECOND;
+        node.set(Metric::MemTotal, 1000);
+        node.set(Metric::MemUsed, 0);
+        node.set(Metric::SmUtil, 100);
+        node.set(Metric::Throttle, POWER_BRAKE | HW_SLOWDOWN);
+        for tick in 0..70_000 / interval_ms + 2 {
+            node.set(Metric::PcieReplays, tick * interval_ms / 1000);
+            node.step_after(interval_ms + interval_ms / 10);
+            assert!(tick > 0 || node.verdict().warnings.is_empty(), "one reading was enough at {interval_ms} ms");
+        }
+        assert_eq!(node.verdict().warnings, expected.into_iter().collect(), "at {interval_ms} ms");
+
+        node.set(Metric::SmUtil, 0);
+        node.set(Metric::Throttle, 0);
+        for _ in 0..3000 / interval_ms + 2 {
+            node.step_after(interval_ms);
+        }
+        assert!(node.verdict().warnings.iter().all(|left| left == Warning::PcieReplays), "at {interval_ms} ms");
+    }
+}

@@ -117,7 +117,7 @@ impl Examination<'_> {
         let known = self.ledger.gpus.iter().find(|history| history.identity.uuid == state.identity.uuid);
         let mut history =
             known.filter(|_| !state.identity.uuid.is_empty()).map(|known| known.health).unwrap_or_default();
-        history.step(state, false, std::iter::empty(), clock::boot_ns());
+        history.step(state, false, std::iter::empty(), clock::boot_ns(), self.interval_ns);
         let mut findings = vec![self.describe(diagnosis)];
         findings.extend(verdict::findings(&history.verdict).into_iter().map(|found| Finding::Warning(found.advice)));
         let is_mig = state.identity.vendor == Some(Vendor::Nvidia) && state.metrics[Metric::MigEnabled] == Some(1);
