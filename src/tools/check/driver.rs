@@ -5,9 +5,8 @@ use crate::backend::{self, Backend, Opened, SourceOptions, nvml};
 use crate::ledger::Ledger;
 use crate::model::{MAX_GPUS, Metric, Origin, Vendor};
 use crate::poll::diagnosis::{Cost, Diagnosis, diagnose};
-use crate::support::{clock, lock, problem::Problem, text};
+use crate::support::{clock, problem::Problem, text};
 use crate::tools::text::{units, verdict};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 /// A healthy driver can take ten seconds to start on a machine with many GPUs.
@@ -93,18 +92,11 @@ impl Examination<'_> {
         patience: Duration,
         work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
     ) -> Result<T, Problem> {
-        // A channel for each type of outcome would add its code to the binary. A join could hang in the driver.
-        let (is_working, has_ended) = crossbeam_channel::bounded::<()>(0);
-        let outcome = Arc::new(Mutex::new(None));
-        let to_fill = outcome.clone();
-        let started = std::thread::Builder::new().spawn(move || {
-            let done = work();
-            *lock(&to_fill) = Some(done);
-            drop(is_working);
-        });
+        // The thread is never joined, because it may be stuck in the driver.
+        let (sender, outcome) = crossbeam_channel::bounded(1);
+        let started = std::thread::Builder::new().spawn(move || sender.send(work()));
         started.map_err(|error| Problem::unexpected("start a thread", error))?;
-        let _ = has_ended.recv_timeout(patience);
-        lock(&outcome).take().unwrap_or_else(|| {
+        outcome.recv_timeout(patience).unwrap_or_else(|_| {
             self.has_hung = true;
             let cause = format!("slow or hung: no answer within {patience:?}");
             Err(Problem::new(cause, "look at the driver's lines in dmesg; a hung driver usually needs a reboot"))
