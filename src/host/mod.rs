@@ -10,6 +10,7 @@ use crate::model::{CgroupId, CgroupPlace, HostFacts, Owner, Pid};
 use crate::support::clock::{self, MILLISECOND, SECOND};
 use cgroups::Cgroups;
 use exits::Exits;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::OwnedFd;
 
 /// Moves between cgroups raise no event, so each process is looked at again: five a second, within these limits.
@@ -19,11 +20,7 @@ const RECHECK_PERIOD_NS: (u64, u64) = (SECOND, 10 * SECOND);
 pub struct Owners {
     /// None outside the host's PID namespace, where a PID in /proc need not be the process that the driver means.
     host: Option<Host>,
-    /// Sorted by PID.
-    tracked: Vec<Tracked>,
-    /// Working space.
-    previous: Vec<Tracked>,
-    pids: Vec<Pid>,
+    tracked: BTreeMap<Pid, Tracked>,
     facts: HostFacts,
 }
 
@@ -34,7 +31,6 @@ struct Host {
 
 #[derive(Default)]
 struct Tracked {
-    pid: Pid,
     owner: Owner,
     /// While this is open and has not fired, the PID cannot have been reused.
     exit_watch: Option<OwnedFd>,
@@ -45,7 +41,7 @@ struct Tracked {
 impl Owners {
     pub fn new() -> Self {
         let host = procfs::in_host_pid_namespace().then(|| Host { cgroups: Cgroups::find(), exits: Exits::new() });
-        Self { host, tracked: Vec::new(), previous: Vec::new(), pids: Vec::new(), facts: HostFacts::default() }
+        Self { host, tracked: BTreeMap::new(), facts: HostFacts::default() }
     }
 
     /// Has an owner for each of these PIDs. Looks up only those that are new or whose process has ended.
@@ -53,15 +49,13 @@ impl Owners {
         self.follow(pids);
         if let Some(host) = &self.host {
             host.exits.for_each_ended(|pid| {
-                if let Ok(position) = self.tracked.binary_search_by_key(&pid, |tracked| tracked.pid) {
-                    let owner = Owner { has_ended: true, ..self.tracked[position].owner };
-                    self.tracked[position] = Tracked { pid, owner, ..Tracked::default() };
+                if let Some(tracked) = self.tracked.get_mut(&pid) {
+                    *tracked = Tracked { owner: Owner { has_ended: true, ..tracked.owner }, ..Tracked::default() };
                 }
             });
         }
         self.look_up_those_due_by(0);
-        self.facts.owners.clear();
-        self.facts.owners.extend(self.tracked.iter().map(|tracked| (tracked.pid, tracked.owner)));
+        self.facts.owners = self.tracked.iter().map(|(&pid, tracked)| (pid, tracked.owner)).collect();
         &self.facts
     }
 
@@ -88,11 +82,13 @@ impl Owners {
 
     fn look_up_those_due_by(&mut self, time_ns: u64) {
         let Some(host) = &self.host else { return };
-        let mut watches = self.tracked.iter().filter(|tracked| tracked.exit_watch.is_some()).count();
+        let mut watches = self.tracked.values().filter(|tracked| tracked.exit_watch.is_some()).count();
         let count = self.tracked.len() as u64;
         let period_ns = (count * RECHECK_SPACING_NS).clamp(RECHECK_PERIOD_NS.0, RECHECK_PERIOD_NS.1);
-        for (position, tracked) in (0..).zip(&mut self.tracked).filter(|(_, tracked)| tracked.due_ns <= time_ns) {
-            host.look_up(tracked, &mut watches, &mut self.facts);
+        for (position, (&pid, tracked)) in
+            (0..).zip(&mut self.tracked).filter(|(_, (_, tracked))| tracked.due_ns <= time_ns)
+        {
+            host.look_up(pid, tracked, &mut watches, &mut self.facts);
             // Processes that arrive together are spread over the period.
             let delay_ns = if tracked.due_ns == 0 { period_ns / count * (position + 1) } else { period_ns };
             // The PID of one that has ended can be given to another at any moment.
@@ -105,28 +101,22 @@ impl Owners {
 
     /// Keeps what is known of these PIDs, and nothing of the others.
     fn follow(&mut self, pids: impl Iterator<Item = Pid>) {
-        self.pids.clear();
-        self.pids.extend(pids);
-        self.pids.sort_unstable();
-        self.pids.dedup();
-        std::mem::swap(&mut self.tracked, &mut self.previous);
-        let mut previous = self.previous.drain(..).peekable();
-        for &pid in &self.pids {
-            while previous.next_if(|known| known.pid < pid).is_some() {}
-            let known = previous.next_if(|known| known.pid == pid);
-            self.tracked.push(known.unwrap_or(Tracked { pid, ..Tracked::default() }));
+        let pids: BTreeSet<Pid> = pids.collect();
+        self.tracked.retain(|pid, _| pids.contains(pid));
+        for pid in pids {
+            self.tracked.entry(pid).or_default();
         }
     }
 }
 
 impl Host {
-    fn look_up(&self, tracked: &mut Tracked, watches: &mut usize, facts: &mut HostFacts) {
+    fn look_up(&self, pid: Pid, tracked: &mut Tracked, watches: &mut usize, facts: &mut HostFacts) {
         let owner = &mut tracked.owner;
-        let outcome = self.check_start(tracked.pid, owner, &mut tracked.exit_watch, watches).and_then(|()| {
+        let outcome = self.check_start(pid, owner, &mut tracked.exit_watch, watches).and_then(|()| {
             // A process that has ended is charged to the cgroup that it was in, for as long as the driver lists it.
             if !owner.has_ended || owner.cgroup.is_none() {
                 let mut buffer = [0; _];
-                let path = procfs::cgroup_path(tracked.pid, &mut buffer)?.unwrap_or_default();
+                let path = procfs::cgroup_path(pid, &mut buffer)?.unwrap_or_default();
                 let cgroup = self.cgroups.id_at(path);
                 if cgroup != owner.cgroup {
                     self.cgroups.describe_ancestry(path, &mut facts.new_cgroups);

@@ -1,8 +1,7 @@
-//! Facts from /proc. Those that the poll loop needs are read without allocating.
+//! Facts from /proc.
 
 use crate::model::Pid;
-use crate::support::{path::with_path, problem::Problem, text::Text};
-use std::fmt::Arguments;
+use crate::support::{problem::Problem, text::Text};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
@@ -45,14 +44,14 @@ pub fn means_gone(error: &io::Error) -> bool {
 }
 
 pub fn stat(pid: Pid) -> io::Result<Stat> {
-    read_stat(format_args!("/proc/{pid}/stat"))
+    read_stat(&format!("/proc/{pid}/stat"))
 }
 
 pub fn stat_of_own_thread(thread: nix::unistd::Pid) -> io::Result<Stat> {
-    read_stat(format_args!("/proc/self/task/{thread}/stat"))
+    read_stat(&format!("/proc/self/task/{thread}/stat"))
 }
 
-fn read_stat(path: Arguments<'_>) -> io::Result<Stat> {
+fn read_stat(path: &str) -> io::Result<Stat> {
     let mut buffer = [0; 1024];
     let parse = |line: &[u8]| {
         // The name comes second, and can hold spaces and brackets.
@@ -75,14 +74,14 @@ fn read_stat(path: Arguments<'_>) -> io::Result<Stat> {
 
 /// The process's path in the unified hierarchy, relative to the reader's cgroup namespace.
 pub fn cgroup_path(pid: Pid, buffer: &mut Buffer) -> io::Result<Option<&[u8]>> {
-    let lines = read(format_args!("/proc/{pid}/task/{}/cgroup", live_thread(pid)?), buffer)?;
+    let lines = read(&format!("/proc/{pid}/task/{}/cgroup", live_thread(pid)?), buffer)?;
     Ok(lines.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"0::")))
 }
 
 /// A main thread that has exited stays behind in its cgroup when the process is moved.
 fn live_thread(pid: Pid) -> io::Result<Pid> {
     // The directory has two links, and one for each thread.
-    let has_one_thread = with_path(format_args!("/proc/{pid}/task"), |path| fs::metadata(path))?.nlink() <= 3;
+    let has_one_thread = fs::metadata(format!("/proc/{pid}/task"))?.nlink() <= 3;
     if has_one_thread || !stat(pid)?.is_zombie {
         return Ok(pid);
     }
@@ -92,11 +91,11 @@ fn live_thread(pid: Pid) -> io::Result<Pid> {
 }
 
 pub fn name(pid: Pid) -> Option<Vec<u8>> {
-    read(format_args!("/proc/{pid}/comm"), &mut [0; 128]).ok()?.strip_suffix(b"\n").map(Vec::from)
+    read(&format!("/proc/{pid}/comm"), &mut [0; 128]).ok()?.strip_suffix(b"\n").map(Vec::from)
 }
 
 /// These files are produced whole by the first read.
-fn read<'a>(path: Arguments<'_>, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
-    let length = with_path(path, |path| File::open(path))?.read(buffer)?;
+fn read<'a>(path: &str, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
+    let length = File::open(path)?.read(buffer)?;
     if length < buffer.len() { Ok(&buffer[..length]) } else { Err(io::ErrorKind::FileTooLarge.into()) }
 }

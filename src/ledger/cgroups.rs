@@ -5,7 +5,8 @@ use super::shares::{Shares, Units, WHOLE};
 use super::{IdleWatch, ProcessHistory, ProcessLedger, Span};
 use crate::model::{Activity, CgroupId, CgroupPlace, GpuSet, HostFacts, Process};
 use crate::support::clock::SECOND;
-use crate::support::sorted;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 /// How long the totals of a cgroup stay after it has been removed.
 const KEPT_NS: u64 = 3600 * SECOND;
@@ -52,11 +53,8 @@ struct Tally {
 pub struct CgroupTree {
     /// Sorted by id.
     accounts: Vec<CgroupAccount>,
-    /// The ids again, close together for searching.
-    ids: Vec<CgroupId>,
     /// The positions of each child and its parent, the deepest first.
-    links: Vec<(u32, u32)>,
-    tallies: Vec<Tally>,
+    links: Vec<(usize, usize)>,
     pub evicted: u64,
 }
 
@@ -89,13 +87,12 @@ impl CgroupTree {
 
     pub(super) fn step(&mut self, host: &HostFacts, processes: &ProcessLedger, shares: &Shares, span: Span) {
         self.open_accounts(host);
-        self.tallies.clear();
-        self.tallies.resize(self.accounts.len(), Tally::default());
+        let mut tallies = vec![Tally::default(); self.accounts.len()];
         let mut is_in_doubt = false;
         for (history, entries) in processes.all() {
             is_in_doubt |= history.owner.cgroup_is_in_doubt;
             if let Some(position) = history.owner.cgroup.and_then(|id| self.position(id)) {
-                self.tallies[position].count(history, entries, shares, span);
+                tallies[position].count(history, entries, shares, span);
             }
         }
         for (unit, busy) in shares.joint_work() {
@@ -103,14 +100,14 @@ impl CgroupTree {
                 let is_held = !span.is_gap && first_seen_ns != span.end_ns;
                 let busy = if is_held { busy } else { 0 };
                 let joint = Tally { activity: Some(Activity::Busy), judged_as_one: unit, busy, ..Tally::default() };
-                self.tallies[position].add(&joint);
+                tallies[position].add(&joint);
             }
         }
         for &(child, parent) in &self.links {
-            let below = self.tallies[child as usize];
-            self.tallies[parent as usize].add(&below);
+            let below = tallies[child];
+            tallies[parent].add(&below);
         }
-        for (account, tally) in self.accounts.iter_mut().zip(&self.tallies) {
+        for (account, tally) in self.accounts.iter_mut().zip(&tallies) {
             account.charge(tally, shares, span);
             account.memory_is_complete &= !is_in_doubt;
         }
@@ -119,7 +116,7 @@ impl CgroupTree {
     }
 
     fn position(&self, id: CgroupId) -> Option<usize> {
-        self.ids.binary_search(&id).ok()
+        self.accounts.binary_search_by_key(&id, |account| account.id).ok()
     }
 
     /// The deepest cgroup that has every process on that unit, and when the first of them was seen.
@@ -144,25 +141,21 @@ impl CgroupTree {
     }
 
     fn open_accounts(&mut self, host: &HostFacts) {
-        let count = self.accounts.len();
-        for (&id, &place) in &host.new_cgroups {
-            if self.position(id).is_none() {
-                self.accounts.push(CgroupAccount { id, place, ..CgroupAccount::default() });
-            }
-        }
-        if self.accounts.len() > count {
+        let unknown = host.new_cgroups.iter().filter(|(id, _)| self.position(**id).is_none());
+        let opened: Vec<_> = unknown.map(|(&id, &place)| CgroupAccount { id, place, ..Default::default() }).collect();
+        if !opened.is_empty() {
+            self.accounts.extend(opened);
             self.index();
         }
     }
 
     fn index(&mut self) {
-        sorted::by_rank(&mut self.accounts, |account| [account.id.0]);
-        self.ids = self.accounts.iter().map(|account| account.id).collect();
-        let level = |position: u32| self.accounts[position as usize].place.level;
-        let parent_of = |account: &CgroupAccount| Some(self.position(account.place.parent?)? as u32);
-        let links = (0..).zip(&self.accounts).filter_map(|(child, account)| Some((child, parent_of(account)?)));
-        let mut links: Vec<(u32, u32)> = links.filter(|&(child, parent)| level(parent) < level(child)).collect();
-        sorted::by_rank(&mut links, |&(child, _)| [sorted::descending(level(child).into())]);
+        self.accounts.sort_by_key(|account| account.id);
+        let level = |position: usize| self.accounts[position].place.level;
+        let link_of = |child: usize| Some((child, self.position(self.accounts[child].place.parent?)?));
+        let mut links: Vec<_> = (0..self.accounts.len()).filter_map(link_of).collect();
+        links.retain(|&(child, parent)| level(parent) < level(child));
+        links.sort_by_key(|&(child, _)| Reverse(level(child)));
         self.links = links;
     }
 
@@ -170,12 +163,14 @@ impl CgroupTree {
         if removed.is_empty() {
             return;
         }
-        for position in removed.iter().filter_map(|&id| self.ids.binary_search(&id).ok()) {
-            self.accounts[position].note_removal(now_ns);
+        for &id in removed {
+            if let Some(position) = self.position(id) {
+                self.accounts[position].note_removal(now_ns);
+            }
         }
         for &(child, parent) in self.links.iter().rev() {
-            if self.accounts[parent as usize].removed_at_ns.is_some() {
-                self.accounts[child as usize].note_removal(now_ns);
+            if self.accounts[parent].removed_at_ns.is_some() {
+                self.accounts[child].note_removal(now_ns);
             }
         }
     }
@@ -185,20 +180,14 @@ impl CgroupTree {
         self.accounts.retain(|account| account.removed_at_ns.is_none_or(|at_ns| now_ns < at_ns + KEPT_NS));
         if self.accounts.len() > Self::CAPACITY {
             // The removed go first, then the longest empty. A child is never newer than its parent, and goes before it.
-            let rank = |account: &CgroupAccount| {
-                let is_present = account.removed_at_ns.is_none();
-                Some([
-                    is_present.into(),
-                    account.empty_since_ns?,
-                    sorted::descending(account.place.level.into()),
-                    account.id.0,
-                ])
-            };
-            let mut ranks: Vec<_> = self.accounts.iter().filter_map(rank).collect();
-            sorted::by_rank(&mut ranks, |rank| *rank);
-            ranks.truncate(self.accounts.len() - Self::CAPACITY);
-            self.evicted += ranks.len() as u64;
-            self.accounts.retain(|account| rank(account).is_none_or(|rank| Some(&rank) > ranks.last()));
+            let mut empty: Vec<_> = self.accounts.iter().filter(|account| account.empty_since_ns.is_some()).collect();
+            empty.sort_by_key(|account| {
+                (account.removed_at_ns.is_none(), account.empty_since_ns, Reverse(account.place.level))
+            });
+            let surplus = self.accounts.len() - Self::CAPACITY;
+            let evicted: BTreeSet<CgroupId> = empty.iter().take(surplus).map(|account| account.id).collect();
+            self.evicted += evicted.len() as u64;
+            self.accounts.retain(|account| !evicted.contains(&account.id));
         }
         if self.accounts.len() < count {
             self.index();

@@ -1,6 +1,6 @@
 //! Turns what repeats at every tick into a few events.
 
-use crate::model::{GpuState, Metric, What, Xid, XidReport, throttle};
+use crate::model::{EventKind, GpuState, Metric, Xid, XidReport, throttle};
 use crate::support::clock::{MILLISECOND, SECOND};
 
 /// One GPU's Xids. The first of a number is reported at once, and its repeats together, once a second.
@@ -47,7 +47,7 @@ struct Episode {
 }
 
 impl Throttling {
-    pub fn step(&mut self, gpu: &GpuState, now_ns: u64) -> Option<What> {
+    pub fn step(&mut self, gpu: &GpuState, now_ns: u64) -> Option<EventKind> {
         const SHORTEST_NS: u64 = 500 * MILLISECOND;
         const LONGEST_BREAK_NS: u64 = 2 * SECOND;
         let reasons = gpu.metrics[Metric::Throttle].unwrap_or(0) & !throttle::IDLE;
@@ -63,11 +63,11 @@ impl Throttling {
             return None;
         }
         episode.is_reported = true;
-        Some(What::ThrottleBegin { reasons: episode.reasons })
+        Some(EventKind::ThrottleBegin { reasons: episode.reasons })
     }
 
-    pub fn end(&mut self) -> Option<What> {
+    pub fn end(&mut self) -> Option<EventKind> {
         let ended = self.0.take().filter(|episode| episode.is_reported)?;
-        Some(What::ThrottleEnd { reasons: ended.reasons, duration_ns: ended.last_seen_ns - ended.since_ns })
+        Some(EventKind::ThrottleEnd { reasons: ended.reasons, duration_ns: ended.last_seen_ns - ended.since_ns })
     }
 }

@@ -15,7 +15,7 @@ pub use idle::IdleWatch;
 pub use processes::{ProcessHistory, ProcessLedger};
 
 use crate::model::{
-    Event, EventGpu, GpuIndex, GpuSet, Health, HostFacts, MAX_GPUS, Snapshot, State, What, fresh_for_ns,
+    Event, EventGpu, EventKind, GpuIndex, GpuSet, Health, HostFacts, MAX_GPUS, Snapshot, State, fresh_for_ns,
 };
 use shares::Shares;
 
@@ -80,18 +80,18 @@ impl Ledger {
         self.shares.apportion(snapshot, &self.gpus, self.processes.entries());
         self.processes.judge(&self.shares, span);
         self.cgroups.step(host, &self.processes, &self.shares, span);
-        for what in self.processes.take_starts_and_exits() {
-            let (What::ProcessStart(process) | What::ProcessExit(process)) = &what else { continue };
+        for kind in self.processes.take_starts_and_exits() {
+            let (EventKind::ProcessStart(process) | EventKind::ProcessExit(process)) = &kind else { continue };
             let gpu = process.gpus.iter().next().map(|index| event_gpu(&self.gpus, index));
-            self.events.push(Event { at_ns: now_ns, gpu, what });
+            self.events.push(Event { at_ns: now_ns, gpu, kind });
         }
     }
 
     pub fn stop(&mut self, now_ns: u64) {
         self.events.clear();
         for index in GpuIndex::all() {
-            if let Some(what) = self.gpus[index.get()].throttling.end() {
-                self.events.push(Event { at_ns: now_ns, gpu: Some(event_gpu(&self.gpus, index)), what });
+            if let Some(kind) = self.gpus[index.get()].throttling.end() {
+                self.events.push(Event { at_ns: now_ns, gpu: Some(event_gpu(&self.gpus, index)), kind });
             }
         }
         self.note_state(State::Stopped, now_ns);
@@ -105,7 +105,7 @@ impl Ledger {
 
     fn note_state(&mut self, state: State, at_ns: u64) {
         let previous = self.state.replace(state);
-        self.events.push(Event { at_ns, gpu: None, what: What::State { state, previous } });
+        self.events.push(Event { at_ns, gpu: None, kind: EventKind::State { state, previous } });
     }
 
     /// Those that may have processes which the snapshot lacks.
@@ -122,15 +122,15 @@ impl Ledger {
         history.step(index, snapshot, span);
         let mut happened = Vec::new();
         for (xid, count) in history.xid_bursts.take_due(span.end_ns) {
-            happened.push(What::Xid { xid, count, processes: self.processes.lately_on(index) });
+            happened.push(EventKind::Xid { xid, count, processes: self.processes.lately_on(index) });
         }
         let is_healthy_newcomer = before.health == Health::NoDevice && history.health.is_fit();
         if history.health.differs_from(&before) && !is_healthy_newcomer {
-            happened.push(What::Health { previous: before.health, processes: self.processes.lately_on(index) });
+            happened.push(EventKind::Health { previous: before.health, processes: self.processes.lately_on(index) });
         }
         happened.extend(history.throttling.step(&snapshot.gpus[index.get()], span.end_ns));
-        for what in happened {
-            self.events.push(Event { at_ns: span.end_ns, gpu: Some(event_gpu(&self.gpus, index)), what });
+        for kind in happened {
+            self.events.push(Event { at_ns: span.end_ns, gpu: Some(event_gpu(&self.gpus, index)), kind });
         }
     }
 }

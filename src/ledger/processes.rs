@@ -4,7 +4,8 @@ use super::gpus::NewPlaces;
 use super::shares::Shares;
 use super::{IdleWatch, Span};
 use crate::model::*;
-use crate::support::sorted;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::mem;
 
 #[derive(Clone, Copy, Default)]
@@ -25,26 +26,24 @@ pub struct ProcessHistory {
 
 #[derive(Default)]
 pub struct ProcessLedger {
-    /// Sorted by PID.
-    histories: Vec<ProcessHistory>,
+    histories: BTreeMap<Pid, ProcessHistory>,
     /// The driver's entries, corrected by what is remembered. Sorted by key.
     entries: Vec<Process>,
     /// As they were before the latest step.
-    earlier_histories: Vec<ProcessHistory>,
-    earlier_entries: Vec<Process>,
-    starts_and_exits: Vec<What>,
+    earlier_histories: BTreeMap<Pid, ProcessHistory>,
+    starts_and_exits: Vec<EventKind>,
 }
 
 impl ProcessLedger {
-    /// Both lists must be sorted.
+    /// `entries` must be sorted by key.
     pub fn restore(histories: Vec<ProcessHistory>, entries: Vec<Process>) -> Self {
+        let histories = histories.into_iter().map(|history| (history.pid, history)).collect();
         Self { histories, entries, ..Self::default() }
     }
 
-    /// Each process with its entries. One that is only remembered as unseen has none.
+    /// Each process with its entries, by PID. One that is only remembered as unseen has no entries.
     pub fn all(&self) -> impl Iterator<Item = (&ProcessHistory, &[Process])> {
-        let mut rest = &self.entries[..];
-        self.histories.iter().map(move |history| (history, take_entries_of(history.pid, &mut rest)))
+        self.histories.values().map(|history| (history, entries_of(history.pid, &self.entries)))
     }
 
     pub fn listed(&self) -> impl Iterator<Item = (&ProcessHistory, &[Process])> {
@@ -60,22 +59,22 @@ impl ProcessLedger {
         let silent: GpuSet = GpuIndex::all().filter(|gpu| !snapshot.gpus[gpu.get()].processes_known).collect();
         let is_unseen =
             move |history: &&ProcessHistory| !history.unseen_on.is_empty() || history.listed_on.0 & silent.0 != 0;
-        self.histories.iter().filter(is_unseen).map(|history| history.pid)
+        self.histories.values().filter(is_unseen).map(|history| history.pid)
     }
 
     /// At the latest step or the one before, since a fault can take its processes with it. Most memory first.
     pub(super) fn lately_on(&self, gpu: GpuIndex) -> Vec<Pid> {
-        let both = self.histories.iter().chain(&self.earlier_histories);
-        let mut on_it: Vec<&ProcessHistory> = both.filter(|history| history.possibly_on().contains(gpu)).collect();
-        sorted::by_rank(&mut on_it, |history| [history.pid.0.into()]);
-        on_it.dedup_by_key(|history| history.pid);
-        sorted::by_rank(&mut on_it, |history| [sorted::descending(history.peak_memory)]);
-        on_it.iter().map(|history| history.pid).collect()
+        let both = self.earlier_histories.values().chain(self.histories.values());
+        let on_it = both.filter(|history| history.possibly_on().contains(gpu));
+        let peaks: BTreeMap<Pid, u64> = on_it.map(|history| (history.pid, history.peak_memory)).collect();
+        let mut pids: Vec<Pid> = peaks.keys().copied().collect();
+        pids.sort_by_key(|pid| Reverse(peaks[pid]));
+        pids
     }
 
     pub(super) fn follow_gpus(&mut self, new_places: &NewPlaces) {
         let moved = |gpus: GpuSet| gpus.iter().filter_map(|gpu| new_places[gpu.get()]).collect();
-        for history in &mut self.histories {
+        for history in self.histories.values_mut() {
             history.listed_on = moved(history.listed_on);
             history.unseen_on = moved(history.unseen_on);
             history.ever_on = moved(history.ever_on);
@@ -84,22 +83,16 @@ impl ProcessLedger {
     }
 
     /// `silent` are the GPUs whose processes cannot be listed.
-    pub(super) fn step(&mut self, snapshot: &Snapshot, owners: &[(Pid, Owner)], silent: GpuSet) {
-        mem::swap(&mut self.histories, &mut self.earlier_histories);
-        mem::swap(&mut self.entries, &mut self.earlier_entries);
-        self.histories.clear();
-        self.entries.clear();
+    pub(super) fn step(&mut self, snapshot: &Snapshot, owners: &BTreeMap<Pid, Owner>, silent: GpuSet) {
         let now_ns = snapshot.taken_at_ns;
-        let exit_of = |history: &ProcessHistory| What::ProcessExit(history.summary(now_ns));
-        let mut earlier = self.earlier_histories.iter().peekable();
-        let (mut listed, mut earlier_entries) = (&snapshot.processes[..], &self.earlier_entries[..]);
-        for &(pid, owner) in owners {
-            while let Some(gone) = earlier.next_if(|was| was.pid < pid) {
-                self.starts_and_exits.push(exit_of(gone));
-            }
-            let listed = take_entries_of(pid, &mut listed);
-            let before = earlier.next_if(|was| was.pid == pid);
-            let same = before.filter(|was| was.is_of(&owner));
+        let (earlier, earlier_entries) = (mem::take(&mut self.histories), mem::take(&mut self.entries));
+        let exit_of = |history: &ProcessHistory| EventKind::ProcessExit(history.summary(now_ns));
+        self.starts_and_exits
+            .extend(earlier.values().filter(|history| !owners.contains_key(&history.pid)).map(exit_of));
+        for (&pid, &owner) in owners {
+            let listed = entries_of(pid, &snapshot.processes);
+            let before = earlier.get(&pid);
+            let same = before.filter(|history| history.is_of(&owner));
             let born_ns = if before.is_some() { now_ns } else { owner.started_at_ns.unwrap_or(0) };
             let mut history =
                 same.copied().unwrap_or(ProcessHistory { pid, born_ns, first_seen_ns: now_ns, ..Default::default() });
@@ -109,28 +102,29 @@ impl ProcessLedger {
             if same.is_none() || !is_there {
                 self.starts_and_exits.extend(before.map(exit_of));
             }
-            if is_there {
-                self.starts_and_exits.extend(same.is_none().then(|| What::ProcessStart(history.summary(now_ns))));
-                self.histories.push(history);
+            if same.is_none() && is_there {
+                self.starts_and_exits.push(EventKind::ProcessStart(history.summary(now_ns)));
             }
-            let remembered = take_entries_of(pid, &mut earlier_entries);
+            if is_there {
+                self.histories.insert(pid, history);
+            }
+            let remembered = entries_of(pid, &earlier_entries);
             for process in listed {
                 self.entries.push(corrected(process, remembered, history.born_ns, &snapshot.gpus[process.gpu.get()]));
             }
         }
-        self.starts_and_exits.extend(earlier.map(exit_of));
+        self.earlier_histories = earlier;
     }
 
     pub(super) fn judge(&mut self, shares: &Shares, span: Span) {
-        let mut rest = &self.entries[..];
-        for history in &mut self.histories {
-            let seen = take_entries_of(history.pid, &mut rest).iter().map(|process| shares.activity_of(process));
+        for history in self.histories.values_mut() {
+            let seen = entries_of(history.pid, &self.entries).iter().map(|process| shares.activity_of(process));
             let unseen = (!history.unseen_on.is_empty()).then_some(Activity::Unknown);
             history.watch.step(seen.chain(unseen).max().unwrap_or_default(), span);
         }
     }
 
-    pub(super) fn take_starts_and_exits(&mut self) -> Vec<What> {
+    pub(super) fn take_starts_and_exits(&mut self) -> Vec<EventKind> {
         mem::take(&mut self.starts_and_exits)
     }
 }
@@ -193,11 +187,8 @@ fn at_most_as_busy_as(gpu: &GpuState, load: Load) -> Load {
     }
 }
 
-/// Advances a list that is sorted by PID past that PID.
-fn take_entries_of<'a>(pid: Pid, rest: &mut &'a [Process]) -> &'a [Process] {
-    let start = rest.iter().take_while(|process| process.pid < pid).count();
-    let length = rest[start..].iter().take_while(|process| process.pid == pid).count();
-    let (entries, after) = rest[start..].split_at(length);
-    *rest = after;
-    entries
+/// `entries` must be sorted by PID.
+fn entries_of(pid: Pid, entries: &[Process]) -> &[Process] {
+    let rest = &entries[entries.partition_point(|process| process.pid < pid)..];
+    &rest[..rest.iter().take_while(|process| process.pid == pid).count()]
 }

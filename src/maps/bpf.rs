@@ -171,18 +171,12 @@ impl<Key: Plain, Value: Plain> Map<Key, Value> {
         Ok(())
     }
 
-    /// Replaces `entries` with the map's: an array's in order, a hash's in any. `keys` and `values` are working space.
-    pub fn read(
-        &self,
-        entries: &mut Vec<(Key, Value)>,
-        keys: &mut Vec<Key>,
-        values: &mut Vec<Value>,
-    ) -> io::Result<()> {
+    /// All entries: an array's in order, a hash's in any.
+    pub fn read(&self) -> io::Result<Vec<(Key, Value)>> {
         let capacity = self.raw.shape.entries;
         let chunk = capacity.min(128);
-        keys.resize(chunk as usize, Key::default());
-        values.resize(chunk as usize, Value::default());
-        entries.clear();
+        let (mut keys, mut values) = (vec![Key::default(); chunk as usize], vec![Value::default(); chunk as usize]);
+        let mut entries = Vec::new();
         // A bucket number for a hash and a key for an array: 32 bits either way.
         let mut position: Option<u32> = None;
         loop {
@@ -201,7 +195,7 @@ impl<Key: Plain, Value: Plain> Map<Key, Value> {
             }
             entries.extend(keys.iter().copied().zip(values.iter().copied()).take(count as usize));
             if finished || self.raw.shape.kind == sys::BPF_MAP_TYPE_ARRAY && entries.len() == capacity as usize {
-                return Ok(());
+                return Ok(entries);
             }
             position = Some(next);
         }

@@ -3,7 +3,6 @@
 use super::{Map, MapSet};
 use crate::schema::spec::{self, Spec};
 use crate::schema::{Plain, Records, with_maps};
-use crate::support::sorted;
 use std::io;
 
 macro_rules! read_records {
@@ -36,14 +35,10 @@ fn array<Value: Plain, const N: usize>(maps: &MapSet, spec: &Spec) -> io::Result
 
 fn hash<Key: Plain + Ord, Value: Plain>(maps: &MapSet, spec: &Spec) -> io::Result<Vec<(Key, Value)>> {
     let mut entries = entries(maps, spec)?;
-    sorted::by_key(&mut entries);
+    entries.sort_by_key(|(key, _)| *key);
     Ok(entries)
 }
 
 fn entries<Key: Plain, Value: Plain>(maps: &MapSet, spec: &Spec) -> io::Result<Vec<(Key, Value)>> {
-    let mut entries = Vec::new();
-    if let Some(map) = maps.newest(spec) {
-        Map::new(map.clone())?.read(&mut entries, &mut Vec::new(), &mut Vec::new())?;
-    }
-    Ok(entries)
+    maps.newest(spec).map_or(Ok(Vec::new()), |map| Map::new(map.clone())?.read())
 }

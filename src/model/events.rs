@@ -7,7 +7,7 @@ use crate::support::text::Text;
 pub struct Event {
     pub at_ns: u64,
     pub gpu: Option<EventGpu>,
-    pub what: What,
+    pub kind: EventKind,
 }
 
 /// The GPU that an event is about, as it was just after.
@@ -19,7 +19,7 @@ pub struct EventGpu {
 }
 
 #[derive(Clone, Debug)]
-pub enum What {
+pub enum EventKind {
     /// The processes that were on the GPU come with the most memory first.
     Xid {
         xid: Xid,

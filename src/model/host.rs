@@ -6,8 +6,7 @@ use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct HostFacts {
-    /// Sorted.
-    pub owners: Vec<(Pid, Owner)>,
+    pub owners: BTreeMap<Pid, Owner>,
     /// Each cgroup that a process has been found in since the last snapshot, and its ancestors.
     pub new_cgroups: BTreeMap<CgroupId, CgroupPlace>,
     pub removed_cgroups: Vec<CgroupId>,

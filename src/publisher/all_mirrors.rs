@@ -20,9 +20,9 @@ macro_rules! all_mirrors {
         impl AllMirrors {
             pub fn new() -> Self {
                 Self {
-                    $($single: Mirrors::of_array(spec::$single_spec),)*
-                    $($array: Mirrors::of_array(spec::$array_spec),)*
-                    $($hash: Mirrors::of_hash(spec::$hash_spec),)*
+                    $($single: Mirrors::new(spec::$single_spec),)*
+                    $($array: Mirrors::new(spec::$array_spec),)*
+                    $($hash: Mirrors::new(spec::$hash_spec),)*
                 }
             }
 
@@ -48,8 +48,8 @@ macro_rules! all_mirrors {
                 Ok(())
             }
 
-            pub fn remove_departed(&mut self) -> io::Result<()> {
-                $(self.$hash.remove_departed()?;)*
+            pub fn remove_departed(&mut self, records: &Records) -> io::Result<()> {
+                $(self.$hash.remove_departed(&records.$hash)?;)*
                 Ok(())
             }
         }

@@ -3,7 +3,8 @@
 use crate::maps::{Map, MapSet};
 use crate::records::MOST_ENTRIES;
 use crate::schema::{Plain, spec::Spec};
-use crate::support::sorted::{self, Cursor};
+use crate::support::sorted;
+use std::collections::BTreeMap;
 use std::io;
 
 /// Larger batches would need another copy of the whole map, and save nothing.
@@ -12,121 +13,104 @@ const LARGEST_BATCH: usize = 256;
 /// All the maps of one name.
 pub struct Mirrors<Key, Value> {
     spec: &'static Spec,
-    /// Puts what was read from such a map in the order of its keys.
-    sort: fn(&mut [(Key, Value)]),
     mirrors: Vec<Mirror<Key, Value>>,
-    /// Working space for batches.
-    keys: Vec<Key>,
-    values: Vec<Value>,
 }
 
 struct Mirror<Key, Value> {
     map: Map<Key, Value>,
-    /// Sorted by key.
-    held: Vec<(Key, Value)>,
-    /// Still in the map, between `update` and `remove_departed`.
-    departed: Vec<Key>,
+    contents: BTreeMap<Key, Value>,
 }
 
 impl<Key: Plain + Ord, Value: Plain> Mirrors<Key, Value> {
-    pub fn of_array(spec: &'static Spec) -> Self {
-        Self { spec, sort: |_| {}, mirrors: Vec::new(), keys: Vec::new(), values: Vec::new() }
-    }
-
-    pub fn of_hash(spec: &'static Spec) -> Self {
-        Self { sort: sorted::by_key, ..Self::of_array(spec) }
+    pub fn new(spec: &'static Spec) -> Self {
+        Self { spec, mirrors: Vec::new() }
     }
 
     pub fn follow(&mut self, maps: &MapSet) -> io::Result<()> {
         self.mirrors.retain(|mirror| maps.named(self.spec).any(|map| map.id() == mirror.map.id()));
         for map in maps.named(self.spec) {
             if !self.mirrors.iter().any(|mirror| mirror.map.id() == map.id()) {
-                let mut mirror = Mirror { map: Map::new(map.clone())?, held: Vec::new(), departed: Vec::new() };
-                mirror.map.read(&mut mirror.held, &mut self.keys, &mut self.values).map_err(naming(self.spec))?;
-                (self.sort)(&mut mirror.held);
-                self.mirrors.push(mirror);
+                let map = Map::new(map.clone())?;
+                let contents = map.read().map_err(naming(self.spec))?.into_iter().collect();
+                self.mirrors.push(Mirror { map, contents });
             }
         }
         Ok(())
     }
 
     pub fn values(&self) -> impl Iterator<Item = &Value> {
-        self.mirrors.iter().flat_map(|mirror| &mirror.held).map(|entry| &entry.1)
+        self.mirrors.iter().flat_map(|mirror| mirror.contents.values())
     }
 
-    /// Replaces the copy with the truth. Returns how many entries had gone missing.
+    /// Reads the maps again. Returns how many entries had gone missing from them.
     pub fn reload(&mut self) -> io::Result<u64> {
         let mut lost = 0;
-        for Mirror { map, held, departed } in &mut self.mirrors {
-            // Borrowed for the keys that ought to be there: what has really departed is found again by `update`.
-            departed.clear();
-            departed.extend(held.iter().map(|entry| entry.0));
-            let read = map.read(held, &mut self.keys, &mut self.values);
-            (self.sort)(held);
-            let mut found = Cursor(held);
-            lost += departed.drain(..).filter(|&key| found.seek(key).is_none()).count() as u64;
-            read.map_err(naming(self.spec))?;
+        for mirror in &mut self.mirrors {
+            let found: BTreeMap<Key, Value> = mirror.map.read().map_err(naming(self.spec))?.into_iter().collect();
+            lost += mirror.contents.keys().filter(|key| !found.contains_key(key)).count() as u64;
+            mirror.contents = found;
         }
         Ok(lost)
     }
 
     /// For hashes: writes the entries of `wanted`, which is sorted, that are new or changed.
     pub fn update(&mut self, wanted: &[(Key, Value)]) -> io::Result<()> {
-        for mirror in self.mirrors.iter_mut().filter(|mirror| mirror.held != wanted) {
-            let mut staying = Cursor(wanted);
-            mirror.departed.clear();
-            mirror.departed.extend(mirror.held.iter().map(|entry| entry.0).filter(|&key| staying.seek(key).is_none()));
+        for mirror in &mut self.mirrors {
             // Departures normally come last, but arrivals must not push live entries out.
-            if wanted.len() + mirror.departed.len() > MOST_ENTRIES {
-                mirror.remove_departed().map_err(naming(self.spec))?;
+            if wanted.len() + mirror.contents.len() > MOST_ENTRIES {
+                let departed = mirror.departed(wanted);
+                if wanted.len() + departed.len() > MOST_ENTRIES {
+                    mirror.delete(&departed).map_err(naming(self.spec))?;
+                }
             }
-            mirror.write_changes(wanted, &mut self.keys, &mut self.values).map_err(naming(self.spec))?;
-            mirror.held.clear();
-            mirror.held.extend_from_slice(wanted);
+            let changes: Vec<_> =
+                wanted.iter().filter(|(key, value)| mirror.contents.get(key) != Some(value)).collect();
+            for batch in changes.chunks(LARGEST_BATCH) {
+                mirror.write(batch.iter().map(|entry| **entry)).map_err(naming(self.spec))?;
+            }
         }
         Ok(())
     }
 
-    pub fn remove_departed(&mut self) -> io::Result<()> {
-        self.mirrors.iter_mut().try_for_each(Mirror::remove_departed).map_err(naming(self.spec))
+    /// For hashes: deletes the entries that are not in `wanted`, which is sorted.
+    pub fn remove_departed(&mut self, wanted: &[(Key, Value)]) -> io::Result<()> {
+        self.mirrors
+            .iter_mut()
+            .try_for_each(|mirror| mirror.delete(&mirror.departed(wanted)))
+            .map_err(naming(self.spec))
     }
 
     /// For arrays: writes the slots for which `wanted`, given the index and present value, returns another value.
     pub fn edit(&mut self, wanted: impl Fn(usize, &Value) -> Option<Value>) -> io::Result<()> {
         for mirror in &mut self.mirrors {
-            self.keys.clear();
-            self.values.clear();
-            for (index, (key, held)) in mirror.held.iter_mut().enumerate() {
-                if let Some(value) = wanted(index, held).filter(|value| value != held) {
-                    *held = value;
-                    self.keys.push(*key);
-                    self.values.push(value);
-                }
-            }
-            mirror.map.update(&self.keys, &self.values).map_err(naming(self.spec))?;
+            let change = |(index, (key, now)): (usize, (&Key, &Value))| {
+                wanted(index, now).filter(|value| value != now).map(|value| (*key, value))
+            };
+            let changes: Vec<_> = mirror.contents.iter().enumerate().filter_map(change).collect();
+            mirror.write(changes.into_iter()).map_err(naming(self.spec))?;
         }
         Ok(())
     }
 }
 
 impl<Key: Plain + Ord, Value: Plain> Mirror<Key, Value> {
-    fn write_changes(&self, wanted: &[(Key, Value)], keys: &mut Vec<Key>, values: &mut Vec<Value>) -> io::Result<()> {
-        let mut held = Cursor(&self.held);
-        let mut changes = wanted.iter().filter(|(key, value)| held.seek(*key) != Some(value)).peekable();
-        while changes.peek().is_some() {
-            keys.clear();
-            values.clear();
-            for &(key, value) in changes.by_ref().take(LARGEST_BATCH) {
-                keys.push(key);
-                values.push(value);
-            }
-            self.map.update(keys, values)?;
-        }
+    fn departed(&self, wanted: &[(Key, Value)]) -> Vec<Key> {
+        self.contents.keys().copied().filter(|&key| sorted::find(wanted, key).is_none()).collect()
+    }
+
+    fn write(&mut self, changes: impl Iterator<Item = (Key, Value)>) -> io::Result<()> {
+        let (keys, values): (Vec<Key>, Vec<Value>) = changes.unzip();
+        self.map.update(&keys, &values)?;
+        self.contents.extend(keys.into_iter().zip(values));
         Ok(())
     }
 
-    fn remove_departed(&mut self) -> io::Result<()> {
-        self.map.delete(&self.departed).inspect(|()| self.departed.clear())
+    fn delete(&mut self, keys: &[Key]) -> io::Result<()> {
+        self.map.delete(keys)?;
+        for key in keys {
+            self.contents.remove(key);
+        }
+        Ok(())
     }
 }
 

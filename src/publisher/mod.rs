@@ -67,7 +67,7 @@ impl Publisher {
         self.maps.update_hashes(records)?;
         self.silence_slots(|index| records.devices.get(index).is_none_or(|slot| slot.timestamp_ns == 0))?;
         self.maps.update_arrays(records)?;
-        self.maps.remove_departed()?;
+        self.maps.remove_departed(records)?;
         self.restore_evicted(records)?;
 
         self.maps.meta.edit(|_, _| Some(records.meta))?;

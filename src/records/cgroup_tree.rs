@@ -2,7 +2,7 @@
 
 use crate::ledger::{CgroupAccount, CgroupTree};
 use crate::schema::*;
-use crate::support::sorted;
+use std::cmp::Reverse;
 
 /// Returns how many did not fit.
 pub fn fill(records: &mut Vec<(u64, CgroupTotals)>, tree: &CgroupTree) -> u32 {
@@ -11,9 +11,9 @@ pub fn fill(records: &mut Vec<(u64, CgroupTotals)>, tree: &CgroupTree) -> u32 {
     let excess = records.len().saturating_sub(HASH_ENTRIES);
     if excess > 0 {
         // The ledger has made all the room that it can. Ancestors hold the totals of those that are left out.
-        sorted::by_rank(records, |(id, totals)| [totals.level.into(), sorted::descending(totals.peak_gpu_memory), *id]);
+        records.sort_by_key(|(id, totals)| (totals.level, Reverse(totals.peak_gpu_memory), *id));
         records.truncate(HASH_ENTRIES);
-        sorted::by_key(records);
+        records.sort_by_key(|(id, _)| *id);
     }
     excess as u32
 }

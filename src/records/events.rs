@@ -1,6 +1,6 @@
 //! The records of gpu_events.
 
-use crate::model::{Event, Pid, ProcessSummary, Severity, What};
+use crate::model::{Event, EventKind, Pid, ProcessSummary, Severity};
 use crate::schema::*;
 use crate::support::{clock::Offset, text::Text};
 
@@ -20,23 +20,23 @@ pub fn event_record(event: &Event, records: &Records) -> (usize, EventRecord) {
         record.fault_causes = bits_of(FAULT_BITS, |fault| verdict.faults.contains(fault));
         record.warnings = bits_of(WARNING_BITS, |warning| verdict.warnings.contains(warning));
     }
-    let record = match &event.what {
-        What::Xid { xid, count, processes } => {
+    let record = match &event.kind {
+        EventKind::Xid { xid, count, processes } => {
             naming(processes, EventRecord { kind: EVENT_XID, value: xid.0, count: *count, ..record })
         }
-        What::Health { previous, processes } => {
+        EventKind::Health { previous, processes } => {
             let [value, previous] = [verdict.health, *previous].map(|health| number_of(HEALTH_NUMBERS, health));
             naming(processes, EventRecord { kind: EVENT_HEALTH, value, previous, ..record })
         }
-        What::ThrottleBegin { reasons } => {
+        EventKind::ThrottleBegin { reasons } => {
             EventRecord { kind: EVENT_THROTTLE, value: 1, throttle_reasons: *reasons as u32, ..record }
         }
-        What::ThrottleEnd { reasons, duration_ns } => {
+        EventKind::ThrottleEnd { reasons, duration_ns } => {
             EventRecord { kind: EVENT_THROTTLE, throttle_reasons: *reasons as u32, duration_ns: *duration_ns, ..record }
         }
-        What::ProcessStart(process) => about(process, EventRecord { kind: EVENT_PROCESS_START, ..record }),
-        What::ProcessExit(process) => about(process, EventRecord { kind: EVENT_PROCESS_EXIT, ..record }),
-        What::State { state, previous } => EventRecord {
+        EventKind::ProcessStart(process) => about(process, EventRecord { kind: EVENT_PROCESS_START, ..record }),
+        EventKind::ProcessExit(process) => about(process, EventRecord { kind: EVENT_PROCESS_EXIT, ..record }),
+        EventKind::State { state, previous } => EventRecord {
             kind: EVENT_STATE,
             value: number_of(STATE_NUMBERS, *state),
             previous: previous.map_or(0, |previous| number_of(STATE_NUMBERS, previous)),
@@ -44,7 +44,7 @@ pub fn event_record(event: &Event, records: &Records) -> (usize, EventRecord) {
             ..record
         },
     };
-    let is_serious = matches!(event.what, What::Xid { xid, .. } if xid.severity() == Severity::Fault);
+    let is_serious = matches!(event.kind, EventKind::Xid { xid, .. } if xid.severity() == Severity::Fault);
     (if is_serious { 0 } else { record.kind as usize }, record)
 }
 

@@ -15,12 +15,11 @@ use crate::model::{MAX_GPUS, Origin, Snapshot, State, fresh_for_ns};
 use crate::schema::*;
 use crate::support::clock::MILLISECOND;
 
-/// Turns each snapshot into records, in buffers that it keeps.
+/// Turns each snapshot into records, and keeps the latest.
 #[derive(Default)]
 pub struct Builder {
     records: Records,
     slots_in_use: usize,
-    ranking: processes::Ranking,
 }
 
 impl Builder {
@@ -44,7 +43,7 @@ impl Builder {
         records.partitions.extend(snapshot.partitions.iter().zip(ledger.partitions.iter()).map(devices::partition));
         records.partitions.truncate(spec::GPU_PARTITION.shape.entries as usize);
         let dropped_cgroups = cgroup_tree::fill(&mut records.cgroup_tree, &ledger.cgroups);
-        let dropped_pids = processes::fill(records, snapshot, &ledger.processes, &mut self.ranking);
+        let dropped_pids = processes::fill(records, snapshot, &ledger.processes);
         let n_devices = snapshot.gpu_count.min(MAX_GPUS as u32);
         records.meta = Meta {
             schema_version: SCHEMA_VERSION,

@@ -3,32 +3,31 @@
 use crate::ledger::{ProcessHistory, ProcessLedger};
 use crate::model::{Pid, Process, Snapshot, total_memory};
 use crate::schema::*;
-use crate::support::{clock::Offset, sorted};
+use crate::support::clock::Offset;
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 /// An LRU map hands its free nodes to CPUs 128 at a time, and evicts live entries when none are left to hand out.
 /// This leaves room for the writer's CPU and two that it used before.
 pub const MOST_ENTRIES: usize = HASH_ENTRIES - 3 * 128;
 
-/// Working space, kept so that a tick allocates nothing.
-pub type Ranking = Vec<(Rank, usize)>;
 /// Most memory first. The PID settles ties, so that the same processes win at every tick.
 type Rank = (Reverse<u64>, Pid);
 
 /// Fills the per-process and per-cgroup lists. Returns how many PIDs did not fit.
-pub fn fill(records: &mut Records, snapshot: &Snapshot, processes: &ProcessLedger, ranking: &mut Ranking) -> u32 {
+pub fn fill(records: &mut Records, snapshot: &Snapshot, processes: &ProcessLedger) -> u32 {
     records.per_pid.clear();
     records.per_pid_per_device.clear();
     records.pid_info.clear();
-    records.per_cgroup.clear();
+    let mut cgroups = BTreeMap::new();
     let offset = snapshot.offset;
-    let first_left_out = first_left_out(processes, ranking);
+    let first_left_out = first_left_out(processes);
     let mut dropped = 0;
     for (history, entries) in processes.listed() {
         let info = info(entries, history, snapshot);
         let totals = totals(entries, offset);
         if history.owner.cgroup.is_some() {
-            records.per_cgroup.push((info.cgroup_id, cgroup_share(&info, &totals)));
+            add_to_cgroup(&mut cgroups, &info, &totals);
         }
         if first_left_out.is_some_and(|limit| rank(entries) >= limit) {
             dropped += 1;
@@ -40,8 +39,8 @@ pub fn fill(records: &mut Records, snapshot: &Snapshot, processes: &ProcessLedge
         records.per_pid.push((info.pid, totals));
         records.pid_info.push((info.pid, info));
     }
-    merge_cgroups(&mut records.per_cgroup);
-    mark_incomplete_cgroups(&mut records.per_cgroup, processes);
+    mark_incomplete_cgroups(&mut cgroups, processes);
+    records.per_cgroup = largest_that_fit(cgroups);
     dropped
 }
 
@@ -50,12 +49,11 @@ fn rank(entries: &[Process]) -> Rank {
 }
 
 /// A PID is published on all its devices or on none, so that its totals match its entries.
-fn first_left_out(processes: &ProcessLedger, ranking: &mut Ranking) -> Option<Rank> {
+fn first_left_out(processes: &ProcessLedger) -> Option<Rank> {
     if processes.entries().len() <= MOST_ENTRIES {
         return None;
     }
-    ranking.clear();
-    ranking.extend(processes.listed().map(|(_, entries)| (rank(entries), entries.len())));
+    let mut ranking: Vec<_> = processes.listed().map(|(_, entries)| (rank(entries), entries.len())).collect();
     ranking.sort_unstable();
     let mut taken = 0;
     ranking.iter().find_map(|&(rank, entries)| {
@@ -123,48 +121,41 @@ fn info(entries: &[Process], history: &ProcessHistory, snapshot: &Snapshot) -> P
     }
 }
 
-fn cgroup_share(info: &PidInfo, totals: &PidTotals) -> CgroupMetrics {
-    CgroupMetrics {
+fn add_to_cgroup(cgroups: &mut BTreeMap<u64, CgroupMetrics>, info: &PidInfo, totals: &PidTotals) {
+    let sum = cgroups.entry(info.cgroup_id).or_insert(CgroupMetrics {
         cgroup_id: info.cgroup_id,
-        used_gpu_memory_total: totals.used_gpu_memory_total,
-        sm_util_pct_max: totals.sm_util_pct_max,
-        device_mask: info.device_mask,
-        process_count: 1,
-        valid_fields: info.valid_fields & (PID_VALID_MEMORY | PID_VALID_UTILIZATION),
+        valid_fields: PID_VALID_MEMORY | PID_VALID_UTILIZATION,
         ..CgroupMetrics::default()
-    }
+    });
+    sum.used_gpu_memory_total = sum.used_gpu_memory_total.saturating_add(totals.used_gpu_memory_total);
+    sum.sm_util_pct_max = sum.sm_util_pct_max.max(totals.sm_util_pct_max);
+    sum.device_mask |= info.device_mask;
+    sum.process_count += 1;
+    sum.valid_fields &= info.valid_fields;
 }
 
-fn merge_cgroups(shares: &mut Vec<(u64, CgroupMetrics)>) {
-    sorted::by_key(shares);
-    shares.dedup_by(|(id, share), (kept_id, sum)| {
-        if id == kept_id {
-            sum.used_gpu_memory_total = sum.used_gpu_memory_total.saturating_add(share.used_gpu_memory_total);
-            sum.sm_util_pct_max = sum.sm_util_pct_max.max(share.sm_util_pct_max);
-            sum.device_mask |= share.device_mask;
-            sum.process_count += share.process_count;
-            sum.valid_fields &= share.valid_fields;
-        }
-        id == kept_id
-    });
-    if shares.len() > MOST_ENTRIES {
-        shares.sort_unstable_by_key(|(id, sum)| (Reverse(sum.used_gpu_memory_total), *id));
-        shares.truncate(MOST_ENTRIES);
-        sorted::by_key(shares);
+/// Sorted by id.
+fn largest_that_fit(cgroups: BTreeMap<u64, CgroupMetrics>) -> Vec<(u64, CgroupMetrics)> {
+    let mut kept = Vec::from_iter(cgroups);
+    if kept.len() > MOST_ENTRIES {
+        kept.sort_by_key(|(_, sum)| Reverse(sum.used_gpu_memory_total));
+        kept.truncate(MOST_ENTRIES);
+        kept.sort_by_key(|(id, _)| *id);
     }
+    kept
 }
 
 /// A total is not valid if a process that may belong to it could not be counted.
-fn mark_incomplete_cgroups(cgroups: &mut [(u64, CgroupMetrics)], processes: &ProcessLedger) {
+fn mark_incomplete_cgroups(cgroups: &mut BTreeMap<u64, CgroupMetrics>, processes: &ProcessLedger) {
     let histories = || processes.all().map(|(history, _)| history);
     if histories().any(|history| history.owner.cgroup_is_in_doubt) {
-        for (_, cgroup) in cgroups.iter_mut() {
+        for cgroup in cgroups.values_mut() {
             cgroup.valid_fields = 0;
         }
     }
     for id in histories().filter(|history| !history.unseen_on.is_empty()).filter_map(|history| history.owner.cgroup) {
-        if let Ok(position) = cgroups.binary_search_by_key(&id.0, |(id, _)| *id) {
-            cgroups[position].1.valid_fields = 0;
+        if let Some(cgroup) = cgroups.get_mut(&id.0) {
+            cgroup.valid_fields = 0;
         }
     }
 }

@@ -22,7 +22,7 @@ struct Steps {
 
 impl Steps {
     fn build(&mut self, (snapshot, owners): &Input) -> &Records {
-        self.ledger.step(snapshot, &HostFacts { owners: owners.clone(), ..HostFacts::default() });
+        self.ledger.step(snapshot, &HostFacts { owners: owners.iter().copied().collect(), ..HostFacts::default() });
         self.builder.build(snapshot, &self.ledger, 7)
     }
 }
@@ -178,7 +178,8 @@ fn xid_history_follows_a_gpu_to_another_index() {
 #[test]
 fn xids_that_fault_a_gpu_have_a_lane_that_no_other_xid_can_flood() {
     let lane = |xid| {
-        let event = Event { at_ns: 1, gpu: None, what: What::Xid { xid: Xid(xid), count: 1, processes: Vec::new() } };
+        let event =
+            Event { at_ns: 1, gpu: None, kind: EventKind::Xid { xid: Xid(xid), count: 1, processes: Vec::new() } };
         event_record(&event, &Records::default()).0
     };
     assert_eq!([79, 94, 13].map(lane), [0, EVENT_XID as usize, EVENT_XID as usize]);

@@ -4,18 +4,17 @@ use crate::maps::{MapSet, RawMap};
 use crate::model::{Condition, Origin, State};
 use crate::poll::Poller;
 use crate::schema::spec;
-use crate::support::sorted;
 use crate::support::{clock, problem::Problem, sys, text};
 use nix::sys::socket::{ControlMessage, MsgFlags, UnixAddr, sendmsg};
 use sd_notify::NotifyState;
-use std::io::{Cursor, IoSlice, Write};
+use std::io::IoSlice;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::{ffi::OsStrExt, net::UnixDatagram};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Sends what `sd_notify::notify` would. That function allocates for each watchdog ping, and cannot reach an abstract
-/// socket, which is what container managers pass.
+/// Sends what `sd_notify::notify` would. That function cannot reach an abstract socket, which is what container managers
+/// pass.
 #[derive(Clone)]
 pub struct Notifier(Option<Arc<(UnixDatagram, UnixAddr)>>);
 
@@ -35,13 +34,11 @@ impl Notifier {
 
     pub fn send(&self, states: &[NotifyState<'_>], fd: Option<BorrowedFd<'_>>) {
         let Some((socket, address)) = self.0.as_deref() else { return };
-        let mut message = Cursor::new([0; 2048]);
-        let sent = states.iter().try_for_each(|state| writeln!(message, "{state}")).and_then(|()| {
-            let text = [IoSlice::new(&message.get_ref()[..message.position() as usize])];
-            let fds = fd.map(|fd| [fd.as_raw_fd()]);
-            let rights = fds.as_ref().map(|fds| ControlMessage::ScmRights(fds));
-            Ok(sendmsg(socket.as_raw_fd(), &text, rights.as_slice(), MsgFlags::MSG_NOSIGNAL, Some(address))?)
-        });
+        let message: String = states.iter().map(|state| format!("{state}\n")).collect();
+        let fds = fd.map(|fd| [fd.as_raw_fd()]);
+        let rights = fds.as_ref().map(|fds| ControlMessage::ScmRights(fds));
+        let text = [IoSlice::new(message.as_bytes())];
+        let sent = sendmsg(socket.as_raw_fd(), &text, rights.as_slice(), MsgFlags::MSG_NOSIGNAL, Some(address));
         if let Err(error) = sent {
             log::debug!("cannot notify systemd: {error}");
         }
@@ -67,7 +64,7 @@ impl Systemd {
             .into_iter()
             .filter_map(|(name, fd)| Some((name, RawMap::from_fd(fd).ok()?)))
             .collect();
-        sorted::by_rank(&mut passed, |(_, map)| [map.id().into()]);
+        passed.sort_by_key(|(_, map)| map.id());
         let (mut maps, mut stored) = (MapSet::default(), Vec::new());
         for (name, map) in passed {
             if let Some(spec) =

@@ -11,7 +11,6 @@ pub mod fixtures;
 pub mod log_queue;
 pub mod logging;
 pub mod output;
-pub mod path;
 pub mod problem;
 pub mod sorted;
 pub mod sys;

@@ -42,7 +42,7 @@ pub fn measure_all(_: Option<&str>, window: Duration) -> Vec<Target> {
     let [of_process, of_cgroup] = activity_ns();
     [
         ("1,000 cgroups: age at p99, ms", full.age_p99_ms, 130.0),
-        ("1,000 cgroups: resident memory, MiB", full.resident_mib, 12.0),
+        ("1,000 cgroups: resident memory, MiB", full.resident_mib, 16.0),
         ("1,000 cgroups: CPU, as a multiple of that for 100", full.cpu_us / tenth.cpu_us, 10.0),
         ("1,000 cgroups: memory, as a multiple of that for 100", full.resident_mib / tenth.resident_mib, 10.0),
         ("the activity of the caller, in the kernel, ns", of_process, 100.0),

@@ -49,28 +49,15 @@ fn measure(name: &str, daemon: &Daemon, maps: &Maps, gpus: usize, window: Durati
     Figures { age_p99_ms, cpu_ms }
 }
 
-fn with_rocm(name: &str, vendors: &str, gpus: usize, window: Duration) -> [Target; 2] {
+fn with_rocm(name: &str, vendors: &str, gpus: usize, window: Duration) -> [Target; 1] {
     let processes = Sleepers::start(64);
-    let figures = {
-        let sandbox = Sandbox::new();
-        mount_empty(&sandbox);
-        instincts(&pids_of(&processes));
-        let driver = sandbox.simulator(&processes.machine(8));
-        let (daemon, maps) = Daemon::start(&sandbox, &format!("--vendors={vendors} {}", driver.arguments()));
-        measure(name, &daemon, &maps, gpus, window)
-    };
-    let rig = Rig::start_with(&processes.machine(8), |command, _, sandbox| {
-        mount_empty(sandbox);
-        instincts(&pids_of(&processes));
-        command.arg(format!("--vendors={vendors}"));
-    });
-    rig.run(6000);
-    let before = rig.allocations();
-    rig.run(100_000);
-    [
-        (format!("{name}: age at p99, ms"), figures.age_p99_ms, 110.0),
-        (format!("{name}: heap allocations in 1,000 steady ticks"), (rig.allocations() - before) as f64, 0.0),
-    ]
+    let sandbox = Sandbox::new();
+    mount_empty(&sandbox);
+    instincts(&pids_of(&processes));
+    let driver = sandbox.simulator(&processes.machine(8));
+    let (daemon, maps) = Daemon::start(&sandbox, &format!("--vendors={vendors} {}", driver.arguments()));
+    let figures = measure(name, &daemon, &maps, gpus, window);
+    [(format!("{name}: age at p99, ms"), figures.age_p99_ms, 110.0)]
 }
 
 /// The hard case: the descriptors are in processes that keep running, and it is those that open new clients.

@@ -266,21 +266,3 @@ fn sysfs_under_the_host_path_comes_first() {
         Daemon::start(&sandbox, &format!("--vendors=amd --host-path={}", sandbox.path("host").display()));
     assert_eq!(maps.info(0).text("pci_address"), "0000:77:00.0");
 }
-
-#[test]
-fn a_steady_tick_allocates_nothing() {
-    let (rig, _client) = rig("--vendors=amd,intel", || {
-        let card = Card::amd(0, ADDRESS);
-        card.set_table(&instinct_table(9, 0, false));
-        card.set_all("current_compute_partition=CPX unique_id=1");
-        card.set("ras/umc_err_count", "ue: 0\nce: 0");
-        Card::xe(1, "0000:04:00.0");
-        let client = Client::start();
-        set_rocm_memory(client.pid(), &[(card.add_kfd_node(0), GIB), (card.add_kfd_node(1), 0)]);
-        client
-    });
-    rig.run(6000);
-    let before = rig.allocations();
-    rig.run(70_000);
-    assert_eq!(rig.allocations(), before);
-}

@@ -1,8 +1,7 @@
-//! Reads sysfs and /proc without allocating. No file stays open, so one that has gone is noticed at the next read.
+//! Reads sysfs and /proc. No file stays open, so one that has gone is noticed at the next read.
 
 use crate::backend::failure::{Failure, Next};
 use crate::model::Condition;
-use crate::support::path::with_path;
 use rustix::fs::{AtFlags, Mode, OFlags, RawDir, Statx, StatxFlags};
 use std::fmt::Arguments;
 use std::fs::File;
@@ -24,7 +23,7 @@ impl Directory {
     }
 
     fn open_file(&self, path: Arguments<'_>, flags: OFlags) -> io::Result<File> {
-        with_path(path, |path| Ok(rustix::fs::openat(&self.0, path, flags | OFlags::CLOEXEC, Mode::empty())?.into()))
+        Ok(rustix::fs::openat(&self.0, path.to_string(), flags | OFlags::CLOEXEC, Mode::empty())?.into())
     }
 
     /// The kernel produces these files whole at the first read.
@@ -44,7 +43,7 @@ impl Directory {
     /// Follows links. It asks no file server, since another process's descriptor can lead to one that hangs.
     pub fn status(&self, path: Arguments<'_>) -> io::Result<Statx> {
         let wanted = StatxFlags::TYPE | StatxFlags::INO | StatxFlags::UID;
-        with_path(path, |path| Ok(rustix::fs::statx(&self.0, path, AtFlags::STATX_DONT_SYNC, wanted)?))
+        Ok(rustix::fs::statx(&self.0, path.to_string(), AtFlags::STATX_DONT_SYNC, wanted)?)
     }
 
     /// Gives the names and inodes of the next few entries. Returns whether there were any.

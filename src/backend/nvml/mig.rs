@@ -5,7 +5,6 @@ use super::error::{Error, Result};
 use crate::backend::interface::Listed;
 use crate::ffi;
 use crate::model::{InstanceId, Kind};
-use crate::support::sorted;
 
 #[derive(Default)]
 pub struct Instances {
@@ -34,7 +33,7 @@ impl Instances {
                     Err(error) => return Err(error),
                 }
             }
-            sorted::by_key(&mut self.devices);
+            self.devices.sort_by_key(|(instance, _)| *instance);
             self.current = true;
         }
         Ok(&self.devices)

@@ -12,8 +12,8 @@ fn repeats_of_an_xid_come_once_a_second_and_none_is_lost() {
         node.tick();
     }
     node.run(3000);
-    let counts = node.events.iter().filter_map(|what| match what {
-        What::Xid { count, .. } => Some(*count),
+    let counts = node.events.iter().filter_map(|kind| match kind {
+        EventKind::Xid { count, .. } => Some(*count),
         _ => None,
     });
     assert_eq!(Vec::from_iter(counts), [3, 30, 12]);
@@ -27,7 +27,9 @@ fn throttling_counts_from_half_a_second_and_ends_after_two_without() {
         node.set(Metric::Throttle, reasons);
         node.run(milliseconds);
     }
-    let [What::ThrottleBegin { reasons: 4 }, What::ThrottleEnd { reasons: 12, duration_ns }] = node.events[..] else {
+    let [EventKind::ThrottleBegin { reasons: 4 }, EventKind::ThrottleEnd { reasons: 12, duration_ns }] =
+        node.events[..]
+    else {
         panic!("{:?}", node.events);
     };
     assert_eq!(duration_ns, 2500 * MILLISECOND);

@@ -15,7 +15,7 @@ pub struct Node {
     pub host: HostFacts,
     pub ledger: Ledger,
     /// Since the start.
-    pub events: Vec<What>,
+    pub events: Vec<EventKind>,
     builder: Builder,
 }
 
@@ -62,9 +62,9 @@ impl Node {
 
     /// Lists a process with one byte of memory. Its cgroup is below the root, and has the PID as its id.
     pub fn add(&mut self, pid: u32, gpu: usize, sm: Option<u8>) -> &mut Process {
-        if self.host.owners.iter().all(|(known, _)| known.0 != pid) {
+        if !self.host.owners.contains_key(&Pid(pid)) {
             let owner = Owner { started_at_ns: Some(SECOND), cgroup: Some(CgroupId(pid.into())), ..Owner::default() };
-            self.host.owners.push((Pid(pid), owner));
+            self.host.owners.insert(Pid(pid), owner);
             self.place_cgroup(pid.into(), ROOT, 1);
         }
         self.snapshot.processes.push(Process {
@@ -94,7 +94,7 @@ impl Node {
     }
 
     pub fn owner(&mut self, pid: u32) -> &mut Owner {
-        &mut self.host.owners.iter_mut().find(|(known, _)| known.0 == pid).unwrap().1
+        self.host.owners.get_mut(&Pid(pid)).unwrap()
     }
 
     pub fn tick(&mut self) {
@@ -116,10 +116,9 @@ impl Node {
             snapshot.read_at_ns = Some(snapshot.taken_at_ns);
         }
         snapshot.processes.sort_by_key(Process::key);
-        self.host.owners.sort_by_key(|(pid, _)| *pid);
         self.ledger.step(snapshot, &self.host);
         self.builder.build(snapshot, &self.ledger, 7);
-        self.events.extend(self.ledger.events.iter().map(|event| event.what.clone()));
+        self.events.extend(self.ledger.events.iter().map(|event| event.kind.clone()));
         snapshot.xids.clear();
         self.host.new_cgroups.clear();
         self.host.removed_cgroups.clear();

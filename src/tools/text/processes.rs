@@ -5,17 +5,17 @@ use super::units::{self, known, or_absent, with_unit};
 use crate::host::procfs;
 use crate::model::Pid;
 use crate::schema::*;
-use crate::support::sorted;
 use crate::support::{clock::Offset, text};
 use crate::tools::dump::table::ago;
 use crate::tools::view::View;
 use crate::tools::workloads::{NodeFiles, identify, path_of};
+use std::cmp::Reverse;
 
 /// The `most` entries with the most memory.
 pub fn lines(view: &View, node: &NodeFiles, most: usize, columns: usize) -> Vec<String> {
     let titles = [">PID", "NAME", ">GPU", "KIND", ">MEMORY", ">PEAK", ">SM", ">SAMPLED", "NOW", "WORKLOAD"];
     let mut entries: Vec<_> = view.records.per_pid_per_device.iter().collect();
-    sorted::by_rank(&mut entries, |(_, entry)| [sorted::descending(entry.used_gpu_memory)]);
+    entries.sort_by_key(|(_, entry)| Reverse(entry.used_gpu_memory));
     let row = |(key, entry): &(u64, PidMetrics)| {
         let (pid, index) = split_pid_device_key(*key);
         let info = view.pid_info(pid);

@@ -2,7 +2,6 @@
 
 use super::units;
 use super::verdict::{self, Finding};
-use crate::support::sorted;
 use crate::tools::view::View;
 
 /// A finding, with all the GPUs that share it.
@@ -30,6 +29,6 @@ pub fn list(view: &View) -> Vec<Trouble> {
             }
         }
     }
-    sorted::by_rank(&mut troubles, |trouble| [(!trouble.finding.makes_unfit).into()]);
+    troubles.sort_by_key(|trouble| !trouble.finding.makes_unfit);
     troubles
 }

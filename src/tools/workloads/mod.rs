@@ -13,6 +13,7 @@ use super::view::{Activity, View, if_valid};
 use crate::schema::*;
 use crate::support::sorted;
 use names::Part;
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Workload<'a> {
@@ -95,10 +96,7 @@ pub fn list<'a>(view: &'a View, node: &NodeFiles) -> Vec<Workload<'a>> {
     for workload in &mut workloads {
         workload.has_nested = enclosing.contains(&workload.totals.cgroup_id);
     }
-    sorted::by_rank(&mut workloads, |workload| {
-        let wasted_ns = workload.wasted_ns();
-        [wasted_ns.is_some().into(), wasted_ns.unwrap_or(0), workload.totals.held_ns].map(sorted::descending)
-    });
+    workloads.sort_by_key(|workload| Reverse((workload.wasted_ns(), workload.totals.held_ns)));
     workloads
 }
 
