@@ -131,7 +131,8 @@ struct gpu_status {
 	__u64 evicted_cgroups; /* entries of gpu_cgroup_tree that made room before their time */
 	__u32 dropped_cgroups; /* those with GPU processes that do not fit at present */
 	__u32 _pad;
-	__u64 _reserved[9];
+	__u64 fresh_until_boottime_ns; /* for helpers that run without gpu_meta; 0 from older daemons */
+	__u64 _reserved[8];
 };
 
 #define GPU_HEALTH_NO_DEVICE 0
@@ -255,7 +256,8 @@ struct gpu_device_info {
 	__u32 last_fault_xid; /* a later harmless Xid leaves it alone */
 	__u32 past_fault_causes; /* all that it has ever had */
 	__u64 last_fault_boottime_ns;
-	__u64 _reserved[6];
+	__u64 fresh_until_boottime_ns; /* as in gpu_status, while utilization is measured */
+	__u64 _reserved[5];
 };
 
 #define GPU_KIND_COMPUTE (1U << 0)
@@ -396,6 +398,12 @@ struct gpu_event {
 	__u64 sequence_again; /* differs from sequence in a copy that a write has torn */
 };
 
+/* One reader's place. All zeros is before the first event. Keep it in a global variable or a map. */
+struct gpu_event_cursor {
+	__u64 taken[GPU_EVENT_LANES]; /* the last lane_sequence of each lane */
+	__u64 missed; /* grows when the reader was overtaken */
+};
+
 #ifdef __bpf__
 
 /* ---- Maps ---- */
@@ -477,6 +485,32 @@ GPU_BRIDGE_MAP(gpu_events, BPF_MAP_TYPE_ARRAY, (GPU_EVENT_LANES * GPU_EVENT_LANE
 		entry_ != 0;                                                 \
 	})
 
+/*
+ * Keeps the loads before it from passing those after it, which arm64 would allow.
+ * BPF has no such instruction before Linux 6.15, but the kernel reads its clock
+ * between two read barriers.
+ */
+static __always_inline void gpu_bridge_read_barrier(void)
+{
+	asm volatile("" ::: "memory");
+	bpf_ktime_get_ns();
+	asm volatile("" ::: "memory");
+}
+
+/*
+ * A hash map can give an entry to another key while it is being copied. This copies it
+ * and returns the entry itself, or 0, so that the caller can read its key once more.
+ */
+#define GPU_BRIDGE_COPY_FOR_RECHECK(map, key, out)                           \
+	({                                                                   \
+		__typeof__(out) entry_ = bpf_map_lookup_elem(&(map), (key)); \
+		if (entry_) {                                                \
+			*(out) = *entry_;                                    \
+			gpu_bridge_read_barrier();                           \
+		}                                                            \
+		entry_;                                                      \
+	})
+
 #if defined(GPU_BRIDGE_WANT_META) && defined(GPU_BRIDGE_WANT_STATUS)
 static __always_inline int gpu_bridge_fresh(__u64 now_boottime_ns, int needs_status)
 {
@@ -540,7 +574,9 @@ static __always_inline int gpu_current_process(struct gpu_pid_metrics_aggregated
 #ifdef GPU_BRIDGE_WANT_PID_INFO
 static __always_inline int gpu_read_pid_info(__u32 pid, struct gpu_pid_info *out)
 {
-	return GPU_BRIDGE_COPY(gpu_pid_info, &pid, out) && out->pid == pid;
+	volatile struct gpu_pid_info *entry = GPU_BRIDGE_COPY_FOR_RECHECK(gpu_pid_info, &pid, out);
+
+	return entry && entry->pid == pid;
 }
 
 /* Is this the record of the process whose leader has that task_struct.start_boottime? */
@@ -572,25 +608,30 @@ static __always_inline int gpu_pid_numa_node(__u32 pid)
 static __always_inline int gpu_current_cgroup(struct gpu_cgroup_metrics *out)
 {
 	__u64 id = bpf_get_current_cgroup_id();
+	volatile struct gpu_cgroup_metrics *entry = GPU_BRIDGE_COPY_FOR_RECHECK(gpu_per_cgroup, &id, out);
 
-	return GPU_BRIDGE_COPY(gpu_per_cgroup, &id, out) && out->cgroup_id == id;
+	return entry && entry->cgroup_id == id;
 }
 #endif
 
 #ifdef GPU_BRIDGE_WANT_DEVICE_INFO
 /*
  * How long the device is known to have been idle: 0 while it is busy. Fails
- * where utilization cannot be measured, as under MIG.
+ * where utilization cannot be measured, as under MIG, and once the data is stale.
  */
 static __always_inline int gpu_device_idle_ns(__u32 device, __u64 *out)
 {
-	struct gpu_device_info *info = bpf_map_lookup_elem(&gpu_device_info, &device);
-	__u64 since;
+	volatile struct gpu_device_info *info = bpf_map_lookup_elem(&gpu_device_info, &device);
+	__u64 since, fresh_until, now;
 
 	if (!info || !(info->valid_fields & GPU_VALID_SM_UTIL_PCT))
 		return 0;
-	since = *(volatile __u64 *)&info->idle_since_boottime_ns;
-	*out = since ? bpf_ktime_get_boot_ns() - since : 0;
+	since = info->idle_since_boottime_ns;
+	fresh_until = info->fresh_until_boottime_ns;
+	now = bpf_ktime_get_boot_ns();
+	if (fresh_until && now > fresh_until)
+		return 0;
+	*out = since ? now - since : 0;
 	return 1;
 }
 #endif
@@ -598,7 +639,9 @@ static __always_inline int gpu_device_idle_ns(__u32 device, __u64 *out)
 #ifdef GPU_BRIDGE_WANT_CGROUP_TREE
 static __always_inline int gpu_read_cgroup_totals(__u64 cgroup_id, struct gpu_cgroup_totals *out)
 {
-	return GPU_BRIDGE_COPY(gpu_cgroup_tree, &cgroup_id, out) && out->cgroup_id == cgroup_id;
+	volatile struct gpu_cgroup_totals *entry = GPU_BRIDGE_COPY_FOR_RECHECK(gpu_cgroup_tree, &cgroup_id, out);
+
+	return entry && entry->cgroup_id == cgroup_id;
 }
 #endif
 
@@ -606,8 +649,9 @@ static __always_inline int gpu_read_cgroup_totals(__u64 cgroup_id, struct gpu_cg
 static __always_inline int gpu_read_partition(__u32 device, __u32 instance, struct gpu_partition *out)
 {
 	__u64 key = (__u64)device << 32 | instance;
+	volatile struct gpu_partition *entry = GPU_BRIDGE_COPY_FOR_RECHECK(gpu_partition, &key, out);
 
-	return GPU_BRIDGE_COPY(gpu_partition, &key, out) && out->device == device && out->instance == instance;
+	return entry && entry->device == device && entry->instance == instance;
 }
 #endif
 
@@ -642,7 +686,12 @@ static __always_inline int gpu_process_activity(__u32 pid, __u64 *idle_ns)
 		return GPU_ACTIVITY_UNKNOWN;
 	activity = info->activity;
 	idle_since = info->idle_since_boottime_ns;
-	return info->pid == pid ? gpu_bridge_activity(activity, idle_since, idle_ns) : GPU_ACTIVITY_UNKNOWN;
+	/* This reads the clock, which keeps the key from being read before the fields. */
+	activity = gpu_bridge_activity(activity, idle_since, idle_ns);
+	if (info->pid == pid)
+		return activity;
+	*idle_ns = 0;
+	return GPU_ACTIVITY_UNKNOWN;
 }
 
 static __always_inline int gpu_current_activity(__u64 *idle_ns)
@@ -663,7 +712,11 @@ static __always_inline int gpu_cgroup_activity(__u64 cgroup_id, __u64 *idle_ns)
 		return GPU_ACTIVITY_UNKNOWN;
 	activity = totals->activity;
 	idle_since = totals->idle_since_boottime_ns;
-	return totals->cgroup_id == cgroup_id ? gpu_bridge_activity(activity, idle_since, idle_ns) : GPU_ACTIVITY_UNKNOWN;
+	activity = gpu_bridge_activity(activity, idle_since, idle_ns);
+	if (totals->cgroup_id == cgroup_id)
+		return activity;
+	*idle_ns = 0;
+	return GPU_ACTIVITY_UNKNOWN;
 }
 
 /* Of the caller's ancestor at that level, such as its pod. The root is level 0. */
@@ -675,18 +728,6 @@ static __always_inline int gpu_ancestor_activity(int level, __u64 *idle_ns)
 #endif
 
 /* ---- Reading several records of one snapshot ---- */
-
-/*
- * Keeps the loads before it from passing those after it, which arm64 would allow.
- * BPF has no such instruction before Linux 6.15, but the kernel reads its clock
- * between two read barriers.
- */
-static __always_inline void gpu_bridge_read_barrier(void)
-{
-	asm volatile("" ::: "memory");
-	bpf_ktime_get_ns();
-	asm volatile("" ::: "memory");
-}
 
 #ifdef GPU_BRIDGE_WANT_STATUS
 /* Call this, copy the records, and trust them only if gpu_snapshot_intact() accepts what it returned. */
@@ -700,25 +741,35 @@ static __always_inline __u64 gpu_snapshot_begin(void)
 	return sequence;
 }
 
+/* The Go daemon writes gpu_meta and leaves our status, with its even sequence, as it was. */
+static __always_inline int gpu_bridge_status_is_the_writers(volatile struct gpu_status *status)
+{
+#ifdef GPU_BRIDGE_WANT_META
+	__u32 zero = 0;
+	volatile struct gpu_meta *meta = bpf_map_lookup_elem(&gpu_meta, &zero);
+
+	return meta && meta->helper_pid == status->helper_pid;
+#else
+	__u64 fresh_until = status->fresh_until_boottime_ns;
+
+	return fresh_until ? bpf_ktime_get_boot_ns() <= fresh_until : status->state == GPU_STATE_PUBLISHING;
+#endif
+}
+
 static __always_inline int gpu_snapshot_intact(__u64 begun)
 {
 	__u32 zero = 0;
 	volatile struct gpu_status *status = bpf_map_lookup_elem(&gpu_status, &zero);
 
 	gpu_bridge_read_barrier();
-	return status && begun && begun % 2 == 0 && status->sequence == begun;
+	return status && begun && begun % 2 == 0 && status->sequence == begun &&
+	       gpu_bridge_status_is_the_writers(status);
 }
 #endif
 
 /* ---- Events ---- */
 
 #ifdef GPU_BRIDGE_WANT_EVENTS
-/* One reader's place. All zeros is before the first event. Keep it in a global variable or a map. */
-struct gpu_event_cursor {
-	__u64 taken[GPU_EVENT_LANES]; /* the last lane_sequence of each lane */
-	__u64 missed; /* grows when the reader was overtaken */
-};
-
 static __always_inline volatile struct gpu_event *gpu_bridge_event_after(__u32 lane, __u64 taken)
 {
 	__u32 place = lane * GPU_EVENT_LANE_SIZE + taken % GPU_EVENT_LANE_SIZE;
@@ -726,15 +777,37 @@ static __always_inline volatile struct gpu_event *gpu_bridge_event_after(__u32 l
 	return bpf_map_lookup_elem(&gpu_events, &place);
 }
 
-/*
- * The oldest event that this reader has not had. One that was overtaken in a lane
- * goes on with the newer event that it finds in its place, and counts those before.
- */
+/* Moves an overtaken reader to just before the oldest event that the lane still has. */
+static __always_inline void gpu_bridge_catch_up(struct gpu_event_cursor *cursor, __u32 lane, __u64 found)
+{
+	__u64 newest = found;
+
+	/* A binary search: past the newest event, the ring has older ones. */
+	for (__u32 step = GPU_EVENT_LANE_SIZE / 2; step; step /= 2) {
+		volatile struct gpu_event *event = gpu_bridge_event_after(lane, newest + step - 1);
+
+		found = event ? event->lane_sequence : 0;
+		if (found > newest)
+			newest = found;
+	}
+	cursor->missed += newest - GPU_EVENT_LANE_SIZE - cursor->taken[lane];
+	cursor->taken[lane] = newest - GPU_EVENT_LANE_SIZE;
+}
+
+/* The oldest event that is still there and that this reader has not had. */
 static __always_inline int gpu_next_event(struct gpu_event_cursor *cursor, struct gpu_event *out)
 {
 	volatile struct gpu_event *oldest = 0, *event;
 	__u64 sequence = ~0ULL, *taken = 0;
 
+	for (__u32 lane = 0; lane < GPU_EVENT_LANES; lane++) {
+		__u64 found;
+
+		event = gpu_bridge_event_after(lane, cursor->taken[lane]);
+		found = event ? event->lane_sequence : 0;
+		if (__builtin_expect(found > cursor->taken[lane] + GPU_EVENT_LANE_SIZE, 0))
+			gpu_bridge_catch_up(cursor, lane, found);
+	}
 	for (__u32 lane = 0; lane < GPU_EVENT_LANES; lane++) {
 		event = gpu_bridge_event_after(lane, cursor->taken[lane]);
 		if (event && event->lane_sequence > cursor->taken[lane] && event->sequence < sequence) {

@@ -57,7 +57,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Health { pin_dir } => tools::health(&pin_dir),
         Command::Ready { pin_dir, vendors } => tools::ready(&pin_dir, &vendors),
         Command::GpuHealth { pin_dir, as_json } => tools::gpu_health(&pin_dir, as_json),
-        Command::Events { pin_dir } => tools::events(&pin_dir).map(succeeded),
+        Command::Events(options) => tools::events(&options).map(succeeded),
         Command::Check { pin_dir, source } => tools::check(&pin_dir, &source),
         Command::Probe { source, duration_ns } => service::probe(&source, duration_ns).map(succeeded),
     };

@@ -67,6 +67,9 @@ pub const READY: Flag = switch("ready", "like --health, but waiting on a machine
 pub const GPU_HEALTH: Flag =
     switch("gpu-health", "exit 0 if every GPU is fit; else say which\nis not, why, and what to do");
 pub const EVENTS: Flag = switch("events", "print past events as JSON, then follow");
+pub const FOLLOW: Flag =
+    switch("follow", "for --events: wait for new events (default\ntrue; --follow=false exits at the newest)");
+pub const SINCE: Flag = valued("since", "DURATION", "for --events: leave out older events");
 pub const PROBE: Flag =
     valued("probe", "DURATION", "read the GPUs for this long without BPF, and\nprint snapshots as lines of JSON");
 pub const VERSION: Flag = switch("version", "print the version");
@@ -89,8 +92,10 @@ const DAEMON: &[Flag] = &[
     MOCK_SCENARIO,
     MOCK_PIDS,
 ];
-const TOOLS: &[Flag] =
-    &[CHECK, DUMP, WATCH, WORKLOADS, FORMAT, OUTPUT, REFRESH, HEALTH, READY, GPU_HEALTH, EVENTS, PROBE, VERSION, HELP];
+const TOOLS: &[Flag] = &[
+    CHECK, DUMP, WATCH, WORKLOADS, FORMAT, OUTPUT, REFRESH, HEALTH, READY, GPU_HEALTH, EVENTS, FOLLOW, SINCE, PROBE,
+    VERSION, HELP,
+];
 
 pub fn all() -> impl Iterator<Item = &'static Flag> {
     DAEMON.iter().chain(TOOLS)

@@ -7,7 +7,7 @@ mod source;
 mod words;
 
 pub use flags::help;
-pub use show::{Format, ShowOptions};
+pub use show::{EventOptions, Format, ShowOptions};
 
 use crate::backend::SourceOptions;
 use crate::model::Vendor;
@@ -33,7 +33,7 @@ pub enum Command {
     Health { pin_dir: PathBuf },
     Ready { pin_dir: PathBuf, vendors: Vec<Vendor> },
     GpuHealth { pin_dir: PathBuf, as_json: bool },
-    Events { pin_dir: PathBuf },
+    Events(EventOptions),
     Check { pin_dir: PathBuf, source: SourceOptions },
     Probe { source: SourceOptions, duration_ns: u64 },
     Version,
@@ -86,7 +86,7 @@ fn command(given: &Given, source: SourceOptions, warning: Option<String>) -> Res
     } else if given.is_on(flags::READY) {
         Command::Ready { pin_dir, vendors: source.vendors }
     } else if given.is_on(flags::EVENTS) {
-        Command::Events { pin_dir }
+        Command::Events(show::for_events(given, pin_dir)?)
     } else if given.is_on(flags::CHECK) {
         Command::Check { pin_dir, source }
     } else if let Some(duration_ns) = probe_duration(given)? {

@@ -14,6 +14,14 @@ pub struct ShowOptions {
     pub output: Option<PathBuf>,
 }
 
+#[derive(Debug, PartialEq)]
+pub struct EventOptions {
+    pub pin_dir: PathBuf,
+    pub follow: bool,
+    /// The age of the oldest event to print.
+    pub since_ns: Option<u64>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Plain,
@@ -29,10 +37,12 @@ const PROMETHEUS: (&str, Format) = ("prometheus", Format::Prometheus);
 
 /// Refuses these flags where they would have no effect.
 pub fn refuse_strays(given: &Given) -> Result<(), String> {
-    let users: [(Flag, &[Flag]); 3] = [
+    let users: [(Flag, &[Flag]); _] = [
         (flags::FORMAT, &[flags::DUMP, flags::WATCH, flags::WORKLOADS, flags::GPU_HEALTH]),
         (flags::OUTPUT, &[flags::DUMP, flags::WATCH, flags::WORKLOADS]),
         (flags::REFRESH, &[flags::WATCH]),
+        (flags::FOLLOW, &[flags::EVENTS]),
+        (flags::SINCE, &[flags::EVENTS]),
     ];
     for (flag, tools) in users {
         if given.text(flag).is_some() && !tools.iter().any(|&tool| given.is_on(tool)) {
@@ -61,6 +71,15 @@ pub fn for_workloads(given: &Given, pin_dir: PathBuf) -> Result<ShowOptions, Str
 
 pub fn verdict_as_json(given: &Given) -> Result<bool, String> {
     Ok(given.choice(flags::FORMAT, &[PLAIN, JSON])? == Some(Format::Json))
+}
+
+pub fn for_events(given: &Given, pin_dir: PathBuf) -> Result<EventOptions, String> {
+    let since_ns = given.text(flags::SINCE).map(|text| {
+        let since_ns = duration::parse(&text).map_err(|reason| format!("--since={text}: {reason}"))?;
+        u64::try_from(since_ns)
+            .map_err(|_| format!("--since={text} is negative; write how far to look back, such as 1h"))
+    });
+    Ok(EventOptions { pin_dir, follow: !given.is_off(flags::FOLLOW), since_ns: since_ns.transpose()? })
 }
 
 pub fn refresh_ns(given: &Given) -> Result<u64, String> {

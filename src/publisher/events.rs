@@ -1,7 +1,7 @@
 //! Numbers events, appends them to gpu_events, and tells tracers of each.
 
 use crate::maps::{EventRing, MapSet};
-use crate::schema::{EVENT_LANES, EventRecord, event_place, spec};
+use crate::schema::{EVENT_LANE_SIZE, EVENT_LANES, EventRecord, event_place, spec};
 use std::io;
 
 #[derive(Default)]
@@ -15,15 +15,28 @@ impl EventWriter {
     /// The numbers go on from whatever the maps hold.
     pub fn follow(&mut self, maps: &MapSet) -> io::Result<()> {
         self.rings.retain(|ring| maps.named(spec::GPU_EVENTS).any(|map| map.id() == ring.0.id()));
+        let known_rings = self.rings.len();
         for map in maps.named(spec::GPU_EVENTS) {
             if self.rings.iter().all(|ring| ring.0.id() != map.id()) {
-                let ring = EventRing::new(map.clone())?;
-                for (lane, lane_sequence) in self.lane_sequences.iter_mut().enumerate() {
-                    let newest = ring.newest(lane)?;
-                    *lane_sequence = newest.lane_sequence.max(*lane_sequence);
-                    self.sequence = newest.sequence.max(self.sequence);
-                }
-                self.rings.push(ring);
+                self.rings.push(EventRing::new(map.clone())?);
+            }
+        }
+        if self.rings.len() > known_rings {
+            (0..EVENT_LANES).try_for_each(|lane| self.level_lane(lane))?;
+        }
+        Ok(())
+    }
+
+    /// Gives every ring the events of the one that is furthest on. Readers would wait for ever at an empty place.
+    fn level_lane(&mut self, lane: usize) -> io::Result<()> {
+        let ends = self.rings.iter().map(|ring| Ok((ring, ring.newest(lane)?))).collect::<io::Result<Vec<_>>>()?;
+        let Some((fullest, newest)) = ends.iter().max_by_key(|(_, end)| end.lane_sequence) else { return Ok(()) };
+        self.lane_sequences[lane] = newest.lane_sequence;
+        self.sequence = newest.sequence.max(self.sequence);
+        let oldest = newest.lane_sequence.saturating_sub(EVENT_LANE_SIZE) + 1;
+        for (ring, _) in ends.iter().filter(|(_, end)| end != newest) {
+            for lane_sequence in oldest..=newest.lane_sequence {
+                ring.0.update(&[event_place(lane, lane_sequence)], &[fullest.at(lane, lane_sequence)?])?;
             }
         }
         Ok(())

@@ -74,13 +74,25 @@ impl Builder {
         if snapshot.state != State::Publishing {
             self.make_stale(snapshot.taken_at_ns);
         }
+        self.note_end_of_freshness();
         &self.records
     }
 
     pub fn mark_stopped(&mut self, now_ns: u64) -> &Records {
         self.records.status.state = STATE_STOPPED;
         self.make_stale(now_ns);
+        self.note_end_of_freshness();
         &self.records
+    }
+
+    /// For the header's helpers that read one of these maps without gpu_meta.
+    fn note_end_of_freshness(&mut self) {
+        let Records { meta, status, device_info, .. } = &mut self.records;
+        status.fresh_until_boottime_ns =
+            meta.last_update_boottime_ns.saturating_add(fresh_for_ns(status.poll_interval_ns));
+        for info in device_info.iter_mut().filter(|info| info.valid_fields & VALID_SM_UTIL_PCT != 0) {
+            info.fresh_until_boottime_ns = status.fresh_until_boottime_ns;
+        }
     }
 
     /// Gadgets know nothing but the stamp, so it is set back.

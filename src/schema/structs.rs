@@ -81,7 +81,8 @@ record!(Status = "struct gpu_status" {
     evicted_cgroups: u64,
     dropped_cgroups: u32,
     _pad: u32,
-    _reserved: [u64; 9],
+    fresh_until_boottime_ns: u64,
+    _reserved: [u64; 8],
 });
 
 record!(DeviceInfo = "struct gpu_device_info" {
@@ -114,7 +115,8 @@ record!(DeviceInfo = "struct gpu_device_info" {
     last_fault_xid: u32,
     past_fault_causes: u32,
     last_fault_boottime_ns: u64,
-    _reserved: [u64; 6],
+    fresh_until_boottime_ns: u64,
+    _reserved: [u64; 5],
 });
 
 record!(PidInfo = "struct gpu_pid_info" {
