@@ -2,31 +2,27 @@
 
 use crate::schema::*;
 use crate::support::{problem::Problem, text};
-use crate::tools::text::json_object::{Json, Object};
 use crate::tools::view::View;
+use serde_json::{Value as Json, json};
 
 /// What every document starts with.
-pub fn caveats(view: &View) -> Object {
-    let mut document = Object::default();
-    document.add("mock", view.is_mock()).add("stale", !view.is_fresh()).add("age_ns", view.age_ns());
-    document
+pub fn caveats(view: &View) -> Json {
+    json!({"mock": view.is_mock(), "stale": !view.is_fresh(), "age_ns": view.age_ns()})
 }
 
-/// Stands in a stream for a document when there are no maps.
-pub fn no_data(problem: &Problem) -> Object {
-    let mut line = Object::default();
-    line.add("stale", true).add("error", text::printable(problem.to_string().as_bytes()));
-    line
+/// What a stream has in place of a document when there are no maps.
+pub fn no_data(problem: &Problem) -> Json {
+    json!({"stale": true, "error": text::printable(problem.to_string().as_bytes())})
 }
 
 /// The maps come in the header's order.
-pub fn document(view: &View) -> Object {
+pub fn document(view: &View) -> Json {
     let mut document = caveats(view);
     for map in spec::ALL {
-        // What is left in the newer maps under the Go daemon describes another time.
+        // The Go daemon does not update the newer maps, so what they hold then is out of date.
         let is_current = spec::V1.iter().any(|old| old.name == map.name) || view.status().is_some();
         if let Some(contents) = contents(map, &view.records) {
-            document.add(map.name, (is_current && !view.missing.contains(&map.name)).then_some(contents));
+            document[map.name] = (is_current && !view.missing.contains(&map.name)).then_some(contents).into();
         }
     }
     document
@@ -54,7 +50,7 @@ with_maps!(contents);
 
 fn occupied_slots<Slot: Record>(slots: &[Slot]) -> Json {
     let occupied = (0..).zip(slots).filter(|(_, slot)| **slot != Slot::default());
-    Json::List(occupied.map(|(index, slot)| object(&[("device", index)], slot.fields())).collect())
+    occupied.map(|(index, slot)| object(&[("device", index)], slot.fields())).collect()
 }
 
 /// The records of the newer maps repeat their keys. The others get theirs put in front.
@@ -69,14 +65,14 @@ fn entries<Key: Copy + Into<u64>>(map: &spec::Spec, entries: &[(Key, impl Record
             Vec::new()
         }
     };
-    Json::List(entries.iter().map(|(key, record)| object(&key_members((*key).into()), record.fields())).collect())
+    entries.iter().map(|(key, record)| object(&key_members((*key).into()), record.fields())).collect()
 }
 
 fn object(key: &[(&'static str, u32)], fields: Vec<(&'static str, Value<'_>)>) -> Json {
     let key = key.iter().map(|&(name, number)| (name, Value::Number(number.into())));
     let members = key.chain(fields).map(|(name, value)| match value {
-        Value::Number(number) => (name, Json::Number(number)),
-        Value::Text(bytes) => (name, Json::Text(text::printable(bytes))),
+        Value::Number(number) => (name, json!(number)),
+        Value::Text(bytes) => (name, json!(text::printable(bytes))),
     });
-    Json::Object(members.collect())
+    members.collect()
 }

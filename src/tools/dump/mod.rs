@@ -10,6 +10,7 @@ use crate::cli::{Format, ShowOptions};
 use crate::schema::Records;
 use crate::support::problem::Problem;
 use crate::tools::text::destination::Destination;
+use crate::tools::text::json::{indented, line};
 use crate::tools::view::View;
 
 pub fn dump(options: &ShowOptions) -> Result<(), Problem> {
@@ -24,7 +25,7 @@ pub fn dump(options: &ShowOptions) -> Result<(), Problem> {
             plain::render(&view.records)
         }
         Format::Table => table::render(&view?, &node(), destination.columns()),
-        Format::Json => json::document(&view?).into_indented()?,
+        Format::Json => indented(&json::document(&view?))?,
         // That there are no maps is an answer too, and must replace the last one.
         Format::Prometheus => {
             let view = view.inspect_err(|problem| log::info!("{problem}"));
@@ -36,5 +37,5 @@ pub fn dump(options: &ShowOptions) -> Result<(), Problem> {
 
 /// What `--dump --format=json` would print if the maps held these records, on one line.
 pub fn json_line(records: &Records) -> Result<String, Problem> {
-    json::document(&View::of(records.clone())).into_line()
+    line(&json::document(&View::of(records.clone())))
 }

@@ -3,10 +3,11 @@
 use crate::model::{Member, Severity, Xid};
 use crate::schema::*;
 use crate::support::{clock, problem::Problem};
-use crate::tools::text::json_object::Object;
+use crate::tools::text::json::{self, append};
 use crate::tools::text::{units, verdict};
 use crate::tools::view::View;
 use crate::tools::workloads::path_of;
+use serde_json::{Value, json};
 
 const KINDS: [(&str, u32); 6] = [
     ("xid", EVENT_XID),
@@ -27,52 +28,43 @@ const STATES: [(&str, u32); 6] = [
 ];
 
 pub fn missed(lane: usize, count: u64) -> Result<String, Problem> {
-    let mut line = Object::default();
-    line.add("event", "missed").add("time", clock::rfc3339(clock::wall_ns()).to_string());
-    line.add("kind", name_of(&KINDS, (lane as u32).max(EVENT_XID))).add("count", count);
-    line.into_line()
+    json::line(&json!({
+        "event": "missed",
+        "time": clock::rfc3339(clock::wall_ns()).to_string(),
+        "kind": name_of(&KINDS, (lane as u32).max(EVENT_XID)),
+        "count": count,
+    }))
 }
 
 pub fn event(event: &EventRecord, view: Option<&View>) -> Result<String, Problem> {
-    let mut line = Object::default();
-    line.add("event", name_of(&KINDS, event.kind).unwrap_or("unknown"));
-    line.add("time", clock::rfc3339(event.timestamp_ns.cast_signed()).to_string());
-    line.add("sequence", event.sequence);
+    let mut line = json!({
+        "event": name_of(&KINDS, event.kind).unwrap_or("unknown"),
+        "time": clock::rfc3339(event.timestamp_ns.cast_signed()).to_string(),
+        "sequence": event.sequence,
+    });
     if event.source == SOURCE_MOCK {
-        line.add("mock", true);
+        line["mock"] = json!(true);
     }
     if event.device != EVENT_NO_DEVICE {
-        line.add("gpu", event.device).add("uuid", event.uuid.to_string());
+        append(&mut line, json!({"gpu": event.device, "uuid": event.uuid.to_string()}));
     }
-    match event.kind {
-        EVENT_XID => add_xid(&mut line, event),
-        EVENT_HEALTH => {
-            line.add("health", verdict::health_name(event.value)).add("previous", verdict::health_name(event.previous));
-            line.add_list("causes", names_in(FAULT_BITS, event.fault_causes).map(Member::name));
-            line.add_list("warnings", names_in(WARNING_BITS, event.warnings).map(Member::name));
-        }
-        EVENT_THROTTLE => {
-            line.add("phase", if event.value == 0 { "end" } else { "begin" });
-            line.add_list("reasons", units::throttle_reasons(event.throttle_reasons.into()).split(','));
-            if event.value == 0 {
-                line.add("duration_ns", event.duration_ns);
-            }
-        }
-        EVENT_PROCESS_START | EVENT_PROCESS_EXIT => add_process(&mut line, event, view),
-        EVENT_STATE => {
-            line.add("state", name_of(&STATES, event.value)).add("previous", name_of(&STATES, event.previous));
-            line.add("daemon_pid", event.pid);
-        }
-        _ => {}
-    }
+    let details = match event.kind {
+        EVENT_XID => xid(event),
+        EVENT_HEALTH => health(event),
+        EVENT_THROTTLE => throttle(event),
+        EVENT_PROCESS_START | EVENT_PROCESS_EXIT => process(event, view),
+        EVENT_STATE => state(event),
+        _ => json!({}),
+    };
+    append(&mut line, details);
     if matches!(event.kind, EVENT_XID | EVENT_HEALTH) {
-        line.add("process_count", event.pid_count);
-        line.add_list("pids", event.pids.into_iter().take(event.pid_count as usize));
+        line["process_count"] = json!(event.pid_count);
+        line["pids"] = event.pids.into_iter().take(event.pid_count as usize).collect();
     }
-    line.into_line()
+    json::line(&line)
 }
 
-fn add_xid(line: &mut Object, event: &EventRecord) {
+fn xid(event: &EventRecord) -> Value {
     let xid = Xid(event.value);
     let severity = match xid.severity() {
         Severity::Harmless => "harmless",
@@ -81,18 +73,46 @@ fn add_xid(line: &mut Object, event: &EventRecord) {
         Severity::Fault => "fault",
     };
     let advice = xid.advice();
-    line.add("xid", xid.0).add("count", event.count).add("severity", severity);
-    line.add("cause", advice.cause).add("remedy", advice.remedy);
+    json!({"xid": xid.0, "count": event.count, "severity": severity, "cause": advice.cause, "remedy": advice.remedy})
 }
 
-fn add_process(line: &mut Object, event: &EventRecord, view: Option<&View>) {
-    line.add("pid", event.pid).add("comm", Some(event.comm.to_string()).filter(|name| !name.is_empty()));
-    line.add_list("gpus", units::set_bits(event.device_mask));
-    line.add("cgroup_id", Some(event.cgroup_id).filter(|&id| id != 0));
-    line.add("cgroup", view.and_then(|view| cgroup_path(&view.records, event.cgroup_id)));
-    if event.kind == EVENT_PROCESS_EXIT {
-        line.add("peak_gpu_memory", event.peak_gpu_memory).add("lifetime_ns", event.duration_ns);
+fn health(event: &EventRecord) -> Value {
+    json!({
+        "health": verdict::health_name(event.value),
+        "previous": verdict::health_name(event.previous),
+        "causes": Value::from_iter(names_in(FAULT_BITS, event.fault_causes).map(Member::name)),
+        "warnings": Value::from_iter(names_in(WARNING_BITS, event.warnings).map(Member::name)),
+    })
+}
+
+fn throttle(event: &EventRecord) -> Value {
+    let reasons: Value = units::throttle_reasons(event.throttle_reasons.into()).split(',').collect();
+    match event.value {
+        0 => json!({"phase": "end", "reasons": reasons, "duration_ns": event.duration_ns}),
+        _ => json!({"phase": "begin", "reasons": reasons}),
     }
+}
+
+fn process(event: &EventRecord, view: Option<&View>) -> Value {
+    let mut members = json!({
+        "pid": event.pid,
+        "comm": Some(event.comm.to_string()).filter(|name| !name.is_empty()),
+        "gpus": Value::from_iter(units::set_bits(event.device_mask)),
+        "cgroup_id": Some(event.cgroup_id).filter(|&id| id != 0),
+        "cgroup": view.and_then(|view| cgroup_path(&view.records, event.cgroup_id)),
+    });
+    if event.kind == EVENT_PROCESS_EXIT {
+        append(&mut members, json!({"peak_gpu_memory": event.peak_gpu_memory, "lifetime_ns": event.duration_ns}));
+    }
+    members
+}
+
+fn state(event: &EventRecord) -> Value {
+    json!({
+        "state": name_of(&STATES, event.value),
+        "previous": name_of(&STATES, event.previous),
+        "daemon_pid": event.pid,
+    })
 }
 
 fn cgroup_path(records: &Records, id: u64) -> Option<String> {

@@ -2,6 +2,7 @@
 
 pub mod destination;
 pub mod grid;
+pub mod json;
 pub mod json_object;
 pub mod partitions;
 pub mod processes;

@@ -10,6 +10,7 @@ use super::workloads::NodeFiles;
 use crate::cli::{Format, ShowOptions};
 use crate::support::clock::{self, MILLISECOND};
 use crate::support::{problem::Problem, sys};
+use crate::tools::text::json::line;
 use frame::History;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{self, SigSet, Signal};
@@ -49,7 +50,7 @@ pub fn watch(options: &ShowOptions, refresh_ns: u64) -> Result<(), Problem> {
             due_ns = clock::boot_ns().saturating_add(refresh_ns);
         }
         let text = match (options.format, &screen) {
-            (Format::Json, _) => view.as_ref().map_or_else(json::no_data, json::document).into_line()?,
+            (Format::Json, _) => line(&view.as_ref().map_or_else(json::no_data, json::document))?,
             (Format::Prometheus, _) => prometheus::render(view.as_ref().ok(), &node()),
             (_, Some(screen)) => {
                 let size = sys::terminal_size(io::stdout().as_fd()).unwrap_or(UNKNOWN_SIZE);

@@ -4,6 +4,7 @@ use super::{NodeFiles, json, list, table};
 use crate::cli::{Format, ShowOptions};
 use crate::support::problem::Problem;
 use crate::tools::text::destination::Destination;
+use crate::tools::text::json::indented;
 use crate::tools::view::View;
 
 pub fn workloads(options: &ShowOptions) -> Result<(), Problem> {
@@ -16,7 +17,7 @@ pub fn workloads(options: &ShowOptions) -> Result<(), Problem> {
     }
     let list = list(&view, &NodeFiles::read(options.host_path.as_deref()));
     let text = match options.format {
-        Format::Json => json::document(&view, &list).into_indented()?,
+        Format::Json => indented(&json::document(&view, &list))?,
         _ => table::render(&view, &list, destination.columns()),
     };
     destination.write(&text).map(drop)
