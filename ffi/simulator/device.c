@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 /* A GPU's getters. */
 #include "entry.h"
+#include "history.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -16,16 +17,17 @@
 		return NVML_SUCCESS;                              \
 	}
 
+#define MEAN(engine) whole_percent(utilization_of(INDEX(device)).engine)
+#define WINDOW_US (scenario.driver.window_ms * 1000)
+
 GETTER(nvmlDeviceGetMinorNumber, 1, GPU->minor, unsigned *out)
-GETTER(nvmlDeviceGetUtilizationRates, !GPU->mig, ((nvmlUtilization_t){ .gpu = GPU->sm, .memory = GPU->mem }),
+GETTER(nvmlDeviceGetUtilizationRates, !GPU->mig, ((nvmlUtilization_t){ .gpu = MEAN(sm), .memory = MEAN(mem) }),
        nvmlUtilization_t *out)
 GETTER(nvmlDeviceGetTemperature, sensor == NVML_TEMPERATURE_GPU, GPU->temp, nvmlTemperatureSensors_t sensor,
        unsigned *out)
 GETTER(nvmlDeviceGetPowerUsage, 1, GPU->power, unsigned *out)
 GETTER(nvmlDeviceGetEnforcedPowerLimit, 1, GPU->power_limit, unsigned *out)
-GETTER(nvmlDeviceGetTotalEnergyConsumption, 1,
-       GPU->energy + (GPU->energy_since_ms ? (now_us(CLOCK_BOOTTIME) / 1000 - GPU->energy_since_ms) * GPU->power / 1000 : 0),
-       unsigned long long *out)
+GETTER(nvmlDeviceGetTotalEnergyConsumption, 1, energy_mj_of(GPU), unsigned long long *out)
 GETTER(nvmlDeviceGetClockInfo, type == NVML_CLOCK_SM || type == NVML_CLOCK_MEM,
        type == NVML_CLOCK_SM ? GPU->sm_clock : GPU->mem_clock, nvmlClockType_t type, unsigned *out)
 GETTER(nvmlDeviceGetMaxClockInfo, 1, type == NVML_CLOCK_SM ? GPU->max_sm_clock : GPU->max_mem_clock, nvmlClockType_t type,
@@ -40,8 +42,8 @@ GETTER(nvmlDeviceGetCurrentClocksThrottleReasons, 1, GPU->throttle, unsigned lon
 GETTER(nvmlDeviceGetPcieThroughput, 1,
        (wait_us(scenario.driver.pcie_ms * 1000), direction == NVML_PCIE_UTIL_TX_BYTES ? GPU->pcie_tx : GPU->pcie_rx),
        nvmlPcieUtilCounter_t direction, unsigned *out)
-GETTER(nvmlDeviceGetEncoderUtilization, !GPU->mig, (*period_us = 167000, GPU->enc), unsigned *out, unsigned *period_us)
-GETTER(nvmlDeviceGetDecoderUtilization, !GPU->mig, (*period_us = 167000, GPU->dec), unsigned *out, unsigned *period_us)
+GETTER(nvmlDeviceGetEncoderUtilization, !GPU->mig, (*period_us = WINDOW_US, MEAN(enc)), unsigned *out, unsigned *period_us)
+GETTER(nvmlDeviceGetDecoderUtilization, !GPU->mig, (*period_us = WINDOW_US, MEAN(dec)), unsigned *out, unsigned *period_us)
 GETTER(nvmlDeviceGetTotalEccErrors, lifetime == NVML_VOLATILE_ECC,
        type == NVML_MEMORY_ERROR_TYPE_CORRECTED ? GPU->ecc_corrected : GPU->ecc_uncorrected, nvmlMemoryErrorType_t type,
        nvmlEccCounterType_t lifetime, unsigned long long *out)

@@ -51,6 +51,31 @@ static int is_stalled(const char *function, uint64_t index)
 	return 0;
 }
 
+/*
+ * The driver's one lock is a timetable and not a mutex, so that it works on
+ * simulated clocks too. A call books its time after the last one booked. A
+ * call that stalls or hangs keeps the lock for as long as it does.
+ */
+static uint64_t lock_booked_until_us;
+static unsigned stalled_calls;
+
+static void wait_for_stalled_calls(void)
+{
+	while (scenario.driver.one_lock && stalled_calls)
+		wait_us(10000);
+}
+
+static void work_under_lock(uint64_t length_us)
+{
+	uint64_t now;
+
+	wait_for_stalled_calls();
+	now = now_us(CLOCK_BOOTTIME);
+	lock_booked_until_us = (lock_booked_until_us > now ? lock_booked_until_us : now) + length_us;
+	wait_us(lock_booked_until_us - now);
+	wait_for_stalled_calls();
+}
+
 static void take_time(const char *function, uint64_t index)
 {
 	uint64_t total_us = 0;
@@ -62,11 +87,16 @@ static void take_time(const char *function, uint64_t index)
 		total_us += least_us + (fault->longest_us > least_us ? random_below(fault->longest_us - least_us + 1) : 0);
 		hangs |= fault->hang;
 	}
+	if (scenario.driver.one_lock)
+		work_under_lock(total_us);
+	else
+		wait_us(total_us);
+	stalled_calls++;
 	while (hangs)
 		wait_us(3600000000);
-	wait_us(total_us);
 	while (is_stalled(function, index))
 		wait_us(10000);
+	stalled_calls--;
 }
 
 int enter(struct counter **counter, const char *function, uint64_t index, nvmlDevice_t device, void *out, size_t size)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 /* Profiling. It aborts where the real library would corrupt memory. */
 #include "entry.h"
+#include "history.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -84,7 +85,7 @@ static double value_of(const struct gpm_sample *older, const struct gpm_sample *
 		return 99;
 	switch (id) {
 	case NVML_GPM_METRIC_GRAPHICS_UTIL:
-		return gpu->mig ? 0 : gpu->sm;
+		return gpu->mig ? 0 : mean_of_gpu(newer->gpu, older->taken_us, newer->taken_us).sm;
 	case NVML_GPM_METRIC_SM_UTIL:
 		return newer->instance == ANY ? gpu->sm_active : (newer->instance == 5 ? gpu->sm_active_5 : gpu->sm_active_6) / 100.0;
 	case NVML_GPM_METRIC_SM_OCCUPANCY:

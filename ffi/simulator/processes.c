@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 /* The process lists and utilization samples. */
 #include "entry.h"
+#include "history.h"
 
 #include <string.h>
 
@@ -48,23 +49,56 @@ LISTS(nvmlDeviceGetComputeRunningProcesses, 1)
 LISTS(nvmlDeviceGetGraphicsRunningProcesses, 2)
 LISTS(nvmlDeviceGetMPSComputeRunningProcesses, 4)
 
+/* How many samples the driver keeps. */
+#define RING_LENGTH 72
+
+static int is_idle(struct load load)
+{
+	return !whole_percent(load.sm) && !whole_percent(load.mem) && !whole_percent(load.enc) && !whole_percent(load.dec);
+}
+
+/*
+ * The mean of the samples that were taken after last_seen_us, stamped with the
+ * newest that saw any work. All three times are the driver's wall clock.
+ * Returns 0 if there was no work.
+ */
+static int summarize(const struct process *process, uint64_t last_seen_us, uint64_t now, int64_t wall_to_boot_us,
+		     nvmlProcessUtilizationSample_t *out)
+{
+	int64_t period_us = (scenario.driver.sample_ms ?: scenario.driver.window_ms ?: 167) * 1000;
+	int64_t to_us = (process->until_us < now ? process->until_us : now) / period_us * period_us;
+	int64_t from_us = last_seen_us / period_us * period_us, stamp_us = to_us;
+	struct load mean;
+
+	if (from_us < to_us - RING_LENGTH * period_us)
+		from_us = to_us - RING_LENGTH * period_us;
+	while (stamp_us > from_us &&
+	       is_idle(mean_of_process(process, stamp_us - period_us + wall_to_boot_us, stamp_us + wall_to_boot_us)))
+		stamp_us -= period_us;
+	if (stamp_us <= from_us)
+		return 0;
+	mean = mean_of_process(process, from_us + wall_to_boot_us, to_us + wall_to_boot_us);
+	*out = (nvmlProcessUtilizationSample_t){
+		.pid = process->pid, .timeStamp = stamp_us, .smUtil = whole_percent(mean.sm),
+		.memUtil = whole_percent(mean.mem), .encUtil = whole_percent(mean.enc), .decUtil = whole_percent(mean.dec),
+	};
+	return 1;
+}
+
 static nvmlReturn_t take_samples(nvmlDevice_t device, nvmlProcessUtilizationSample_t *samples, unsigned *count,
 				 uint64_t last_seen_us)
 {
 	uint64_t now = now_us(CLOCK_REALTIME) + scenario.driver.samples_ahead_ms * 1000;
-	uint64_t period_us = scenario.driver.sample_ms * 1000;
+	int64_t wall_to_boot_us = now_us(CLOCK_BOOTTIME) - now;
 	unsigned capacity = samples ? *count : 0, found = 0;
 
 	if (GPU->mig)
 		return NVML_ERROR_NOT_SUPPORTED;
 	EACH_PROCESS(process) {
-		uint64_t stamp = (process->until_us < now ? process->until_us : now) / period_us * period_us;
+		nvmlProcessUtilizationSample_t sample;
 
-		if ((process->sm || process->mem || process->enc || process->dec) && stamp > last_seen_us && found++ < capacity)
-			samples[found - 1] = (nvmlProcessUtilizationSample_t){
-				.pid = process->pid, .timeStamp = stamp, .smUtil = process->sm,
-				.memUtil = process->mem, .encUtil = process->enc, .decUtil = process->dec,
-			};
+		if (summarize(process, last_seen_us, now, wall_to_boot_us, &sample) && found++ < capacity)
+			samples[found - 1] = sample;
 	}
 	for (struct sample *extra = scenario.samples; extra < scenario.samples + scenario.sample_count; extra++)
 		if (extra->gpu == INDEX(device) && found++ < capacity)

@@ -2,6 +2,8 @@
 /* Reads the scenario. It never calls malloc, so that tests can count the daemon's allocations. */
 #define _GNU_SOURCE
 #include "scenario.h"
+#include "history.h"
+#include "phases.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -19,7 +21,7 @@
 struct scenario scenario;
 static struct shared unshared;
 struct shared *shared = &unshared;
-static char scenario_path[PATH_MAX];
+static char directory[PATH_MAX / 2], scenario_path[PATH_MAX];
 
 struct field {
 	const char *name;
@@ -29,13 +31,14 @@ struct field {
 #define F(name) { #name, offsetof(struct OWNER, name), sizeof(((struct OWNER *)0)->name) }
 #define OWNER driver
 static const struct field driver_fields[] = {
-	F(gpus), F(sample_ms), F(samples_ahead_ms), F(seed), F(pcie_ms), F(v3_bytes), F(growth), F(resets), F(nodes),
-	F(newer_samples), F(old_events), F(leaked_fds), F(spent), F(version), F(build), {}
+	F(gpus), F(window_ms), F(sample_ms), F(one_lock), F(samples_ahead_ms), F(seed), F(pcie_ms), F(v3_bytes),
+	F(growth), F(resets), F(nodes), F(newer_samples), F(old_events), F(leaked_fds), F(spent), F(version),
+	F(build), {}
 };
 #undef OWNER
 #define OWNER process
 static const struct field process_fields[] = {
-	F(gpu), F(pid), F(memory), F(instance), F(lists), F(sm), F(mem), F(enc), F(dec), F(until_us), {}
+	F(gpu), F(pid), F(memory), F(instance), F(lists), F(sm), F(mem), F(enc), F(dec), F(until_us), F(phases), {}
 };
 #undef OWNER
 #define OWNER gpu
@@ -100,7 +103,7 @@ static void set_defaults(void)
 {
 	memset(&scenario, 0, offsetof(struct scenario, samples));
 	scenario.driver = (struct driver){
-		.gpus = 1, .sample_ms = 167, .pcie_ms = 20, .v3_bytes = 24, .version = "570.86.15", .build = "A"
+		.gpus = 1, .window_ms = 167, .pcie_ms = 20, .v3_bytes = 24, .version = "570.86.15", .build = "A"
 	};
 	for (unsigned i = 0; i < MAX_GPUS; i++) {
 		scenario.gpus[i] = (struct gpu){
@@ -127,6 +130,25 @@ static void set_defaults(void)
 		assign(&scenario.kind##s[scenario.kind##_count++], kind##_fields, line);  \
 	} while (0)
 
+static struct phases *map_phases(const char *name)
+{
+	char path[PATH_MAX];
+	struct phases *phases;
+
+	snprintf(path, PATH_MAX, "%s/%s", directory, name);
+	phases = phases_open(path);
+	require(!!phases, path);
+	return phases;
+}
+
+static void unmap_phases(void)
+{
+	for (unsigned gpu = 0; gpu < MAX_GPUS; gpu++)
+		for (unsigned i = 0; i < scenario.process_count[gpu]; i++)
+			if (scenario.processes[gpu][i].marks)
+				munmap(scenario.processes[gpu][i].marks, sizeof(struct phases));
+}
+
 static void parse_line(const char *line)
 {
 	if (IS(driver)) {
@@ -144,6 +166,8 @@ static void parse_line(const char *line)
 
 		assign(&process, process_fields, line);
 		require(process.gpu < MAX_GPUS && scenario.process_count[process.gpu] < MAX_PROCESSES, line);
+		if (*process.phases)
+			process.marks = map_phases(process.phases);
 		scenario.processes[process.gpu][scenario.process_count[process.gpu]++] = process;
 	} else if (IS(sample)) {
 		ADD(sample, .age_ms = 1);
@@ -166,10 +190,12 @@ static void read_scenario(void)
 	contents = mmap(NULL, file.st_size + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	require(contents != MAP_FAILED && read(fd, contents, file.st_size) == file.st_size, scenario_path);
 	close(fd);
+	unmap_phases();
 	set_defaults();
 	for (char *rest = contents, *line; (line = strsep(&rest, "\n"));)
 		parse_line(line + strspn(line, " \t"));
 	munmap(contents, file.st_size + 1);
+	note_changes();
 }
 
 void refresh_scenario(void)
@@ -193,8 +219,9 @@ __attribute__((constructor)) static void find_files(void)
 
 	require(dladdr(find_files, &library), "dladdr");
 	length = strrchr(library.dli_fname, '/') - library.dli_fname;
-	snprintf(scenario_path, PATH_MAX, "%.*s/scenario", length, library.dli_fname);
-	snprintf(shared_path, PATH_MAX, "%.*s/shared", length, library.dli_fname);
+	snprintf(directory, sizeof(directory), "%.*s", length, library.dli_fname);
+	snprintf(scenario_path, PATH_MAX, "%s/scenario", directory);
+	snprintf(shared_path, PATH_MAX, "%s/shared", directory);
 	fd = open(shared_path, O_RDWR | O_CLOEXEC);
 	if (fd >= 0) {
 		shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -203,8 +230,9 @@ __attribute__((constructor)) static void find_files(void)
 	}
 }
 
-__attribute__((destructor)) static void unmap_shared(void)
+__attribute__((destructor)) static void unmap_files(void)
 {
+	unmap_phases();
 	if (shared != &unshared)
 		munmap(shared, sizeof(*shared));
 }

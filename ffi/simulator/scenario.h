@@ -17,7 +17,9 @@ typedef char text[96]; /* written with %XX for odd bytes */
 
 struct driver {
 	uint64_t gpus;
-	uint64_t sample_ms; /* how often utilization is sampled */
+	uint64_t window_ms; /* utilization is the mean over this long; with 0 every change shows at once */
+	uint64_t sample_ms; /* how often each process is sampled; by default once a window */
+	uint64_t one_lock; /* calls are served one at a time, in the order in which they came */
 	uint64_t samples_ahead_ms; /* how far the driver's wall clock is ahead, or behind if negative */
 	uint64_t seed; /* for random delays */
 	uint64_t pcie_ms; /* how long a PCIe call blocks */
@@ -38,6 +40,8 @@ struct process {
 	uint64_t lists; /* 1 compute, 2 graphics, 4 MPS; 0 leaves only its samples */
 	uint64_t sm, mem, enc, dec;
 	uint64_t until_us; /* wall time at which it went idle */
+	char phases[24]; /* a file in which a real job marks its GPU work: see phases.h */
+	struct phases *marks; /* that file, mapped */
 };
 
 struct gpu {
@@ -50,7 +54,7 @@ struct gpu {
 	uint64_t nvlink5; /* only the byte counters work */
 	uint64_t mig; /* 1 on; 2 on, and the parent answers NO_PERMISSION */
 	uint64_t mig_layout; /* changing it gives the same instance ids other UUIDs */
-	uint64_t energy_since_ms; /* if set, the boot time from which the energy rises with the power */
+	uint64_t energy_since_ms; /* if set, the boot time from which the energy follows the power */
 	uint64_t max_sm_clock, max_mem_clock, width, max_width;
 	uint64_t action, remap_pending, remap_failed, replays, link_errors;
 	uint64_t retired; /* if set, it has retired pages instead of remapped rows */
@@ -105,7 +109,12 @@ struct shared {
 	struct counter {
 		char function[56];
 		uint64_t calls;
-	} counters[63];
+	} counters[127];
+	/* Here, so that the energy outlasts the process that reads it. */
+	struct meter {
+		text uuid;
+		uint64_t since_ms, read_us, power, microjoules;
+	} meters[MAX_GPUS];
 };
 
 extern struct scenario scenario;

@@ -75,14 +75,14 @@ fn a_process_is_never_busier_than_its_gpu() {
     let node = Node::start(&["/job"], "gpu sm=71\nprocess pid=$0 sm=40");
     let pid = node.workers[0].pid();
     for (busy, own, activity) in [(71, 40, BUSY), (0, 0, IDLE)].into_iter().cycle().take(8) {
-        node.set(&format!("gpu sm={busy}\nprocess pid=$0 sm=40"));
+        node.set(&format!("driver window_ms=0\ngpu sm={busy}\nprocess pid=$0 sm=40"));
         node.rig.each_tick(1000, |_| {
             assert_eq!((node.rig.maps.process(pid)["sm_util_pct_max"], node.activities()), (own, vec![activity]))
         });
     }
     assert_eq!(node.totals("/job", "held_ns busy_ns unjudged_ns unobserved_ns"), [8 * SECOND, 2840 * MS, 0, 0]);
     assert_eq!(node.totals("/job", "idle_since_boottime_ns"), [node.rig.maps.stamp() - 900 * MS]);
-    node.set("gpu sm=9\nprocess pid=$0 sm=40");
+    node.set("driver window_ms=0\ngpu sm=9\nprocess pid=$0 sm=40");
     node.rig.run(100);
     assert_eq!(node.rig.maps.process(pid)["sm_util_pct_max"], 9);
 }

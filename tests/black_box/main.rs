@@ -31,6 +31,7 @@ mod pin_group;
 mod profiling;
 mod publishing;
 mod recipes;
+mod simulated_driver;
 mod slow_drivers;
 mod stale_values;
 mod startup;

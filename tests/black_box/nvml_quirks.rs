@@ -37,7 +37,7 @@ fn sparse_samples_never_make_a_busy_process_look_idle() {
 #[test]
 fn a_process_that_misses_a_sample_stays_busy() {
     let rig = Rig::start("gpu sm=95\nprocess pid=100 sm=90");
-    rig.set("gpu sm=95\nprocess pid=100");
+    rig.set("driver window_ms=0\ngpu sm=95\nprocess pid=100");
     rig.each_tick(1200, |_| assert_eq!(rig.maps.process(100)["sm_util_pct_max"], 90));
 }
 
@@ -61,7 +61,7 @@ fn samples_create_no_process_and_bad_ones_do_not_count() {
         assert!(rig.maps.process(100)["timestamp_ns"] < rig.wall());
     });
     rig.set("process pid=100 sm=35");
-    rig.run(500);
+    rig.run(2000);
     assert_eq!(rig.maps.process(100)["sm_util_pct_max"], 35);
 }
 

@@ -69,7 +69,7 @@ fn a_newcomer_is_busy_from_its_first_entry() {
 #[test]
 fn arrivals_come_first_then_departures_then_the_stamp() {
     let rig = Rig::start("process pid=100");
-    rig.set("gpu sm=99\nprocess pid=200");
+    rig.set("driver window_ms=0\ngpu sm=99\nprocess pid=200");
     let (old_stamp, mut states) = (rig.maps.stamp(), Vec::new());
     rig.each_write(100, || {
         let device_written = rig.maps.device(0)["sm_util_pct"] == 99;

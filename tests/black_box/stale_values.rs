@@ -147,7 +147,7 @@ fn a_reused_pid_does_not_inherit_a_load() {
     let _second = Program::workload(&format!("idle {pid}"));
     rig.each_tick(2000, |_| assert_eq!(rig.maps.process(pid).pick("timestamp_ns sm_util_pct_max"), [0, 0]));
     rig.set(&format!("process pid={pid} sm=7"));
-    rig.run(500);
+    rig.run(2000);
     assert_eq!(rig.maps.process(pid)["sm_util_pct_max"], 7);
 }
 

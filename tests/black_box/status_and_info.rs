@@ -67,11 +67,11 @@ fn idle_time_counts_only_what_was_watched() {
     let started = rig.maps.stamp();
     rig.run(1000);
     assert_eq!(times(), [0, started]);
-    rig.set("gpu sm=1");
+    rig.set("driver window_ms=0\ngpu sm=1");
     rig.run(1000);
     let active = rig.maps.stamp();
     assert_eq!(times(), [active, 0]);
-    rig.set("gpu sm=0");
+    rig.set("driver window_ms=0\ngpu sm=0");
     rig.run(5000);
     assert_eq!(times(), [active, active + 100 * MS]);
     rig.signal(Signal::SIGUSR1);

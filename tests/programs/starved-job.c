@@ -24,7 +24,7 @@ static void set_load(int holder, int load)
 {
 	FILE *file = fopen("next", "w");
 
-	if (!file || fprintf(file, "driver pcie_ms=0 sample_ms=10\ngpu sm=%d\nprocess pid=%d sm=%d\n", load, holder, load) < 0 ||
+	if (!file || fprintf(file, "driver pcie_ms=0 window_ms=0 sample_ms=10\ngpu sm=%d\nprocess pid=%d sm=%d\n", load, holder, load) < 0 ||
 	    fclose(file) || rename("next", "scenario"))
 		err(1, "cannot steer the simulator");
 }

@@ -62,7 +62,7 @@ impl Simulator {
 
     /// Calls of the functions whose names contain this.
     pub fn calls(&self, part: &str) -> u64 {
-        let counters = (0..63).map(|counter| COUNTERS + counter * 8);
+        let counters = (0..127).map(|counter| COUNTERS + counter * 8);
         let matching = counters.filter(|&word| String::from_utf8_lossy(&self.shared.bytes::<56>(word)).contains(part));
         matching.map(|word| self.shared.get(word + 7)).sum()
     }

@@ -9,7 +9,7 @@ pub struct Words(File);
 impl Words {
     pub fn create(path: &Path) -> Self {
         let file = File::create_new(path).unwrap();
-        file.set_len(4096).unwrap();
+        file.set_len(16_384).unwrap();
         Self(file)
     }
 
