@@ -172,6 +172,9 @@ struct gpu_status {
 #define GPU_RECOVERY_REBOOT 2
 #define GPU_RECOVERY_DRAIN_P2P 3
 #define GPU_RECOVERY_DRAIN_AND_RESET 4
+#define GPU_RECOVERY_IMEX_DOMAIN 5
+#define GPU_RECOVERY_BUS_RESET 6
+#define GPU_RECOVERY_SYSTEM_REBOOT 7
 
 #define GPU_VENDOR_NVIDIA 1
 #define GPU_VENDOR_AMD 2
@@ -257,7 +260,10 @@ struct gpu_device_info {
 	__u32 past_fault_causes; /* all that it has ever had */
 	__u64 last_fault_boottime_ns;
 	__u64 fresh_until_boottime_ns; /* as in gpu_status, while utilization is measured */
-	__u64 _reserved[5];
+	__u64 last_warning_xid_boottime_ns;
+	__u32 last_warning_xid; /* the latest that raised GPU_WARN_XID */
+	__u32 most_nvlinks; /* that have been up at one time */
+	__u64 _reserved[3];
 };
 
 #define GPU_KIND_COMPUTE (1U << 0)
@@ -361,6 +367,12 @@ struct gpu_partition {
 #define GPU_EVENT_PROCESS_EXIT 5
 #define GPU_EVENT_STATE 6
 
+/* gpu_event.xid_class: how the daemon judged an Xid, after --xid-class. Releases up to 0.1.0 leave it 0. */
+#define GPU_XID_CLASS_HARMLESS 1
+#define GPU_XID_CLASS_APPLICATION 2
+#define GPU_XID_CLASS_WARNING 3
+#define GPU_XID_CLASS_FAULT 4
+
 /*
  * gpu_events is one ring for each lane, so that a storm pushes out only its own
  * like. A kind's lane is its number; lane 0 has the Xids that fault a GPU. A
@@ -394,7 +406,8 @@ struct gpu_event {
 	char comm[16];
 	char uuid[64];
 	__u32 source; /* GPU_SOURCE_*: the events of a mock stay when real data follows */
-	__u32 _reserved[15];
+	__u32 xid_class; /* GPU_XID_CLASS_* */
+	__u32 _reserved[14];
 	__u64 sequence_again; /* differs from sequence in a copy that a write has torn */
 };
 

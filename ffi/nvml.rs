@@ -234,6 +234,12 @@ structs! {
         health_mask: u32 = "healthMask",
         summary: u8 = "healthSummary",
     }
+    OlderFabric = "nvmlGpuFabricInfo_t" {
+        cluster: [u8; 16] = "clusterUuid",
+        status: Return = "status",
+        clique: u32 = "cliqueId",
+        state: u8 = "state",
+    }
     GpmSupport = "nvmlGpmSupport_t" {
         version: u32 = "version",
         is_supported: u32 = "isSupportedDevice",
@@ -340,6 +346,7 @@ functions! {
     link_width = nvmlDeviceGetCurrPcieLinkWidth(Device, *mut u32);
     max_link_width = nvmlDeviceGetMaxPcieLinkWidth(Device, *mut u32);
     fabric = nvmlDeviceGetGpuFabricInfoV(Device, *mut Fabric);
+    older_fabric = nvmlDeviceGetGpuFabricInfo(Device, *mut OlderFabric);
 
     gpm_support = nvmlGpmQueryDeviceSupport(Device, *mut GpmSupport);
     gpm_allocate = nvmlGpmSampleAlloc(*mut GpmSample);

@@ -46,7 +46,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     };
     let style = if matches!(command, Command::Serve(_)) { logging::Style::Daemon } else { logging::Style::Tool };
     logging::start(log_level, style);
-    let succeeded = |()| true;
+    let succeeded = |()| ExitCode::SUCCESS;
+    let answered = |is_yes| if is_yes { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     let outcome = match command {
         Command::Help => output::print(&cli::help()).map(succeeded),
         Command::Version => output::print(&format!("{VERSION_LINE}\n")).map(succeeded),
@@ -54,17 +55,14 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Dump(options) => tools::dump(&options).map(succeeded),
         Command::Watch { options, refresh_ns } => tools::watch(&options, refresh_ns).map(succeeded),
         Command::Workloads(options) => tools::workloads(&options).map(succeeded),
-        Command::Health { pin_dir } => tools::health(&pin_dir),
-        Command::Ready { pin_dir, vendors } => tools::ready(&pin_dir, &vendors),
-        Command::GpuHealth { pin_dir, as_json } => tools::gpu_health(&pin_dir, as_json),
+        Command::Health { pin_dir } => tools::health(&pin_dir).map(answered),
+        Command::Ready { pin_dir, vendors } => tools::ready(&pin_dir, &vendors).map(answered),
+        Command::GpuHealth(options) => tools::gpu_health(&options),
         Command::Events(options) => tools::events(&options).map(succeeded),
-        Command::Check { pin_dir, source } => tools::check(&pin_dir, &source),
+        Command::Check { pin_dir, source } => tools::check(&pin_dir, &source).map(answered),
         Command::Probe { source, duration_ns } => service::probe(&source, duration_ns).map(succeeded),
     };
     let outcome = outcome.inspect_err(|problem| log::error!("{problem}"));
     log_queue::drain();
-    match outcome {
-        Ok(true) => ExitCode::SUCCESS,
-        Ok(false) | Err(_) => ExitCode::FAILURE,
-    }
+    outcome.unwrap_or(ExitCode::FAILURE)
 }

@@ -18,6 +18,7 @@
 	}
 
 #define MEAN(engine) whole_percent(utilization_of(INDEX(device)).engine)
+#define CLOCK(max) (type == NVML_CLOCK_SM ? GPU->max##sm_clock : type == NVML_CLOCK_MEM ? GPU->max##mem_clock : ANY)
 #define WINDOW_US (scenario.driver.window_ms * 1000)
 
 GETTER(nvmlDeviceGetMinorNumber, 1, GPU->minor, unsigned *out)
@@ -28,15 +29,15 @@ GETTER(nvmlDeviceGetTemperature, sensor == NVML_TEMPERATURE_GPU, GPU->temp, nvml
 GETTER(nvmlDeviceGetPowerUsage, 1, GPU->power, unsigned *out)
 GETTER(nvmlDeviceGetEnforcedPowerLimit, 1, GPU->power_limit, unsigned *out)
 GETTER(nvmlDeviceGetTotalEnergyConsumption, 1, energy_mj_of(GPU), unsigned long long *out)
-GETTER(nvmlDeviceGetClockInfo, type == NVML_CLOCK_SM || type == NVML_CLOCK_MEM,
-       type == NVML_CLOCK_SM ? GPU->sm_clock : GPU->mem_clock, nvmlClockType_t type, unsigned *out)
-GETTER(nvmlDeviceGetMaxClockInfo, 1, type == NVML_CLOCK_SM ? GPU->max_sm_clock : GPU->max_mem_clock, nvmlClockType_t type,
-       unsigned *out)
+GETTER(nvmlDeviceGetClockInfo, CLOCK() != ANY, CLOCK(), nvmlClockType_t type, unsigned *out)
+GETTER(nvmlDeviceGetMaxClockInfo, CLOCK(max_) != ANY, CLOCK(max_), nvmlClockType_t type, unsigned *out)
 GETTER(nvmlDeviceGetCurrPcieLinkWidth, 1, GPU->width, unsigned *out)
 GETTER(nvmlDeviceGetMaxPcieLinkWidth, 1, GPU->max_width, unsigned *out)
 GETTER(nvmlDeviceGetGpuFabricInfoV, out->version == nvmlGpuFabricInfo_v2,
        ((nvmlGpuFabricInfoV_t){ .state = GPU->fabric_state, .status = GPU->fabric_status, .healthMask = GPU->fabric_mask }),
        nvmlGpuFabricInfoV_t *out)
+GETTER(nvmlDeviceGetGpuFabricInfo, 1, ((nvmlGpuFabricInfo_t){ .state = GPU->fabric_state, .status = GPU->fabric_status }),
+       nvmlGpuFabricInfo_t *out)
 GETTER(nvmlDeviceGetCurrentClocksEventReasons, 1, GPU->throttle, unsigned long long *out)
 GETTER(nvmlDeviceGetCurrentClocksThrottleReasons, 1, GPU->throttle, unsigned long long *out)
 GETTER(nvmlDeviceGetPcieThroughput, 1,
@@ -51,12 +52,15 @@ GETTER(nvmlDeviceGetFanSpeed, 1, GPU->fan, unsigned *out)
 GETTER(nvmlDeviceGetComputeMode, 1, GPU->compute_mode, nvmlComputeMode_t *out)
 GETTER(nvmlDeviceGetMigMode, 1, *pending = !!GPU->mig, unsigned *out, unsigned *pending)
 GETTER(nvmlDeviceGetMaxMigDeviceCount, 1, 7, unsigned *out)
-GETTER(nvmlDeviceGetGpuInstanceId, IS_MIG(device), INSTANCE(device), unsigned *out)
+GETTER(nvmlDeviceGetGpuInstanceId, IS_MIG(device), INSTANCE(device)->id, unsigned *out)
 
 nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned length)
 {
 	ENTER_AS(INDEX(device), device, name, length);
-	snprintf(name, length, IS_MIG(device) ? "%s MIG 3g.40gb" : "%s", GPU->name);
+	if (IS_MIG(device) && *INSTANCE(device)->profile)
+		snprintf(name, length, "%s MIG %s", GPU->name, INSTANCE(device)->profile);
+	else
+		snprintf(name, length, "%s", GPU->name);
 	return NVML_SUCCESS;
 }
 
@@ -64,7 +68,7 @@ nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length)
 {
 	ENTER_AS(INDEX(device), device, uuid, length);
 	if (IS_MIG(device))
-		snprintf(uuid, length, "MIG-%lu-%lu-%lu", INDEX(device), INSTANCE(device), GPU->mig_layout);
+		snprintf(uuid, length, "MIG-%lu-%lu-%lu", INDEX(device), INSTANCE(device)->id, GPU->mig_layout);
 	else
 		snprintf(uuid, length, "%s", GPU->uuid);
 	return NVML_SUCCESS;
@@ -73,8 +77,9 @@ nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length)
 nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci)
 {
 	ENTER(pci);
-	*pci = (nvmlPciInfo_t){ .domain = 0xF, .bus = 0xA0 + INDEX(device) };
-	snprintf(pci->busId, sizeof(pci->busId), NVML_DEVICE_PCI_BUS_ID_FMT, pci->domain, pci->bus, pci->device);
+	*pci = (nvmlPciInfo_t){};
+	sscanf(GPU->pci_address, "%x:%x:%x", &pci->domain, &pci->bus, &pci->device);
+	snprintf(pci->busId, sizeof(pci->busId), "%.31s", GPU->pci_address);
 	return NVML_SUCCESS;
 }
 
@@ -98,16 +103,15 @@ nvmlReturn_t nvmlDeviceGetTemperatureV(nvmlDevice_t device, nvmlTemperature_t *o
 	return NVML_SUCCESS;
 }
 
-/* Each of the two MIG instances has half. */
 static nvmlReturn_t memory_of(nvmlDevice_t device, nvmlMemory_v2_t *out)
 {
-	unsigned parts = IS_MIG(device) ? 2 : 1;
+	const struct instance *instance = INSTANCE(device);
 
-	if (GPU->mig == 2 && !IS_MIG(device))
+	if (GPU->mig == 2 && !instance)
 		return NVML_ERROR_NO_PERMISSION;
-	out->total = GPU->total / parts;
-	out->reserved = GPU->reserved / parts;
-	out->used = GPU->used / parts;
+	out->total = instance ? instance->total : GPU->total;
+	out->reserved = instance ? instance->reserved : GPU->reserved;
+	out->used = instance ? instance->used : GPU->used;
 	out->free = out->total - out->reserved - out->used;
 	return NVML_SUCCESS;
 }

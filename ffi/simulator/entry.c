@@ -99,6 +99,14 @@ static void take_time(const char *function, uint64_t index)
 	stalled_calls--;
 }
 
+const struct instance *instance_in(uint64_t gpu, uint64_t slot)
+{
+	for (unsigned i = 0; i < scenario.instance_count; i++)
+		if (scenario.instances[i].gpu == gpu && scenario.instances[i].slot == slot)
+			return &scenario.instances[i];
+	return NULL;
+}
+
 int enter(struct counter **counter, const char *function, uint64_t index, nvmlDevice_t device, void *out, size_t size)
 {
 	pthread_mutex_lock(&inside);
@@ -123,6 +131,8 @@ int enter(struct counter **counter, const char *function, uint64_t index, nvmlDe
 	if (index != ANY && index >= scenario.driver.gpus)
 		return NVML_ERROR_INVALID_ARGUMENT;
 	if (device && (uintptr_t)device >> 16 != scenario.driver.resets + 1)
+		return NVML_ERROR_INVALID_ARGUMENT;
+	if (device && IS_MIG(device) && !INSTANCE(device))
 		return NVML_ERROR_INVALID_ARGUMENT;
 	return PROCEED;
 }

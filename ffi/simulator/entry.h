@@ -14,12 +14,13 @@
 #define PROCEED (-1)
 #define GARBAGE 0xEE
 
-/* A handle holds the GPU index, the MIG instance id plus one, and the number of resets. */
-#define HANDLE(index, instance_plus_one) \
-	((nvmlDevice_t)(uintptr_t)((scenario.driver.resets + 1) << 16 | (instance_plus_one) << 8 | (index)))
+/* A handle holds the GPU index, the MIG slot plus one, and the number of resets. */
+#define HANDLE(index, slot_plus_one) \
+	((nvmlDevice_t)(uintptr_t)((scenario.driver.resets + 1) << 16 | (slot_plus_one) << 8 | (index)))
 #define INDEX(device) ((uintptr_t)(device) & 0xFF)
-#define INSTANCE(device) ((((uintptr_t)(device) >> 8) & 0xFF) - 1)
-#define IS_MIG(device) (INSTANCE(device) != ANY)
+#define SLOT(device) ((((uintptr_t)(device) >> 8) & 0xFF) - 1)
+#define IS_MIG(device) (SLOT(device) != ANY)
+#define INSTANCE(device) instance_in(INDEX(device), SLOT(device))
 #define GPU (&scenario.gpus[INDEX(device)])
 
 /* Returns PROCEED, or the call's result. "out" is where garbage goes. Only one thread is inside, except while it waits. */
@@ -35,6 +36,9 @@ void leave(int *verdict);
 #define ENTER(out) ENTER_AS(INDEX(device), device, out, sizeof(*(out)))
 
 extern unsigned sessions;
+
+/* NULL for an empty slot. */
+const struct instance *instance_in(uint64_t gpu, uint64_t slot);
 
 uint64_t now_us(clockid_t clock);
 /* Lets other threads in meanwhile. */

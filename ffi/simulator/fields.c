@@ -2,16 +2,15 @@
 /* Field values. */
 #include "entry.h"
 
-#define LINKS 4
 #define ABSENT UINT64_MAX
 
 static uint64_t link_total(const struct gpu *gpu, uint64_t kib_per_second, int in_bytes, unsigned scope)
 {
 	unsigned __int128 elapsed_us = now_us(CLOCK_BOOTTIME) - gpu->nvlink_since_ms * 1000;
 
-	if (in_bytes != !!gpu->nvlink5)
+	if (!gpu->nvlinks || in_bytes != !!gpu->nvlink5)
 		return ABSENT;
-	return elapsed_us * kib_per_second * (in_bytes ? 1024 : 1) / 1000000 / (scope == UINT32_MAX ? 1 : LINKS);
+	return elapsed_us * kib_per_second * (in_bytes ? 1024 : 1) / 1000000 / (scope == UINT32_MAX ? 1 : gpu->nvlinks);
 }
 
 static uint64_t value_of(const struct gpu *gpu, unsigned id, unsigned scope)
@@ -24,13 +23,13 @@ static uint64_t value_of(const struct gpu *gpu, unsigned id, unsigned scope)
 	case NVML_FI_DEV_NVLINK_COUNT_RCV_BYTES:
 		return link_total(gpu, gpu->nvlink_rx, id == NVML_FI_DEV_NVLINK_COUNT_RCV_BYTES, scope);
 	case NVML_FI_DEV_NVLINK_LINK_COUNT:
-		return LINKS;
+		return gpu->nvlinks;
 	/* Only the last link has errors. */
 	case NVML_FI_DEV_NVLINK_ERROR_DL_CRC:
 	case NVML_FI_DEV_NVLINK_COUNT_SYMBOL_ERRORS:
 		if ((id == NVML_FI_DEV_NVLINK_COUNT_SYMBOL_ERRORS) != !!gpu->nvlink5)
 			return ABSENT;
-		return scope == LINKS - 1 ? gpu->link_errors : 0;
+		return scope == gpu->nvlinks - 1 ? gpu->link_errors : 0;
 	case NVML_FI_DEV_PCIE_REPLAY_COUNTER:
 		return gpu->replays;
 	case NVML_FI_DEV_GET_GPU_RECOVERY_ACTION:

@@ -24,7 +24,7 @@ static nvmlReturn_t list(nvmlDevice_t device, unsigned kind, unsigned *count, vo
 		nvmlProcessDetail_v1_t record = { process->pid, process->memory, process->instance,
 						  process->instance == UINT32_MAX ? UINT32_MAX : 0 };
 
-		if (!(process->lists & kind) || (IS_MIG(device) && process->instance != INSTANCE(device)) || *count == most)
+		if (!(process->lists & kind) || (IS_MIG(device) && process->instance != INSTANCE(device)->id) || *count == most)
 			continue;
 		if (*count < capacity)
 			memcpy((char *)records + *count * record_size, &record, record_size);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
-/* Reads the scenario. It never calls malloc, so that tests can count the daemon's allocations. */
+/* Reads the scenario. */
 #define _GNU_SOURCE
 #include "scenario.h"
 #include "history.h"
@@ -49,7 +49,8 @@ static const struct field gpu_fields[] = {
 	F(nvlink_since_ms), F(nvlink5), F(mig), F(mig_layout), F(energy_since_ms), F(max_sm_clock), F(max_mem_clock),
 	F(width), F(max_width), F(action), F(remap_pending), F(remap_failed), F(replays), F(link_errors), F(retired),
 	F(fabric_state), F(fabric_status), F(fabric_mask), F(gpm), F(sm_active), F(tensor), F(occupancy), F(dram),
-	F(gpm_tx_mib), F(gpm_rx_mib), F(sm_active_5), F(sm_active_6), F(name), F(uuid), {}
+	F(gpm_tx_mib), F(gpm_rx_mib), F(sm_active_5), F(sm_active_6), F(name), F(uuid), F(pci_address),
+	F(nvlinks), F(two_instances), {}
 };
 #undef OWNER
 #define OWNER sample
@@ -62,6 +63,9 @@ static const struct field fault_fields[] = {
 #undef OWNER
 #define OWNER xid
 static const struct field xid_fields[] = { F(gpu), F(code), F(count), F(event), {} };
+#undef OWNER
+#define OWNER instance
+static const struct field instance_fields[] = { F(gpu), F(slot), F(id), F(total), F(used), F(reserved), F(profile), {} };
 
 /* A mistyped scenario must not pass for a healthy driver. */
 static void require(int condition, const char *line)
@@ -116,9 +120,10 @@ static void set_defaults(void)
 			.max_sm_clock = 3105, .max_mem_clock = 11501, .width = 16, .max_width = 16, .replays = 9,
 			.sm_active = 31 + i, .tensor = 17 + i, .occupancy = 23 + i, .dram = 13 + i,
 			.gpm_tx_mib = 300 + i, .gpm_rx_mib = 700 + i,
-			.name = "NVIDIA H100 80GB HBM3",
+			.nvlinks = 4, .two_instances = 1, .name = "NVIDIA H100 80GB HBM3",
 		};
 		snprintf(scenario.gpus[i].uuid, sizeof(text), "GPU-51a1a7ed-0000-4000-8000-%012u", i);
+		snprintf(scenario.gpus[i].pci_address, sizeof(text), "0000000F:%02X:00.0", 0xA0 + i);
 	}
 }
 
@@ -175,8 +180,24 @@ static void parse_line(const char *line)
 		ADD(fault, .gpu = ANY);
 	} else if (IS(xid)) {
 		ADD(xid, .count = 1, .event = 8);
+	} else if (IS(instance)) {
+		ADD(instance, .gpu = 0);
 	} else {
 		require(!*line, line);
+	}
+}
+
+/* Each has half of the memory. Their slots are 1 and 3, so that there are empty slots before and between. */
+static void add_two_instances(uint64_t index)
+{
+	const struct gpu *gpu = &scenario.gpus[index];
+
+	for (unsigned i = 0; i < 2; i++) {
+		require(scenario.instance_count < MAX_LINES, "instance");
+		scenario.instances[scenario.instance_count++] = (struct instance){
+			.gpu = index, .slot = 1 + 2 * i, .id = 5 + i, .total = gpu->total / 2, .used = gpu->used / 2,
+			.reserved = gpu->reserved / 2, .profile = "3g.40gb",
+		};
 	}
 }
 
@@ -195,6 +216,9 @@ static void read_scenario(void)
 	for (char *rest = contents, *line; (line = strsep(&rest, "\n"));)
 		parse_line(line + strspn(line, " \t"));
 	munmap(contents, file.st_size + 1);
+	for (unsigned i = 0; i < scenario.driver.gpus; i++)
+		if (scenario.gpus[i].mig && scenario.gpus[i].two_instances)
+			add_two_instances(i);
 	note_changes();
 }
 

@@ -44,15 +44,18 @@ struct process {
 	struct phases *marks; /* that file, mapped */
 };
 
+/* A clock, or a value that is read as a field, is not supported if it is -1. */
 struct gpu {
 	uint64_t index; /* ANY sets all */
 	uint64_t sm, mem, total, used, reserved, temp, power, power_limit, energy;
 	uint64_t sm_clock, mem_clock, throttle, pcie_tx, pcie_rx, enc, dec;
 	uint64_t ecc_corrected, ecc_uncorrected, fan, compute_mode, minor, numa;
-	uint64_t nvlink_tx, nvlink_rx; /* KiB/s over all four links */
+	uint64_t nvlinks; /* how many links it has */
+	uint64_t nvlink_tx, nvlink_rx; /* KiB/s over all links */
 	uint64_t nvlink_since_ms; /* boot time at which the totals were 0 */
 	uint64_t nvlink5; /* only the byte counters work */
 	uint64_t mig; /* 1 on; 2 on, and the parent answers NO_PERMISSION */
+	uint64_t two_instances; /* under MIG it has instances 5 and 6, unless this is 0 */
 	uint64_t mig_layout; /* changing it gives the same instance ids other UUIDs */
 	uint64_t energy_since_ms; /* if set, the boot time from which the energy follows the power */
 	uint64_t max_sm_clock, max_mem_clock, width, max_width;
@@ -64,6 +67,13 @@ struct gpu {
 	uint64_t sm_active_5, sm_active_6; /* of the two instances, in hundredths of a percent */
 	text name;
 	text uuid;
+	text pci_address;
+};
+
+/* A MIG device. Those that are compute instances of one GPU instance have the same id and memory. */
+struct instance {
+	uint64_t gpu, slot, id, total, used, reserved;
+	text profile;
 };
 
 /* A record added to each utilization reply, right or wrong. */
@@ -92,10 +102,11 @@ struct xid {
 struct scenario {
 	struct driver driver;
 	struct gpu gpus[MAX_GPUS];
-	unsigned process_count[MAX_GPUS], sample_count, fault_count, xid_count;
+	unsigned process_count[MAX_GPUS], sample_count, fault_count, xid_count, instance_count;
 	struct sample samples[MAX_LINES];
 	struct fault faults[MAX_LINES];
 	struct xid xids[MAX_LINES];
+	struct instance instances[MAX_LINES];
 	struct process processes[MAX_GPUS][MAX_PROCESSES];
 };
 

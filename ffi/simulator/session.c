@@ -85,12 +85,11 @@ nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
 	return NVML_SUCCESS;
 }
 
-/* Slots 1 and 3 hold GPU instances 5 and 6, so that there are empty slots before and between. */
 nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned slot, nvmlDevice_t *instance)
 {
 	ENTER(instance);
-	if (!GPU->mig || (slot != 1 && slot != 3))
+	if (!instance_in(INDEX(device), slot))
 		return NVML_ERROR_NOT_FOUND;
-	*instance = HANDLE(INDEX(device), 5 + slot / 2 + 1);
+	*instance = HANDLE(INDEX(device), slot + 1);
 	return NVML_SUCCESS;
 }

@@ -13,18 +13,18 @@ _gpu_ebpf_bridge() {
 	case ${flag#-} in
 	mode) choices=(-W "auto real mock") ;;
 	log-level) choices=(-W "debug info warn error") ;;
-	format) choices=(-W "plain table json prometheus") ;;
+	format) choices=(-W "plain table json prometheus brief") ;;
 	poll-interval) choices=(-W "50ms 100ms 250ms") ;;
 	refresh) choices=(-W "500ms 1s 15s") ;;
 	since) choices=(-W "1m 1h 24h") ;;
 	pin-group) choices=(-g) ;;
-	mock-pids | probe) return ;;
+	mock-pids | xid-class | ignore-warnings | expect-gpus | probe) return ;;
 	pin-dir | host-path) choices=(-d) ;;
 	vendors) choices=(-W "nvidia amd intel all") ;;
 	nvml-library-path | mock-scenario | output) choices=(-f) ;;
 	*) choices=(-W "--mode --poll-interval --pin-dir --keep-pins --log-level --idle-if-no-gpu --host-path
 		--symlink-nvidia-devs --nvml-library-path --mock-pids --check --dump --format --watch --health
-		--pin-group --workloads --output --refresh --follow --since
+		--xid-class --ignore-warnings --expect-gpus --pin-group --workloads --output --refresh --follow --since
 		--probe --vendors --drm-clients --profiling --mock-scenario --ready --gpu-health --events --version --help") ;;
 	esac
 	mapfile -t COMPREPLY < <(compgen "${choices[@]}" -- "$word")

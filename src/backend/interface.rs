@@ -56,14 +56,36 @@ pub trait Session: Send {
 
     fn gpu_count(&mut self) -> Result<u32, Failure>;
 
-    /// The next event that is waiting: the index of its GPU, and its Xid.
-    fn take_xid(&mut self) -> Option<(usize, Xid)> {
-        None
-    }
+    /// The next event that is waiting, if there is one.
+    fn next_xid(&mut self) -> Result<Option<(GpuKey, Xid)>, Failure>;
+
+    /// Comes once a tick, for a backend that has to find its GPUs' processes by itself.
+    fn search_for_clients(&mut self) {}
 
     /// What cannot be published for want of access or privilege, for the log and `--check`. Must not block.
     fn shortcomings(&self) -> Vec<Problem> {
         Vec::new()
+    }
+}
+
+/// Which GPU an event is about. Indices can change between the event and its publication.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum GpuKey {
+    Uuid(Text<96>),
+    PciAddress(Text<32>),
+    /// For a GPU that gives neither, or whose index never changes.
+    Index(usize),
+}
+
+impl GpuKey {
+    pub fn of(identity: &Identity, index: usize) -> Self {
+        if !identity.uuid.is_empty() {
+            Self::Uuid(identity.uuid)
+        } else if !identity.pci_address.is_empty() {
+            Self::PciAddress(identity.pci_address)
+        } else {
+            Self::Index(index)
+        }
     }
 }
 
@@ -88,7 +110,7 @@ pub struct Context {
     pub is_partitioned: bool,
 }
 
-/// Kept between readings, so that a steady tick allocates nothing. The lists are empty when a reading begins.
+/// The lists are empty when a reading begins.
 #[derive(Default)]
 pub struct Answer {
     pub identity: Identity,

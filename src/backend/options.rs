@@ -2,7 +2,7 @@
 
 use super::mock::Scenario;
 use super::nvml::LibrarySearch;
-use crate::model::{Pid, Vendor};
+use crate::model::{HealthRules, Pid, Vendor};
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +23,7 @@ pub struct SourceOptions {
     /// Whether to search other processes' descriptors for clients of AMD and Intel GPUs.
     pub drm_clients: bool,
     pub profiling: bool,
+    pub health_rules: HealthRules,
     pub mock_pids: Vec<Pid>,
     pub mock_scenario: Option<Arc<Scenario>>,
 }

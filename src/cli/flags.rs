@@ -45,6 +45,12 @@ pub const DRM_CLIENTS: Flag =
     switch("drm-clients", "also find graphics clients of AMD and Intel\nGPUs; needs CAP_SYS_PTRACE");
 pub const PROFILING: Flag =
     switch("profiling", "read NVIDIA's profiling counters (default\ntrue; --profiling=false turns it off)");
+pub const XID_CLASS: Flag = valued(
+    "xid-class",
+    "LIST",
+    "judge these Xids as harmless, application,\nwarning or fault, as in 74:warning,31:fault",
+);
+pub const IGNORE_WARNINGS: Flag = valued("ignore-warnings", "LIST", "mute these warnings, such as link-width");
 pub const MOCK_SCENARIO: Flag = valued("mock-scenario", "FILE", "make the mock play this script");
 pub const MOCK_PIDS: Flag = valued("mock-pids", "PID,...", "give mock telemetry to these processes");
 
@@ -53,7 +59,7 @@ pub const DUMP: Flag = switch("dump", "print the maps");
 pub const FORMAT: Flag = valued(
     "format",
     "FORMAT",
-    "for --dump: plain, table, json or prometheus;\nfor --watch: table, json or prometheus;\nfor --workloads: table or json;\nfor --gpu-health: plain or json",
+    "for --dump: plain, table, json or prometheus;\nfor --watch: table, json or prometheus;\nfor --workloads: table or json;\nfor --gpu-health: plain, json or brief (one\nline; exits 3 if it cannot tell)",
 );
 pub const OUTPUT: Flag =
     valued("output", "FILE", "for --dump, --watch and --workloads: replace\nthis file atomically instead of printing");
@@ -66,6 +72,7 @@ pub const HEALTH: Flag =
 pub const READY: Flag = switch("ready", "like --health, but waiting on a machine that\nhas a GPU is not ready");
 pub const GPU_HEALTH: Flag =
     switch("gpu-health", "exit 0 if every GPU is fit; else say which\nis not, why, and what to do");
+pub const EXPECT_GPUS: Flag = valued("expect-gpus", "N", "for --gpu-health: fail with fewer real GPUs");
 pub const EVENTS: Flag = switch("events", "print past events as JSON, then follow");
 pub const FOLLOW: Flag =
     switch("follow", "for --events: wait for new events (default\ntrue; --follow=false exits at the newest)");
@@ -89,12 +96,29 @@ const DAEMON: &[Flag] = &[
     VENDORS,
     DRM_CLIENTS,
     PROFILING,
+    XID_CLASS,
+    IGNORE_WARNINGS,
     MOCK_SCENARIO,
     MOCK_PIDS,
 ];
 const TOOLS: &[Flag] = &[
-    CHECK, DUMP, WATCH, WORKLOADS, FORMAT, OUTPUT, REFRESH, HEALTH, READY, GPU_HEALTH, EVENTS, FOLLOW, SINCE, PROBE,
-    VERSION, HELP,
+    CHECK,
+    DUMP,
+    WATCH,
+    WORKLOADS,
+    FORMAT,
+    OUTPUT,
+    REFRESH,
+    HEALTH,
+    READY,
+    GPU_HEALTH,
+    EXPECT_GPUS,
+    EVENTS,
+    FOLLOW,
+    SINCE,
+    PROBE,
+    VERSION,
+    HELP,
 ];
 
 pub fn all() -> impl Iterator<Item = &'static Flag> {

@@ -2,11 +2,13 @@
 
 mod duration;
 mod flags;
+mod health;
 mod show;
 mod source;
 mod words;
 
 pub use flags::help;
+pub use health::{GpuHealthFormat, GpuHealthOptions};
 pub use show::{EventOptions, Format, ShowOptions};
 
 use crate::backend::SourceOptions;
@@ -32,7 +34,7 @@ pub enum Command {
     Workloads(ShowOptions),
     Health { pin_dir: PathBuf },
     Ready { pin_dir: PathBuf, vendors: Vec<Vendor> },
-    GpuHealth { pin_dir: PathBuf, as_json: bool },
+    GpuHealth(GpuHealthOptions),
     Events(EventOptions),
     Check { pin_dir: PathBuf, source: SourceOptions },
     Probe { source: SourceOptions, duration_ns: u64 },
@@ -80,7 +82,7 @@ fn command(given: &Given, source: SourceOptions, warning: Option<String>) -> Res
     } else if given.is_on(flags::WORKLOADS) {
         Command::Workloads(show::for_workloads(given, pin_dir)?)
     } else if given.is_on(flags::GPU_HEALTH) {
-        Command::GpuHealth { pin_dir, as_json: show::verdict_as_json(given)? }
+        Command::GpuHealth(health::for_gpu_health(given, pin_dir)?)
     } else if given.is_on(flags::HEALTH) {
         Command::Health { pin_dir }
     } else if given.is_on(flags::READY) {

@@ -40,6 +40,7 @@ pub fn refuse_strays(given: &Given) -> Result<(), String> {
     let users: [(Flag, &[Flag]); _] = [
         (flags::FORMAT, &[flags::DUMP, flags::WATCH, flags::WORKLOADS, flags::GPU_HEALTH]),
         (flags::OUTPUT, &[flags::DUMP, flags::WATCH, flags::WORKLOADS]),
+        (flags::EXPECT_GPUS, &[flags::GPU_HEALTH]),
         (flags::REFRESH, &[flags::WATCH]),
         (flags::FOLLOW, &[flags::EVENTS]),
         (flags::SINCE, &[flags::EVENTS]),
@@ -67,10 +68,6 @@ pub fn for_watch(given: &Given, pin_dir: PathBuf) -> Result<ShowOptions, String>
 
 pub fn for_workloads(given: &Given, pin_dir: PathBuf) -> Result<ShowOptions, String> {
     options(given, pin_dir, &[TABLE, JSON])
-}
-
-pub fn verdict_as_json(given: &Given) -> Result<bool, String> {
-    Ok(given.choice(flags::FORMAT, &[PLAIN, JSON])? == Some(Format::Json))
 }
 
 pub fn for_events(given: &Given, pin_dir: PathBuf) -> Result<EventOptions, String> {

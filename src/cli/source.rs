@@ -1,7 +1,7 @@
 //! The flags that say where the data comes from.
 
 use super::words::Given;
-use super::{duration, flags};
+use super::{duration, flags, health};
 use crate::backend::nvml::LibrarySearch;
 use crate::backend::{Mode, Scenario, SourceOptions};
 use crate::model::{Pid, Vendor};
@@ -26,6 +26,7 @@ pub fn parse(given: &Given) -> Result<(SourceOptions, Option<String>), String> {
         vendors: given.text(flags::VENDORS).map_or(Ok(vec![Vendor::Nvidia]), |list| vendors(&list))?,
         drm_clients: given.is_on(flags::DRM_CLIENTS),
         profiling: !given.is_off(flags::PROFILING),
+        health_rules: health::rules(given)?,
         mock_scenario,
         mock_pids: mock_pids(&given.text(flags::MOCK_PIDS).unwrap_or_default())?,
     };

@@ -1,50 +1,80 @@
 //! How much of a GPU's energy there is to share out at each step.
 
 use super::Span;
-use crate::model::{GpuState, Metric};
+use crate::model::{Condition, GpuState, Metric};
 
 /// The GPU's own counter is read about once a second. Each rise is paid out over as long as it took to come, so the
-/// shares lag by that much and never add up to more than the counter. Without a counter, power is used.
+/// shares lag by that much. While there is no counter, power is used, and that is taken off the counter's next rise.
 #[derive(Clone, Default)]
 pub struct EnergyMeter {
     /// The counter in mJ, and when it came to that.
     last: Option<(u64, u64)>,
-    credit_uj: u64,
-    credit_lasts_ns: u64,
+    credit: Amount,
+    /// What power has paid since the counter last rose.
+    advance: Amount,
     /// For the latest step. None if it was not measured.
     pub payout_uj: Option<u64>,
 }
 
+/// Energy, and the time that it stands for.
+#[derive(Clone, Copy, Default)]
+struct Amount {
+    microjoules: u64,
+    time_ns: u64,
+}
+
 impl EnergyMeter {
     pub(super) fn step(&mut self, gpu: &GpuState, span: Span) {
-        let counter = gpu.metrics[Metric::Energy];
-        if span.is_gap || counter.is_none() {
+        if span.is_gap || gpu.condition != Condition::Readable {
             // What was used while nobody looked is nobody's.
             *self = Self::default();
         }
-        self.payout_uj = match counter {
-            Some(counter_mj) => Some(self.pay_out(counter_mj, span)),
-            None => gpu.metrics[Metric::Power].map(|milliwatts| part_of(span.length_ns, milliwatts, 1_000_000)),
+        let counter = gpu.metrics[Metric::Energy];
+        if let Some(counter_mj) = counter {
+            self.note_counter(counter_mj, span.end_ns);
+        }
+        self.payout_uj = match gpu.metrics[Metric::Power] {
+            Some(milliwatts) if counter.is_none() => {
+                Some(self.pay_in_advance(milliwatts, span).saturating_add(self.pay_out(span)))
+            }
+            _ => self.last.is_some().then(|| self.pay_out(span)),
         };
     }
 
-    fn pay_out(&mut self, counter_mj: u64, span: Span) -> u64 {
+    fn note_counter(&mut self, counter_mj: u64, now_ns: u64) {
         // No GPU draws 100 kW: a counter that says so has jumped.
         const MOST_MILLIWATTS: u64 = 100_000_000;
-        let (before_mj, since_ns) = *self.last.get_or_insert((counter_mj, span.end_ns));
-        if counter_mj != before_mj {
-            let took_ns = span.end_ns - since_ns;
-            let risen_uj = counter_mj.saturating_sub(before_mj).saturating_mul(1000);
-            if risen_uj <= part_of(took_ns, MOST_MILLIWATTS, 1_000_000) {
-                self.credit_uj = self.credit_uj.saturating_add(risen_uj);
-                self.credit_lasts_ns = took_ns;
-            }
-            self.last = Some((counter_mj, span.end_ns));
+        let Some((before_mj, since_ns)) = self.last else {
+            self.last = Some((counter_mj, now_ns));
+            self.advance = Amount::default();
+            return;
+        };
+        if counter_mj == before_mj {
+            return;
         }
-        let spent_ns = span.length_ns.min(self.credit_lasts_ns);
-        let payout_uj = part_of(self.credit_uj, spent_ns, self.credit_lasts_ns);
-        self.credit_uj -= payout_uj;
-        self.credit_lasts_ns -= spent_ns;
+        let (took_ns, advance) = (now_ns - since_ns, std::mem::take(&mut self.advance));
+        let risen_uj = counter_mj.saturating_sub(before_mj).saturating_mul(1000);
+        if risen_uj <= part_of(took_ns, MOST_MILLIWATTS, 1_000_000) {
+            self.credit = Amount {
+                microjoules: self.credit.microjoules.saturating_add(risen_uj.saturating_sub(advance.microjoules)),
+                time_ns: took_ns.saturating_sub(advance.time_ns).max(1),
+            };
+        }
+        self.last = Some((counter_mj, now_ns));
+    }
+
+    fn pay_in_advance(&mut self, milliwatts: u64, span: Span) -> u64 {
+        let microjoules = part_of(span.length_ns, milliwatts, 1_000_000);
+        self.advance.microjoules = self.advance.microjoules.saturating_add(microjoules);
+        self.advance.time_ns += span.length_ns;
+        microjoules
+    }
+
+    fn pay_out(&mut self, span: Span) -> u64 {
+        let spent_ns = span.length_ns.min(self.credit.time_ns);
+        let payout_uj = part_of(self.credit.microjoules, spent_ns, self.credit.time_ns);
+        self.credit.microjoules -= payout_uj;
+        self.credit.time_ns -= spent_ns;
         payout_uj
     }
 }

@@ -1,6 +1,6 @@
 //! Turns what repeats at every tick into a few events.
 
-use crate::model::{EventKind, GpuState, Metric, Xid, XidReport, throttle};
+use crate::model::{EventKind, GpuState, Metric, Severity, Xid, XidReport, throttle};
 use crate::support::clock::{MILLISECOND, SECOND};
 
 /// One GPU's Xids. The first of a number is reported at once, and its repeats together, once a second.
@@ -10,24 +10,25 @@ pub struct XidBursts(Vec<Burst>);
 #[derive(Clone)]
 struct Burst {
     xid: Xid,
+    severity: Severity,
     unreported: u64,
     quiet_until_ns: u64,
 }
 
 impl XidBursts {
-    pub fn add(&mut self, report: &XidReport) {
-        match self.0.iter_mut().find(|burst| burst.xid == report.xid) {
+    pub fn add(&mut self, report: &XidReport, severity: Severity) {
+        match self.0.iter_mut().find(|burst| (burst.xid, burst.severity) == (report.xid, severity)) {
             Some(burst) => burst.unreported += report.count,
-            None => self.0.push(Burst { xid: report.xid, unreported: report.count, quiet_until_ns: 0 }),
+            None => self.0.push(Burst { xid: report.xid, severity, unreported: report.count, quiet_until_ns: 0 }),
         }
     }
 
-    /// Each with its count.
-    pub fn take_due(&mut self, now_ns: u64) -> Vec<(Xid, u64)> {
+    /// Each with its class and its count.
+    pub fn take_due(&mut self, now_ns: u64) -> Vec<(Xid, Severity, u64)> {
         self.0.retain(|burst| burst.unreported > 0 || burst.quiet_until_ns > now_ns);
         let mut due = Vec::new();
         for burst in self.0.iter_mut().filter(|burst| burst.quiet_until_ns <= now_ns) {
-            due.push((burst.xid, std::mem::take(&mut burst.unreported)));
+            due.push((burst.xid, burst.severity, std::mem::take(&mut burst.unreported)));
             burst.quiet_until_ns = now_ns + SECOND;
         }
         due

@@ -5,7 +5,8 @@ use super::energy::EnergyMeter;
 use super::episodes::{Throttling, XidBursts};
 use super::health::HealthHistory;
 use crate::model::{
-    Condition, GpuIndex, GpuState, Identity, MAX_GPUS, Metric, Snapshot, State, Xid, XidReport, fresh_for_ns,
+    Condition, GpuIndex, GpuState, HealthRules, Identity, MAX_GPUS, Metric, Snapshot, State, Xid, XidReport,
+    fresh_for_ns,
 };
 
 #[derive(Clone, Default)]
@@ -35,7 +36,7 @@ pub struct XidHistory {
 }
 
 impl GpuHistory {
-    pub(super) fn step(&mut self, index: GpuIndex, snapshot: &Snapshot, span: Span) {
+    pub(super) fn step(&mut self, index: GpuIndex, snapshot: &Snapshot, rules: &HealthRules, span: Span) {
         let gpu = &snapshot.gpus[index.get()];
         if !gpu.identity.uuid.is_empty() || self.identity.uuid.is_empty() {
             self.identity = gpu.identity;
@@ -43,25 +44,25 @@ impl GpuHistory {
         self.is_only_restored = false;
         let reports = || snapshot.xids.iter().filter(|report| report.gpu == index);
         for report in reports() {
-            self.count_xid(report);
+            self.count_xid(report, rules);
         }
         self.watch_utilization(gpu, snapshot.interval_ns);
         self.energy.step(gpu, span);
         if matches!(snapshot.state, State::Released | State::Waiting) {
             self.health.may_have_been_reset = true;
         }
-        self.health.step(gpu, self.is_missing, reports().map(|report| report.xid), span.end_ns, snapshot.interval_ns);
+        self.health.step(gpu, self.is_missing, reports(), rules, span.end_ns, snapshot.interval_ns);
     }
 
-    fn count_xid(&mut self, report: &XidReport) {
-        let from_applications = if report.xid.is_from_application() { report.count } else { 0 };
+    fn count_xid(&mut self, report: &XidReport, rules: &HealthRules) {
+        let from_applications = if rules.is_from_application(report.xid) { report.count } else { 0 };
         self.xids = XidHistory {
             count: self.xids.count.saturating_add(report.count),
             from_applications: self.xids.from_applications.saturating_add(from_applications),
             last: report.xid,
             last_at_ns: report.at_ns,
         };
-        self.xid_bursts.add(report);
+        self.xid_bursts.add(report, rules.class_of(report));
     }
 
     fn watch_utilization(&mut self, gpu: &GpuState, interval_ns: u64) {

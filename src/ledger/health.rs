@@ -3,7 +3,10 @@
 //! A cause stands until the driver shows that it has gone. A reading that is absent shows nothing.
 
 use crate::model::throttle::{HW_SLOWDOWN, POWER_BRAKE};
-use crate::model::{Condition, Fault, GpuState, Health, Member, Metric, Metrics, Set, Severity, Verdict, Warning, Xid};
+use crate::model::{
+    Condition, Fault, GpuState, Health, HealthRules, Member, Metric, Metrics, RecoveryAction, Set, Severity, Vendor,
+    Verdict, Warning, Xid, XidReport,
+};
 use crate::support::clock::SECOND;
 
 /// How long a warning about something that happened once stays up.
@@ -35,11 +38,12 @@ pub struct HealthHistory {
 }
 
 impl HealthHistory {
-    pub fn step(
+    pub fn step<'a>(
         &mut self,
         gpu: &GpuState,
         is_missing: bool,
-        xids: impl Iterator<Item = Xid>,
+        xids: impl Iterator<Item = &'a XidReport>,
+        rules: &HealthRules,
         now_ns: u64,
         interval_ns: u64,
     ) {
@@ -55,8 +59,8 @@ impl HealthHistory {
             }
             Condition::Unknown => {}
         }
-        for xid in xids {
-            self.note_xid(xid, now_ns);
+        for report in xids {
+            self.note_xid(report.xid, rules.class_of(report), now_ns);
         }
         for &warning in Warning::ALL {
             if let Some(is_present) = self.shows_warning(warning, gpu, now_ns, interval_ns) {
@@ -64,6 +68,10 @@ impl HealthHistory {
             }
         }
         let verdict = &mut self.verdict;
+        verdict.warnings = verdict.warnings.without(rules.ignored_warnings);
+        if gpu.identity.vendor == Some(Vendor::Intel) && !rules.lists_intel_processes {
+            verdict.warnings.set(Warning::ProcessesUnknown, false);
+        }
         verdict.health = health(verdict.faults, gpu.condition);
         if before.union(verdict.faults) != before {
             self.last_fault_at_ns = now_ns;
@@ -78,19 +86,25 @@ impl HealthHistory {
 
     /// Lists come and go on a slow driver, which is no change of health.
     pub fn differs_from(&self, before: &Verdict) -> bool {
-        let mut now = Verdict { recovery_action: before.recovery_action, ..self.verdict };
-        now.warnings.set(Warning::ProcessesUnknown, before.warnings.contains(Warning::ProcessesUnknown));
-        now != *before
+        let essence = |verdict: &Verdict| {
+            let warnings = verdict.warnings.without(Set::from_iter([Warning::ProcessesUnknown]));
+            (verdict.health, verdict.faults, warnings, verdict.fault_xid)
+        };
+        essence(&self.verdict) != essence(before)
     }
 
-    fn note_xid(&mut self, xid: Xid, now_ns: u64) {
-        match xid.severity() {
+    fn note_xid(&mut self, xid: Xid, severity: Severity, now_ns: u64) {
+        match severity {
             Severity::Fault => {
                 self.verdict.faults.set(Fault::Xid, true);
                 self.verdict.fault_xid = xid;
                 self.last_fault_at_ns = now_ns;
             }
-            Severity::Warning => self.last_warning_xid_ns = Some(now_ns),
+            Severity::Warning => {
+                self.verdict.warning_xid = xid;
+                self.verdict.warning_xid_at_ns = now_ns;
+                self.last_warning_xid_ns = Some(now_ns);
+            }
             Severity::Application | Severity::Harmless => {}
         }
     }
@@ -133,7 +147,7 @@ impl HealthHistory {
             // The other rules need readings.
             _ if gpu.condition != Condition::Readable => None,
             Warning::RecoveryAction => {
-                metrics[Metric::RecoveryAction].map(|action| action != 0 && !takes_a_reset(action))
+                metrics[Metric::RecoveryAction].map(|action| action != 0 && !RecoveryAction(action).needs_reset())
             }
             Warning::RemapPending => Some(metrics[Metric::RemapPending]? > 0),
             Warning::Fabric => Some(metrics[Metric::FabricDegraded]? > 0),
@@ -155,7 +169,9 @@ impl HealthHistory {
     /// For a history that an earlier daemon left: its warnings stay up for as long as if they had just been raised.
     pub fn renew_warnings(&mut self, now_ns: u64) {
         let since = |warning| self.verdict.warnings.contains(warning).then_some(now_ns);
-        self.last_warning_xid_ns = since(Warning::Xid);
+        // Earlier releases did not write down when the Xid came.
+        let xid_at_ns = Some(self.verdict.warning_xid_at_ns).filter(|&at_ns| at_ns != 0);
+        self.last_warning_xid_ns = xid_at_ns.or(since(Warning::Xid));
         self.replays.rose_at_ns = since(Warning::PcieReplays);
         self.nvlink_errors.rose_at_ns = since(Warning::NvlinkErrors);
     }
@@ -169,7 +185,7 @@ fn shows_fault(fault: Fault, gpu: &GpuState) -> Option<bool> {
         Fault::Xid | Fault::Missing => None,
         Fault::Lost => Some(false),
         Fault::ResetRequired => Some(gpu.needs_reset),
-        Fault::RecoveryAction => metrics[Metric::RecoveryAction].map(takes_a_reset),
+        Fault::RecoveryAction => Some(RecoveryAction(metrics[Metric::RecoveryAction]?).needs_reset()),
         Fault::UncorrectedEcc => Some(metrics[Metric::EccUncorrected]? > 0),
         Fault::RemapFailure => Some(metrics[Metric::RemapFailed]? > 0),
         Fault::RetiredPages => Some(metrics[Metric::RetiredPages]? >= MOST_RETIRED_PAGES),
@@ -193,10 +209,6 @@ fn health(faults: Set<Fault>, condition: Condition) -> Health {
         _ if faults.is_empty() => Health::Ok,
         _ => Health::Faulted,
     }
-}
-
-fn takes_a_reset(recovery_action: u64) -> bool {
-    matches!(recovery_action, 1 | 2 | 4)
 }
 
 fn is_recent(at_ns: Option<u64>, now_ns: u64) -> bool {

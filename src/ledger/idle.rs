@@ -36,7 +36,8 @@ impl PartitionWatch {
             let is_it = |(instance, uuid, _): &&(_, _, _)| *instance == partition.instance && *uuid == partition.uuid;
             let known = self.earlier.get(place).filter(is_it).or_else(|| self.earlier.iter().find(is_it));
             let mut watch = known.map_or_else(IdleWatch::default, |(_, _, watch)| *watch);
-            let activity = match partition.sm_active.filter(|_| snapshot.gpus[partition.gpu.get()].pace != Pace::Held) {
+            let activity = match partition.sm_active.filter(|_| snapshot.gpus[partition.gpu.get()].pace == Pace::Normal)
+            {
                 None => Activity::Unknown,
                 Some(0) => Activity::Idle,
                 Some(_) => Activity::Busy,

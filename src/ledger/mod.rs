@@ -15,12 +15,14 @@ pub use idle::IdleWatch;
 pub use processes::{ProcessHistory, ProcessLedger};
 
 use crate::model::{
-    Event, EventGpu, EventKind, GpuIndex, GpuSet, Health, HostFacts, MAX_GPUS, Snapshot, State, fresh_for_ns,
+    Event, EventGpu, EventKind, GpuIndex, GpuSet, Health, HealthRules, HostFacts, MAX_GPUS, Snapshot, State,
+    fresh_for_ns,
 };
 use shares::Shares;
 
 #[derive(Default)]
 pub struct Ledger {
+    pub rules: HealthRules,
     /// In the order of the latest snapshot. A history follows its GPU's UUID when that order changes.
     pub gpus: [GpuHistory; MAX_GPUS],
     pub processes: ProcessLedger,
@@ -46,6 +48,10 @@ struct Span {
 }
 
 impl Ledger {
+    pub fn with_rules(rules: HealthRules) -> Self {
+        Self { rules, ..Self::default() }
+    }
+
     /// Carries on from an earlier daemon, which last stepped at that time.
     pub fn restore(
         gpus: [GpuHistory; MAX_GPUS],
@@ -119,10 +125,10 @@ impl Ledger {
     fn step_gpu(&mut self, index: GpuIndex, snapshot: &Snapshot, span: Span) {
         let history = &mut self.gpus[index.get()];
         let before = history.health.verdict;
-        history.step(index, snapshot, span);
+        history.step(index, snapshot, &self.rules, span);
         let mut happened = Vec::new();
-        for (xid, count) in history.xid_bursts.take_due(span.end_ns) {
-            happened.push(EventKind::Xid { xid, count, processes: self.processes.lately_on(index) });
+        for (xid, severity, count) in history.xid_bursts.take_due(span.end_ns) {
+            happened.push(EventKind::Xid { xid, severity, count, processes: self.processes.lately_on(index) });
         }
         let is_healthy_newcomer = before.health == Health::NoDevice && history.health.is_fit();
         if history.health.differs_from(&before) && !is_healthy_newcomer {

@@ -69,7 +69,7 @@ impl Shares {
             let whole = Unit {
                 gpu: index,
                 size: WHOLE,
-                is_observed: gpu.pace != Pace::Held,
+                is_observed: gpu.pace == Pace::Normal,
                 busy_pct: gpu.metrics[Metric::SmUtil],
                 energy_uj: history.energy.payout_uj,
                 ..Unit::default()

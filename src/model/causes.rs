@@ -64,7 +64,7 @@ causes!(Fault {
 
 causes!(Warning {
     Xid = WARN_XID, "xid",
-        "has lately had an error that it rode out", "restart any job that failed; --events has details";
+        "recovered from an error in the last 10 minutes", "restart any job that failed";
     RecoveryAction = WARN_RECOVERY_ACTION, "recovery-action",
         "needs a recovery short of a reset", "see GPU Recovery Action in nvidia-smi -q";
     RemapPending = WARN_REMAP_PENDING, "remap-pending", "has a memory repair pending", "reset it when it is next free";

@@ -1,6 +1,6 @@
 //! Something that happened.
 
-use super::{CgroupId, GpuIndex, GpuSet, Health, Pid, State, Verdict, Xid};
+use super::{CgroupId, GpuIndex, GpuSet, Health, Pid, Severity, State, Verdict, Xid};
 use crate::support::text::Text;
 
 #[derive(Clone, Debug)]
@@ -23,6 +23,7 @@ pub enum EventKind {
     /// The processes that were on the GPU come with the most memory first.
     Xid {
         xid: Xid,
+        severity: Severity,
         count: u64,
         processes: Vec<Pid>,
     },

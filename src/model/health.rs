@@ -23,6 +23,9 @@ pub struct Verdict {
     pub recovery_action: u8,
     /// The latest that faulted the GPU, even if that is over.
     pub fault_xid: Xid,
+    /// The latest of the class warning. Its time is 0 if that is not known.
+    pub warning_xid: Xid,
+    pub warning_xid_at_ns: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +52,10 @@ impl<Of: Member> Set<Of> {
 
     pub fn union(self, other: Self) -> Self {
         Self(self.0 | other.0, PhantomData)
+    }
+
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0, PhantomData)
     }
 
     pub fn iter(self) -> impl Iterator<Item = Of> {

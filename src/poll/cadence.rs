@@ -1,14 +1,12 @@
 //! When each of one GPU's readings is due, how urgent it is, and how long its value stands. It reads no clock.
 
-use super::errand::Attempt;
-use super::pace;
+use super::budget::{grace_ns, hold_ns};
+use super::request::Attempt;
 use super::ticker::Tick;
 use crate::backend::failure::Failure;
 use crate::backend::reading::{Reading, ReadingSet};
 use crate::support::clock::SECOND;
 
-/// How long a value outlives the first failure to read it again.
-pub const HOLD_NS: u64 = SECOND;
 /// The longest wait before asking again for something that is "not supported". MIG mode can change the answer.
 const RARELY_NS: u64 = 60 * SECOND;
 
@@ -29,8 +27,9 @@ struct Timer {
     value_from_ns: Option<u64>,
     failing_since_ns: Option<u64>,
     absent_pause_ticks: u64,
-    /// By design, and the last time.
+    /// How long the call waits by design.
     waits_ns: u64,
+    /// How long it took the last time.
     took_ns: u64,
 }
 
@@ -79,8 +78,9 @@ impl Cadence {
         self.timers[reading as usize].absent_pause_ticks > 0
     }
 
-    pub fn waits_by_design(&self, reading: Reading) -> bool {
-        self.timers[reading as usize].waits_ns > 0
+    /// How long the call waits by design.
+    pub fn waits_ns(&self, reading: Reading) -> u64 {
+        self.timers[reading as usize].waits_ns
     }
 
     pub fn expected_ns(&self, reading: Reading) -> u64 {
@@ -89,7 +89,7 @@ impl Cadence {
 
     pub fn was_slow(&self, reading: Reading, tick: &Tick) -> bool {
         let timer = &self.timers[reading as usize];
-        timer.took_ns.saturating_sub(timer.waits_ns) > pace::slow_ns(tick.interval_ns)
+        timer.took_ns.saturating_sub(timer.waits_ns) > grace_ns(tick.interval_ns)
     }
 
     /// 0 when the reading falls due, and 1 when its value is about to be dropped. Serving the highest first keeps every
@@ -133,7 +133,8 @@ impl Cadence {
 
     fn record_failure(&mut self, reading: Reading, failure: Failure, period: u64, tick: &Tick, now_ns: u64) -> Outcome {
         let timer = &mut self.timers[reading as usize];
-        let hold_ends_ns = *timer.failing_since_ns.get_or_insert(tick.started_ns) + HOLD_NS;
+        let hold_ends_ns =
+            timer.failing_since_ns.get_or_insert(tick.started_ns).saturating_add(hold_ns(tick.interval_ns));
         let hold_is_over = now_ns.saturating_add(tick.interval_ns) > hold_ends_ns;
         if timer.value_from_ns.is_some() && !hold_is_over {
             timer.due_tick = tick.number + 1;

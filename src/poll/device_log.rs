@@ -1,6 +1,6 @@
 //! What the log says about reading one GPU. It outlives sessions, so that a fault which ends them stays quiet too.
 
-use super::slot::Slot;
+use super::gpu::Gpu;
 use crate::backend::failure::Failure;
 use crate::model::{GpuIndex, Pace};
 use crate::support::change_log::ChangeLog;
@@ -14,10 +14,11 @@ pub struct DeviceLog {
 }
 
 impl DeviceLog {
-    pub fn report(&mut self, index: GpuIndex, slot: &Slot, pace: Pace) {
-        let is_slow = matches!(pace, Pace::Slow | Pace::Hung);
+    pub fn report(&mut self, index: GpuIndex, gpu: &Gpu, pace: Pace, driver_is_slow: bool) {
+        // A driver that is slow as a whole gets one line, not one for each GPU.
+        let is_slow = pace == Pace::Hung || pace == Pace::Slow && !driver_is_slow;
         // Between sessions nothing is known, which is no news.
-        if (is_slow || slot.is_served()) && self.slow.should_log(&is_slow) {
+        if (is_slow || gpu.is_served() && pace != Pace::Slow) && self.slow.should_log(&is_slow) {
             match is_slow {
                 true => warn!(
                     "GPU {index} is slow or hung, and is left out while its answers come too late; \
@@ -26,13 +27,13 @@ impl DeviceLog {
                 false => info!("GPU {index} answers in time again"),
             }
         }
-        if (slot.failure().is_some() || slot.is_served()) && self.unreadable.should_log(&slot.failure().is_some()) {
-            match slot.failure() {
+        if (gpu.failure().is_some() || gpu.is_served()) && self.unreadable.should_log(&gpu.failure().is_some()) {
+            match gpu.failure() {
                 Some(failure) => warn!("{}", failure.problem(&format!("GPU {index} cannot be read"))),
                 None => info!("GPU {index} is readable again"),
             }
         }
-        if let Some(missed) = slot.cadence().map(|cadence| cadence.missed_reading())
+        if let Some(missed) = gpu.open().map(|readings| readings.values.cadence.missed_reading())
             && self.missed_reading.should_log(&missed)
         {
             match missed {

@@ -1,8 +1,8 @@
 //! For `--check`: takes every reading once, through the daemon's own code, and times it.
 
-use super::errand::{Attempt, Task, Visit};
-use super::pace;
-use super::slot::Slot;
+use super::budget::{Budget, least_spare_ns};
+use super::gpu::Gpu;
+use super::request::{Attempt, Request, Task};
 use super::ticker::Tick;
 use crate::backend::interface::GpuReader;
 use crate::backend::reading::Reading;
@@ -18,7 +18,7 @@ pub struct Diagnosis {
     pub unsupported: Vec<&'static str>,
     pub failures: Vec<String>,
     pub cost: Cost,
-    /// Too slow for the poll thread.
+    /// Too slow for a snapshot to wait for.
     pub is_slow: bool,
 }
 
@@ -33,44 +33,46 @@ pub struct Cost {
 impl Cost {
     /// How far the periods of the other readings must be stretched, on average: 100 if not at all.
     pub fn stretch_pct(self, interval_ns: u64) -> u64 {
-        let spare_ns = interval_ns.saturating_sub(self.vital_ns).max(pace::least_spare_ns(interval_ns));
+        let spare_ns = interval_ns.saturating_sub(self.vital_ns).max(least_spare_ns(interval_ns));
         (self.extras_ns.saturating_mul(100) / spare_ns).max(100)
     }
 }
 
 pub fn diagnose(reader: Box<dyn GpuReader>, index: usize, interval_ns: u64) -> Result<Diagnosis, Problem> {
     // An interval in which no answer comes too late.
-    let mut tick = Tick { interval_ns: 3600 * SECOND, started_ns: clock::boot_ns(), ..Tick::default() };
+    let endless_ns = 3600 * SECOND;
+    let budget = Budget::new(endless_ns, 1, Vec::new());
+    let mut tick = Tick { interval_ns: endless_ns, started_ns: clock::boot_ns(), budget, ..Tick::default() };
     tick.offset.remeasure();
-    let (mut slot, mut diagnosis) = (Slot::default(), Diagnosis::default());
-    slot.attach(Visit::new(reader, index, 0));
-    slot.begin_tick(&tick);
+    let (mut gpu, mut diagnosis) = (Gpu::new(), Diagnosis::default());
+    gpu.attach(Request::new(reader, index));
     for subject in ["cannot be opened", "cannot be read"] {
-        if let Some(task) = slot.vital_task(clock::boot_ns()) {
-            diagnosis.visit(&mut slot, task, &tick, interval_ns);
+        if let Some(task) = gpu.vital_task(clock::boot_ns()) {
+            diagnosis.run(&mut gpu, task, &tick, interval_ns);
         }
-        if let Some(failure) = slot.failure() {
+        if let Some(failure) = gpu.failure() {
             return Err(failure.problem(subject));
         }
     }
-    let is_partitioned = slot.is_partitioned();
-    let due = slot.cadence().map(|cadence| cadence.due()).unwrap_or_default();
+    let values = gpu.open().map(|readings| &readings.values);
+    let is_partitioned = values.is_some_and(|values| values.is_partitioned());
+    let due = values.map(|values| values.cadence.due()).unwrap_or_default();
     for reading in due.iter().filter(|&reading| reading != Reading::Partitions || is_partitioned) {
-        diagnosis.visit(&mut slot, Task::One(reading), &tick, interval_ns);
+        diagnosis.run(&mut gpu, Task::Extra(reading), &tick, interval_ns);
     }
-    slot.publish(&mut diagnosis.state, &tick, clock::boot_ns());
-    diagnosis.is_slow = diagnosis.cost.vital_ns > pace::slow_ns(interval_ns);
+    gpu.publish(&mut diagnosis.state, &tick, clock::boot_ns());
+    diagnosis.is_slow = diagnosis.cost.vital_ns > Budget::new(interval_ns, 1, Vec::new()).longest_wait_ns;
     Ok(diagnosis)
 }
 
 impl Diagnosis {
-    fn visit(&mut self, slot: &mut Slot, task: Task, tick: &Tick, interval_ns: u64) {
-        let Some(mut visit) = slot.send(task, tick, clock::boot_ns()) else { return };
-        visit.run();
-        for attempt in &visit.attempts {
+    fn run(&mut self, gpu: &mut Gpu, task: Task, tick: &Tick, interval_ns: u64) {
+        let Some(mut request) = gpu.send(task, tick, clock::boot_ns()) else { return };
+        request.run();
+        for attempt in &request.attempts {
             self.note(attempt, interval_ns);
         }
-        slot.take_back(visit, tick, 0, clock::boot_ns());
+        gpu.take_back(request, tick, 0, clock::boot_ns());
     }
 
     fn note(&mut self, attempt: &Attempt, interval_ns: u64) {

@@ -1,39 +1,38 @@
-//! Gives every backend's GPUs their places, and writes the snapshot. Nothing else does either.
+//! Gives every backend's GPUs their indices, and writes the snapshot. Nothing else does either.
 
 use super::device_log::DeviceLog;
 use super::plausible;
 use super::supervisor::Supervisor;
 use super::ticker::Tick;
-use crate::model::{GpuIndex, GpuState, MAX_GPUS, Partition, Process, Snapshot, XidReport};
-use crate::support::clock::SECOND;
-
-/// After this, a GPU whose events cannot be collected no longer counts as watched.
-const LONGEST_LISTENING_NS: u64 = 3 * SECOND;
+use super::workers::WorkerId;
+use crate::model::{GpuIndex, GpuState, Partition, Process, Snapshot, XidReport};
+use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub struct Merge {
     pub snapshot: Snapshot,
-    logs: [DeviceLog; MAX_GPUS],
+    logs: BTreeMap<WorkerId, DeviceLog>,
 }
 
 impl Merge {
-    pub fn write_snapshot(&mut self, supervisors: &mut [Supervisor], tick: &Tick, now_ns: u64) {
+    pub fn write_snapshot(&mut self, supervisors: &mut [Supervisor], driver_is_slow: bool, tick: &Tick, now_ns: u64) {
         let snapshot = &mut self.snapshot;
         snapshot.read_at_ns = None;
         let earlier_count = std::mem::take(&mut snapshot.gpu_count);
-        if earlier_count != supervisors.iter().map(|supervisor| supervisor.gpu_count).sum::<u32>() {
-            // The indices may now mean other GPUs, of which "readable again" would be false.
-            self.logs = Default::default();
-        }
-        snapshot.failed_calls = 0;
+        snapshot.failed_calls = supervisors.iter().map(|supervisor| supervisor.roster.failed_calls).sum();
         snapshot.stretch_pct = 100;
         snapshot.processes.clear();
         snapshot.partitions.clear();
         snapshot.xids.clear();
         let mut versions = supervisors.iter().map(|supervisor| supervisor.driver_version);
         snapshot.driver_version = versions.find(|version| !version.is_empty()).unwrap_or_default();
+        self.logs.retain(|&id, _| supervisors.iter().any(|supervisor| supervisor.has_gpu(|gpu| gpu.id == id)));
         for supervisor in supervisors {
-            self.add(supervisor, tick, now_ns);
+            let first = self.snapshot.gpu_count as usize;
+            self.snapshot.gpu_count += supervisor.roster.gpu_count;
+            supervisor.roster.settle();
+            self.add_gpus(supervisor, first, driver_is_slow, tick, now_ns);
+            self.add_xids(supervisor, first);
         }
         let snapshot = &mut self.snapshot;
         for vacated in snapshot.gpus.iter_mut().take(earlier_count as usize).skip(snapshot.gpu_count as usize) {
@@ -42,30 +41,43 @@ impl Merge {
         snapshot.processes.sort_unstable_by_key(Process::key);
     }
 
-    fn add(&mut self, supervisor: &mut Supervisor, tick: &Tick, now_ns: u64) {
+    fn add_gpus(&mut self, supervisor: &mut Supervisor, first: usize, driver_is_slow: bool, tick: &Tick, now_ns: u64) {
         let snapshot = &mut self.snapshot;
-        let first = snapshot.gpu_count as usize;
-        snapshot.gpu_count += supervisor.gpu_count;
-        snapshot.failed_calls += supervisor.slots.iter().map(|slot| slot.failed_calls).sum::<u64>();
-        let is_listening =
-            supervisor.listening_since_ns.is_none_or(|since_ns| now_ns < since_ns + LONGEST_LISTENING_NS);
-        let places = (first..snapshot.gpu_count as usize).map_while(GpuIndex::new);
-        for (gpu, slot) in places.zip(&mut supervisor.slots) {
-            let state = &mut snapshot.gpus[gpu.get()];
-            if let Some(read_at_ns) = slot.publish(state, tick, now_ns) {
+        let events_failure = supervisor.listener.lasting_failure(tick, now_ns);
+        // If the GPUs cannot be read either, that is the news.
+        if supervisor.has_gpu(|gpu| gpu.is_served()) {
+            supervisor.log.report_events(events_failure);
+        }
+        for (index, gpu) in (first..).map_while(GpuIndex::new).zip(&mut supervisor.roster.counted) {
+            let state = &mut snapshot.gpus[index.get()];
+            let read_at_ns = gpu.publish(state, tick, now_ns);
+            state.xids_watched &= events_failure.is_none();
+            self.logs.entry(gpu.id).or_default().report(index, gpu, state.pace, driver_is_slow);
+            let Some(readings) = gpu.published() else { continue };
+            if let Some(read_at_ns) = read_at_ns {
                 snapshot.read_at_ns = Some(snapshot.read_at_ns.map_or(read_at_ns, |oldest| oldest.min(read_at_ns)));
-                let stretch_pct = slot.stretch_pct(tick, now_ns);
-                snapshot.stretch_pct = snapshot.stretch_pct.max(stretch_pct);
+                snapshot.stretch_pct = snapshot.stretch_pct.max(readings.stretch_pct(tick, now_ns));
             }
-            state.xids_watched &= is_listening;
-            snapshot.processes.extend(
-                slot.processes().iter().map(|process| Process { gpu, ..plausible::process(process, &state.metrics) }),
-            );
-            snapshot.partitions.extend(slot.partitions().iter().map(|partition| Partition { gpu, ..*partition }));
-            self.logs[gpu.get()].report(gpu, slot, state.pace);
+            let processes = readings.values.processes.processes().iter();
+            snapshot
+                .processes
+                .extend(processes.map(|process| Process { gpu: index, ..plausible::process(process, &state.metrics) }));
+            let partitions = readings.values.partitions.iter();
+            snapshot.partitions.extend(partitions.map(|partition| Partition { gpu: index, ..*partition }));
         }
-        for (index, xid, count, at_ns) in supervisor.xids.drain(..) {
-            snapshot.xids.extend(GpuIndex::new(first + index).map(|gpu| XidReport { gpu, xid, count, at_ns }));
-        }
+    }
+
+    fn add_xids(&mut self, supervisor: &mut Supervisor, first: usize) {
+        // More would take a storm that outlasts a GPU which never finishes opening.
+        const MOST_WAITING: usize = 4096;
+        let Supervisor { roster, listener, .. } = supervisor;
+        listener.xids.retain(|heard| {
+            // It may be from a GPU that has moved, and has not yet told who it is.
+            let Some(index) = roster.index_of(&heard.gpu) else { return roster.has_unidentified() };
+            let report = |gpu| XidReport { gpu, xid: heard.xid, count: heard.count, at_ns: heard.at_ns };
+            self.snapshot.xids.extend(GpuIndex::new(first + index).map(report));
+            false
+        });
+        listener.xids.truncate(MOST_WAITING);
     }
 }

@@ -1,19 +1,33 @@
 //! When each GPU is read, and on which thread. Nothing here knows of vendors or BPF.
 
+mod budget;
 mod cadence;
 mod device_log;
 pub mod diagnosis;
-mod errand;
+mod driver_log;
+mod freshness_log;
+mod gpu;
+mod job;
+mod listener;
 mod merge;
-mod pace;
+mod overseer;
 mod plausible;
 mod poller;
 mod process_table;
+mod readings;
+mod relay;
+mod request;
+mod roster;
 mod schedule;
-mod slot;
 mod supervisor;
 mod ticker;
+mod timing;
 mod values;
+mod workers;
 
-pub use errand::Errand;
-pub use poller::{Poller, Request, Step};
+pub use overseer::Overseer;
+pub use poller::{Command, Poller};
+pub use relay::{Message, Relay, Service};
+
+#[cfg(test)]
+mod tests;

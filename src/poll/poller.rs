@@ -1,12 +1,14 @@
 //! All the backends together: says what to do next, and takes in what came of it. It never calls a driver itself.
 
-use super::errand::Errand;
+use super::budget::patience_ns;
+use super::freshness_log::FreshnessLog;
+use super::gpu::Gpu;
+use super::job::Job;
 use super::merge::Merge;
-use super::pace;
-use super::schedule::{Next, Schedule};
-use super::slot::Slot;
+use super::schedule::{self, Schedule, Step};
 use super::supervisor::Supervisor;
 use super::ticker::Ticker;
+use super::workers::WorkerId;
 use crate::backend::interface::{Absence, Unavailable};
 use crate::backend::{self, Mock, Mode, SourceOptions};
 use crate::model::{Origin, Snapshot, State};
@@ -14,21 +16,10 @@ use crate::support::{clock, problem::Problem};
 use log::{info, warn};
 
 #[derive(Clone, Copy)]
-pub enum Request {
+pub enum Command {
     Release,
     Resume,
     Reload,
-}
-
-pub enum Step {
-    /// Run it on this thread, and `finish` it.
-    Run(Errand),
-    /// Run it on another thread, and `finish` it when it is back.
-    RunAside(Errand),
-    /// There is a new snapshot.
-    Publish,
-    /// Nothing is due before this time.
-    Rest(u64),
 }
 
 pub struct Poller {
@@ -37,14 +28,15 @@ pub struct Poller {
     ticker: Ticker,
     schedule: Schedule,
     merge: Merge,
-    /// The last request wins, however many came while the driver was busy.
+    freshness_log: FreshnessLog,
+    /// The last command wins, however many came while the driver was busy.
     is_released: bool,
     /// Whether a GPU has ever been opened. From then on, no failure ends the daemon.
     has_started: bool,
     /// What the last snapshot was published as.
     published_state: Option<State>,
     stamp_ns: u64,
-    /// Time spent in errands on the poll thread since the last snapshot.
+    /// Time spent in jobs on the poll thread since the last snapshot.
     driver_ns: u64,
 }
 
@@ -56,6 +48,7 @@ impl Poller {
             ticker: Ticker::new(options.interval_ns),
             schedule: Schedule::default(),
             merge: Merge::default(),
+            freshness_log: FreshnessLog::default(),
             is_released: false,
             has_started: false,
             published_state: None,
@@ -64,71 +57,82 @@ impl Poller {
         }
     }
 
-    pub fn request(&mut self, request: Request) {
-        match request {
-            Request::Release => self.is_released = true,
-            Request::Resume if !self.is_released => {}
-            Request::Resume | Request::Reload => {
+    pub fn obey(&mut self, command: Command) {
+        match command {
+            Command::Release => self.is_released = true,
+            Command::Resume if !self.is_released => {}
+            Command::Resume | Command::Reload => {
                 info!("resuming");
                 self.is_released = false;
                 for supervisor in &mut self.supervisors {
-                    supervisor.forget_what_was_logged();
+                    supervisor.log.forget_what_was_said();
                 }
             }
         }
         for supervisor in &mut self.supervisors {
-            match request {
-                Request::Release => {
+            match command {
+                Command::Release => {
                     supervisor.close();
-                    supervisor.forget_values();
+                    supervisor.roster.forget_values();
                 }
-                Request::Reload => supervisor.close(),
-                Request::Resume => {}
+                Command::Reload => supervisor.close(),
+                Command::Resume => {}
             }
             supervisor.retry_now();
         }
     }
 
-    pub fn next(&mut self, now_ns: u64) -> Result<Step, Problem> {
+    /// A job that this returns must be given to `finish` once it has run.
+    pub(super) fn next(&mut self, now_ns: u64) -> Result<Step, Problem> {
         loop {
             if self.schedule.is_resting() {
                 for (owner, supervisor) in self.supervisors.iter_mut().enumerate() {
-                    if let Some(work) = supervisor.next_lifecycle_work(!self.is_released, now_ns) {
-                        return Ok(Step::Run(Errand { owner, work }));
+                    if let Some(work) = supervisor.next_lifecycle_work(!self.is_released, &self.ticker.tick, now_ns) {
+                        return Ok(Step::Run(Job { owner, work }));
                     }
                 }
                 self.begin_tick_if_due(now_ns);
             }
             let tick = self.ticker.tick;
             match self.schedule.next(&mut self.supervisors, &tick, self.ticker.due_ns(), now_ns) {
-                Next::Here(errand) => return Ok(Step::Run(errand)),
-                Next::Aside(errand) => return Ok(Step::RunAside(errand)),
-                Next::Publish if self.end_tick(now_ns)? => return Ok(Step::Publish),
-                Next::Publish => {}
-                Next::Rest if self.due_ns() > now_ns => return Ok(Step::Rest(self.due_ns())),
-                Next::Rest => {}
+                Some(Step::Publish) if !self.end_tick(now_ns)? => {}
+                Some(step) => return Ok(step),
+                None if self.due_ns() > now_ns => return Ok(Step::Wait(self.due_ns())),
+                None => {}
             }
         }
     }
 
     /// `took_ns` is how long the poll thread was kept by it.
-    pub fn finish(&mut self, errand: Errand, took_ns: u64, now_ns: u64) -> Result<(), Problem> {
+    pub(super) fn finish(&mut self, job: Job, took_ns: u64, now_ns: u64) -> Result<(), Problem> {
         self.driver_ns += took_ns;
-        let Some(supervisor) = self.supervisors.get_mut(errand.owner) else { return Ok(()) };
-        let was_open = supervisor.is_open();
-        supervisor.finish(errand.work, !self.is_released, &self.ticker.tick, self.stamp_ns, now_ns);
-        self.has_started = self.has_started || supervisor.slots.iter().any(Slot::is_open);
-        match (was_open, supervisor.is_open()) {
-            (false, true) => self.ticker.restart(now_ns),
-            (false, false) => self.react_to_failures()?,
-            (true, _) => {}
+        let Some(supervisor) = self.supervisors.get_mut(job.owner) else { return Ok(()) };
+        let has_enumerated = supervisor.finish(job.work, !self.is_released, &self.ticker.tick, self.stamp_ns, now_ns);
+        self.has_started = self.has_started || supervisor.has_gpu(Gpu::is_open);
+        if has_enumerated {
+            // The GPUs are opened, and tell who they are, before anything is published about them.
+            self.start_tick_again(now_ns);
+        } else if !supervisor.is_open() {
+            self.react_to_failures()?;
         }
         Ok(())
     }
 
+    fn start_tick_again(&mut self, now_ns: u64) {
+        self.schedule.rest();
+        self.ticker.restart(now_ns);
+    }
+
+    pub(super) fn needs_worker(&self, id: WorkerId) -> bool {
+        self.supervisors.iter().any(|supervisor| {
+            supervisor.listener.id == id && supervisor.listener.needs_worker()
+                || supervisor.has_gpu(|gpu| gpu.id == id && gpu.needs_worker(&self.ticker.tick))
+        })
+    }
+
     /// Whether snapshots have anything to say.
     fn is_ticking(&self) -> bool {
-        self.supervisors.iter().any(|supervisor| supervisor.is_open() || supervisor.slots.iter().any(Slot::is_readable))
+        self.supervisors.iter().any(|supervisor| supervisor.is_open() || supervisor.has_gpu(Gpu::is_readable))
     }
 
     fn owes_a_snapshot(&self) -> bool {
@@ -136,7 +140,7 @@ impl Poller {
     }
 
     fn due_ns(&self) -> u64 {
-        let has_work = |supervisor: &Supervisor| supervisor.lifecycle_due_ns(!self.is_released);
+        let has_work = |supervisor: &Supervisor| supervisor.lifecycle_due_ns(!self.is_released, &self.ticker.tick);
         let lifecycle_ns = self.supervisors.iter().map(has_work).min().unwrap_or(u64::MAX);
         match self.is_ticking() {
             true => lifecycle_ns.min(self.ticker.due_ns()),
@@ -155,20 +159,25 @@ impl Poller {
         if self.ticker.due_ns() <= now_ns {
             self.ticker.begin_tick(now_ns);
             self.ticker.tick.offset.remeasure();
-            self.schedule.begin_tick(&mut self.supervisors, &self.ticker.tick);
+            self.schedule.begin_tick(&mut self.supervisors, &mut self.ticker.tick);
         }
     }
 
     /// Returns whether there is a snapshot to publish.
     fn end_tick(&mut self, now_ns: u64) -> Result<bool, Problem> {
         for supervisor in &mut self.supervisors {
-            supervisor.end_if_worn_out(now_ns);
+            supervisor.end_failed_session(now_ns);
         }
         self.react_to_failures()?;
         if !self.has_started {
             return Ok(false);
         }
-        self.merge.write_snapshot(&mut self.supervisors, &self.ticker.tick, now_ns);
+        if self.schedule.first_snapshot_would_be_stale(&self.supervisors, &self.ticker.tick, now_ns) {
+            self.start_tick_again(now_ns);
+            return Ok(false);
+        }
+        let slow_round_ns = schedule::round_of_a_slow_driver_ns(&self.supervisors, &self.ticker.tick, now_ns);
+        self.merge.write_snapshot(&mut self.supervisors, slow_round_ns.is_some(), &self.ticker.tick, now_ns);
         let (origin, state) = (self.origin(), self.state());
         let snapshot = &mut self.merge.snapshot;
         snapshot.origin = origin;
@@ -179,7 +188,9 @@ impl Poller {
         snapshot.tick_ns = now_ns - self.ticker.tick.started_ns;
         snapshot.driver_ns = std::mem::take(&mut self.driver_ns);
         snapshot.overruns = self.ticker.skipped();
-        self.stamp_ns = snapshot.read_at_ns.unwrap_or(self.stamp_ns);
+        let earlier_stamp_ns = self.stamp_ns;
+        self.stamp_ns = snapshot.read_at_ns.unwrap_or(earlier_stamp_ns);
+        self.freshness_log.report(now_ns.saturating_sub(earlier_stamp_ns), slow_round_ns, snapshot.interval_ns, now_ns);
         if self.published_state.replace(state) != Some(state) && state == State::Released {
             info!("released the GPUs; the maps stay, and SIGUSR2 resumes");
         }
@@ -226,7 +237,7 @@ impl Poller {
         let any = |test: fn(&Supervisor) -> bool| self.supervisors.iter().any(test);
         if self.is_released {
             if any(Supervisor::holds_driver) { State::Releasing } else { State::Released }
-        } else if any(|supervisor| supervisor.slots.iter().any(Slot::is_readable)) {
+        } else if any(|supervisor| supervisor.has_gpu(Gpu::is_readable)) {
             State::Publishing
         } else if self.options.idle_if_no_gpu && !any(Supervisor::has_found_gpus) && !self.is_stalled() {
             State::Waiting
@@ -253,8 +264,8 @@ impl Poller {
         self.has_started
     }
 
-    pub fn has_errand_out(&self) -> bool {
-        self.supervisors.iter().any(Supervisor::has_errand_out)
+    pub(super) fn has_job_out(&self) -> bool {
+        self.supervisors.iter().any(Supervisor::has_job_out)
     }
 
     /// Why there is no data. A driver that fails says more than one that is not there.
@@ -264,12 +275,12 @@ impl Poller {
     }
 
     pub fn origin(&self) -> Origin {
-        let with_gpus = self.supervisors.iter().find(|supervisor| supervisor.gpu_count > 0);
+        let with_gpus = self.supervisors.iter().find(|supervisor| supervisor.roster.gpu_count > 0);
         with_gpus.or(self.supervisors.first()).map_or(Origin::Nvml, |supervisor| supervisor.origin)
     }
 
     pub fn patience_ns(&self) -> u64 {
-        pace::patience_ns(self.options.interval_ns)
+        patience_ns(self.options.interval_ns)
     }
 
     pub fn next_tick_ns(&self) -> u64 {

@@ -1,37 +1,38 @@
-//! Which reading of which GPU comes next, for any vendor. It reads no clock.
+//! Which reading of which GPU comes next, and on which thread, for any vendor. It reads no clock.
 //!
-//! A tick takes every quick GPU's vital readings, then whatever else is due for as long as that costs little
-//! freshness, and publishes. The rest gets the time until the next tick, most urgent first.
+//! A tick takes every GPU's round: those on workers side by side, the others in turn. It adds whatever else is due
+//! for as long as that costs little freshness, and publishes. The rest gets the time until the next tick, most urgent
+//! first.
 
+use super::budget::{Budget, grace_ns, least_spare_ns, patience_ns};
 use super::cadence::Cadence;
-use super::errand::{Errand, Task, Work};
-use super::pace;
-use super::slot::Slot;
+use super::gpu::Gpu;
+use super::job::{Job, Work};
+use super::request::Task;
 use super::supervisor::Supervisor;
 use super::ticker::Tick;
+use super::workers::WorkerId;
 use crate::backend::reading::Reading;
 use crate::model::MAX_GPUS;
 use crate::support::clock::MILLISECOND;
 
-/// A first snapshot is worth waiting for until it is complete: nothing is being kept fresh yet.
+/// A first snapshot is worth waiting for until it is complete, because nothing is being kept fresh yet.
 const FIRST_SNAPSHOT_NS: u64 = 500 * MILLISECOND;
 
-pub enum Next {
-    Here(Errand),
-    Aside(Errand),
+pub enum Step {
+    /// Run it on the poll thread.
+    Run(Job),
+    RunOnWorker(WorkerId, Job),
     Publish,
-    /// Nothing until the next tick, or until an errand comes back.
-    Rest,
+    /// Nothing is due before this time, unless a job comes back.
+    Wait(u64),
 }
 
 #[derive(Clone, Copy, Default)]
 enum Phase {
-    BeforePublishing {
-        extras_until_ns: u64,
-    },
+    BeforePublishing,
     AfterPublishing {
         until_ns: u64,
-        is_first: bool,
     },
     #[default]
     Resting,
@@ -40,12 +41,16 @@ enum Phase {
 #[derive(Default)]
 pub struct Schedule {
     phase: Phase,
-    published_at_ns: u64,
+    /// No GPU was being served when this tick began.
+    is_first: bool,
     /// How many readings that wait by design this tick may still take. They are spread evenly over their period.
     waits_left: u64,
+    /// The threads that have taken an extra reading since the snapshot, with None for the poll thread. The first of
+    /// each is taken even if it does not fit, or a short interval or a slow driver would never get any.
+    have_taken_extra: Vec<Option<WorkerId>>,
 }
 
-/// A supervisor's number, and a slot's within it.
+/// A supervisor's number, and a GPU's index within it.
 type Place = (usize, usize);
 
 impl Schedule {
@@ -53,128 +58,204 @@ impl Schedule {
         matches!(self.phase, Phase::Resting)
     }
 
-    pub fn begin_tick(&mut self, supervisors: &mut [Supervisor], tick: &Tick) {
-        let is_first = !slots(supervisors).any(|(_, slot)| slot.is_served());
-        let extras_ns = (tick.interval_ns / 20).max(if is_first { FIRST_SNAPSHOT_NS } else { 5 * MILLISECOND });
-        self.phase = Phase::BeforePublishing { extras_until_ns: tick.started_ns + extras_ns };
+    /// Drops the rest of this tick.
+    pub fn rest(&mut self) {
+        self.phase = Phase::Resting;
+    }
+
+    pub fn begin_tick(&mut self, supervisors: &mut [Supervisor], tick: &mut Tick) {
+        let gpu_count = gpus(supervisors).count();
+        tick.budget = Budget::new(tick.interval_ns, gpu_count, usual_rounds_ns(supervisors));
+        self.phase = Phase::BeforePublishing;
+        self.is_first = !gpus(supervisors).any(|(_, gpu)| gpu.is_served());
         let period_ticks = (Reading::PcieTx.row().period_ns / tick.interval_ns).max(1);
-        self.waits_left = (2 * slots(supervisors).count() as u64).div_ceil(period_ticks);
-        for slot in supervisors.iter_mut().flat_map(|supervisor| &mut supervisor.slots) {
-            slot.begin_tick(tick);
+        self.waits_left = (2 * gpu_count as u64).div_ceil(period_ticks);
+        self.have_taken_extra.clear();
+        for gpu in supervisors.iter_mut().flat_map(|supervisor| &mut supervisor.roster.counted) {
+            gpu.begin_tick(tick);
         }
     }
 
-    pub fn next(&mut self, supervisors: &mut [Supervisor], tick: &Tick, next_tick_ns: u64, now_ns: u64) -> Next {
-        if let Phase::BeforePublishing { extras_until_ns } = self.phase {
-            if let Some(errand) = before_publishing(supervisors, tick, extras_until_ns, now_ns) {
-                return Next::Here(errand);
-            }
-            let until_ns = next_tick_ns.max(now_ns + pace::least_spare_ns(tick.interval_ns));
-            self.phase = Phase::AfterPublishing { until_ns, is_first: true };
-            self.published_at_ns = now_ns;
-            return Next::Publish;
-        }
-        if let Some(errand) = self.for_slow_gpus(supervisors, tick, now_ns) {
-            return Next::Aside(errand);
-        }
-        if let Phase::AfterPublishing { until_ns, is_first } = self.phase {
-            self.phase = Phase::AfterPublishing { until_ns, is_first: false };
-            // The first is taken even if it does not fit, or short intervals would never get one that waits.
-            if let Some(errand) =
-                self.after_publishing(supervisors, tick, if is_first { u64::MAX } else { until_ns }, now_ns)
-            {
-                return Next::Here(errand);
-            }
-            self.phase = Phase::Resting;
-        }
-        Next::Rest
-    }
-
-    fn after_publishing(
+    /// None once the tick is over.
+    pub fn next(
         &mut self,
         supervisors: &mut [Supervisor],
         tick: &Tick,
-        until_ns: u64,
+        next_tick_ns: u64,
         now_ns: u64,
-    ) -> Option<Errand> {
-        let fits = |cadence: &Cadence, reading| {
-            now_ns + cadence.expected_ns(reading) < until_ns
-                && (self.waits_left > 0 || !cadence.waits_by_design(reading))
-        };
-        let (place, reading) = most_urgent(supervisors, tick, now_ns, fits)?;
-        if supervisors[place.0].slots[place.1].cadence().is_some_and(|cadence| cadence.waits_by_design(reading)) {
-            self.waits_left -= 1;
+    ) -> Option<Step> {
+        match self.phase {
+            Phase::BeforePublishing => {
+                let step = round(supervisors, tick, now_ns)
+                    .or_else(|| listening(supervisors, false, tick, now_ns))
+                    .or_else(|| early_extra(supervisors, self.is_first, tick, now_ns))
+                    .or_else(|| awaited_until_ns(supervisors, self.is_first, tick, now_ns).map(Step::Wait));
+                if step.is_none() {
+                    let until_ns = next_tick_ns.max(now_ns + least_spare_ns(tick.interval_ns));
+                    self.phase = Phase::AfterPublishing { until_ns };
+                }
+                step.or(Some(Step::Publish))
+            }
+            Phase::AfterPublishing { until_ns } => {
+                let step = listening(supervisors, true, tick, now_ns)
+                    .or_else(|| self.late_extra(supervisors, until_ns, tick, now_ns))
+                    .or_else(|| {
+                        let is_awaited = now_ns < until_ns && gpus(supervisors).any(|(_, gpu)| is_on_time(gpu, tick));
+                        is_awaited.then_some(Step::Wait(until_ns))
+                    });
+                if step.is_none() {
+                    self.phase = Phase::Resting;
+                }
+                step
+            }
+            Phase::Resting => None,
         }
-        send(supervisors, place, Task::One(reading), tick, now_ns)
     }
 
-    /// These start after publishing, so that their readings are no older than the stamp which will have to cover them.
-    fn for_slow_gpus(&self, supervisors: &mut [Supervisor], tick: &Tick, now_ns: u64) -> Option<Errand> {
-        let found = slots(supervisors).find_map(|(place, slot)| Some((place, slot.slow_task(tick, now_ns)?)));
-        let Some((place, task)) = found else { return listening(supervisors, true, tick, now_ns) };
-        // Rounds that start together carry the same time, so that the quicker cannot move the stamp past the slower.
-        let is_with_others = now_ns < self.published_at_ns + 10 * MILLISECOND;
-        send(supervisors, place, task, tick, if is_with_others { self.published_at_ns } else { now_ns })
+    /// Completing a first snapshot can take so long that its rounds are better taken again.
+    pub fn first_snapshot_would_be_stale(&self, supervisors: &[Supervisor], tick: &Tick, now_ns: u64) -> bool {
+        self.is_first
+            && now_ns - tick.started_ns > patience_ns(tick.interval_ns)
+            && gpus(supervisors).any(|(_, gpu)| gpu.is_served())
+    }
+
+    fn late_extra(&mut self, supervisors: &mut [Supervisor], until_ns: u64, tick: &Tick, now_ns: u64) -> Option<Step> {
+        let fits = |gpu: &Gpu, cadence: &Cadence, reading| {
+            let is_first = !self.have_taken_extra.contains(&thread_for(gpu, cadence, reading, tick));
+            (is_first || now_ns + expected_ns(gpu, cadence, reading) < until_ns)
+                && (self.waits_left > 0 || cadence.waits_ns(reading) == 0)
+        };
+        let extra = most_urgent(supervisors, tick, now_ns, fits)?;
+        self.waits_left -= u64::from(extra.waits_by_design);
+        if !self.have_taken_extra.contains(&extra.thread) {
+            self.have_taken_extra.push(extra.thread);
+        }
+        send(supervisors, extra.place, Task::Extra(extra.reading), extra.thread, tick, now_ns)
     }
 }
 
-fn before_publishing(supervisors: &mut [Supervisor], tick: &Tick, extras_until_ns: u64, now_ns: u64) -> Option<Errand> {
-    let vital = quick_slots(supervisors).filter_map(|(place, slot)| Some((place, slot.vital_task(now_ns)?)));
-    // Openings go first, because they can take long and no reading ages meanwhile.
-    if let Some((place, task)) = vital.min_by_key(|(_, task)| !matches!(task, Task::Open)) {
-        return send(supervisors, place, task, tick, now_ns);
+/// The usual round of each open GPU that has been timed.
+fn usual_rounds_ns(supervisors: &[Supervisor]) -> Vec<u64> {
+    gpus(supervisors).filter(|(_, gpu)| gpu.is_open()).filter_map(|(_, gpu)| gpu.timing.usual_ns()).collect()
+}
+
+/// How long a round takes if most of several GPUs are slow. That is the driver's doing, and no single GPU's.
+pub fn round_of_a_slow_driver_ns(supervisors: &[Supervisor], tick: &Tick, now_ns: u64) -> Option<u64> {
+    let round_ns = |gpu: &Gpu| gpu.timing.usual_ns().or(gpu.call().map(|call| now_ns - call.since_ns));
+    let mut rounds_ns: Vec<u64> = gpus(supervisors).filter_map(|(_, gpu)| round_ns(gpu)).collect();
+    rounds_ns.sort_unstable();
+    let median_ns = *rounds_ns.get(rounds_ns.len().saturating_sub(1) / 2)?;
+    (rounds_ns.len() > 1 && median_ns > grace_ns(tick.interval_ns)).then_some(median_ns)
+}
+
+/// The next opening or round.
+fn round(supervisors: &mut [Supervisor], tick: &Tick, now_ns: u64) -> Option<Step> {
+    // Workers get theirs first. Then come openings, because they can take long and no reading ages meanwhile.
+    let due = gpus(supervisors).filter_map(|(place, gpu)| Some((place, gpu.timing, gpu.vital_task(now_ns)?)));
+    let (place, _, task) = due.min_by_key(|(_, timing, task)| (!timing.needs_worker(), !matches!(task, Task::Open)))?;
+    let gpu = &mut supervisors[place.0].roster.counted[place.1];
+    // The driver has turned slow, and the GPUs whose turn has not come cannot wait for it.
+    if now_ns > tick.started_ns + grace_ns(tick.interval_ns) {
+        gpu.timing.move_to_worker();
     }
-    if let Some(errand) = listening(supervisors, false, tick, now_ns) {
-        return Some(errand);
-    }
-    let fits = |cadence: &Cadence, reading| {
-        !cadence.waits_by_design(reading) && now_ns + cadence.expected_ns(reading) < extras_until_ns
+    let thread = gpu.timing.needs_worker().then_some(gpu.id);
+    send(supervisors, place, task, thread, tick, now_ns)
+}
+
+/// The poll thread listens before the snapshot, so that an Xid is in it. A worker listens after it.
+fn listening(supervisors: &mut [Supervisor], on_worker: bool, tick: &Tick, now_ns: u64) -> Option<Step> {
+    let listeners = supervisors.iter_mut().map(|supervisor| &mut supervisor.listener).enumerate();
+    listeners.filter(|(_, listener)| listener.needs_worker() == on_worker).find_map(|(owner, listener)| {
+        let job = Job { owner, work: Work::Listen(listener.send(tick, now_ns)?) };
+        Some(if on_worker { Step::RunOnWorker(listener.id, job) } else { Step::Run(job) })
+    })
+}
+
+/// A reading that is cheap enough to go into this snapshot.
+fn early_extra(supervisors: &mut [Supervisor], is_first: bool, tick: &Tick, now_ns: u64) -> Option<Step> {
+    let time_ns = (tick.interval_ns / 20).max(if is_first { FIRST_SNAPSHOT_NS } else { 5 * MILLISECOND });
+    let fits = |gpu: &Gpu, cadence: &Cadence, reading| {
+        cadence.waits_ns(reading) == 0
+            && !cadence.was_slow(reading, tick)
+            && now_ns + expected_ns(gpu, cadence, reading) < tick.started_ns + time_ns
     };
-    let batch = quick_slots(supervisors).find_map(|(place, slot)| Some((place, slot.batch()?)));
-    if let Some((place, task)) = batch.filter(|_| now_ns < extras_until_ns) {
-        return send(supervisors, place, task, tick, now_ns);
-    }
-    let (place, reading) = most_urgent(supervisors, tick, now_ns, fits)?;
-    send(supervisors, place, Task::One(reading), tick, now_ns)
+    let extra = most_urgent(supervisors, tick, now_ns, fits)?;
+    send(supervisors, extra.place, Task::Extra(extra.reading), extra.thread, tick, now_ns)
 }
 
+/// Until when the snapshot waits for jobs that are out. None if it waits no longer.
+fn awaited_until_ns(supervisors: &[Supervisor], is_first: bool, tick: &Tick, now_ns: u64) -> Option<u64> {
+    let grace_ns = grace_ns(tick.interval_ns);
+    let least_ns = if is_first { FIRST_SNAPSHOT_NS } else { 0 };
+    let calls = gpus(supervisors).filter(|(_, gpu)| is_on_time(gpu, tick)).filter_map(|(_, gpu)| gpu.call());
+    let overdue_ns = calls.map(|call| call.since_ns + (grace_ns + 2 * call.expected_ns).max(least_ns)).max()?;
+    let latest_ns = tick.started_ns.saturating_add((tick.budget.longest_wait_ns + grace_ns).max(least_ns));
+    Some(overdue_ns.min(latest_ns)).filter(|&until_ns| now_ns < until_ns)
+}
+
+/// Whether it has a job out that is expected back soon enough to wait for.
+fn is_on_time(gpu: &Gpu, tick: &Tick) -> bool {
+    let longest_ns = tick.budget.longest_wait_ns;
+    gpu.call().is_some_and(|call| call.expected_ns <= longest_ns && call.since_ns + longest_ns > tick.started_ns)
+}
+
+struct Extra {
+    place: Place,
+    reading: Reading,
+    urgency: f32,
+    /// None for the poll thread.
+    thread: Option<WorkerId>,
+    waits_by_design: bool,
+}
+
+/// Workers get theirs first, because they can work while the poll thread does.
 fn most_urgent(
     supervisors: &[Supervisor],
     tick: &Tick,
     now_ns: u64,
-    fits: impl Fn(&Cadence, Reading) -> bool,
-) -> Option<(Place, Reading)> {
-    let is_wanted = |cadence: &Cadence, reading| fits(cadence, reading) && !cadence.was_slow(reading, tick);
-    let candidates =
-        quick_slots(supervisors).filter_map(|(place, slot)| Some((place, slot.extra(tick, now_ns, is_wanted)?)));
-    let (place, (_, reading)) = candidates.reduce(|most, next| if next.1.0 > most.1.0 { next } else { most })?;
-    Some((place, reading))
+    fits: impl Fn(&Gpu, &Cadence, Reading) -> bool,
+) -> Option<Extra> {
+    let candidates = gpus(supervisors).filter_map(|(place, gpu)| {
+        let readings = gpu.ready_for_extras()?;
+        let (urgency, reading) = readings.most_urgent(tick, now_ns, |cadence, reading| fits(gpu, cadence, reading))?;
+        let cadence = &readings.values.cadence;
+        let thread = thread_for(gpu, cadence, reading, tick);
+        Some(Extra { place, reading, urgency, thread, waits_by_design: cadence.waits_ns(reading) > 0 })
+    });
+    let rank = |extra: &Extra| (extra.thread.is_some(), extra.urgency);
+    candidates.reduce(|most, next| if rank(&next) > rank(&most) { next } else { most })
 }
 
-fn listening(supervisors: &mut [Supervisor], aside: bool, tick: &Tick, now_ns: u64) -> Option<Errand> {
-    let mut numbered = supervisors.iter_mut().enumerate();
-    numbered
-        .find_map(|(owner, supervisor)| Some(Errand { owner, work: supervisor.next_listening(aside, tick, now_ns)? }))
+fn thread_for(gpu: &Gpu, cadence: &Cadence, reading: Reading, tick: &Tick) -> Option<WorkerId> {
+    (gpu.timing.needs_worker() || cadence.was_slow(reading, tick)).then_some(gpu.id)
+}
+
+/// On a worker, a call may have to queue in the driver behind those of the other workers, as the GPU's rounds do.
+fn expected_ns(gpu: &Gpu, cadence: &Cadence, reading: Reading) -> u64 {
+    let round_ns = gpu.timing.usual_ns().filter(|_| gpu.timing.needs_worker()).unwrap_or(0);
+    cadence.expected_ns(reading).max(cadence.waits_ns(reading) + round_ns)
 }
 
 /// Those that have a place in the maps.
-fn slots(supervisors: &[Supervisor]) -> impl Iterator<Item = (Place, &Slot)> {
+fn gpus(supervisors: &[Supervisor]) -> impl Iterator<Item = (Place, &Gpu)> {
     let all = supervisors.iter().enumerate().flat_map(|(owner, supervisor)| {
-        supervisor.counted_slots().iter().enumerate().map(move |(index, slot)| ((owner, index), slot))
+        supervisor.roster.counted.iter().enumerate().map(move |(index, gpu)| ((owner, index), gpu))
     });
     all.take(MAX_GPUS)
-}
-
-fn quick_slots(supervisors: &[Supervisor]) -> impl Iterator<Item = (Place, &Slot)> {
-    slots(supervisors).filter(|(_, slot)| !slot.is_slow())
 }
 
 fn send(
     supervisors: &mut [Supervisor],
     (owner, index): Place,
     task: Task,
+    thread: Option<WorkerId>,
     tick: &Tick,
-    since_ns: u64,
-) -> Option<Errand> {
-    Some(Errand { owner, work: Work::Visit(supervisors[owner].slots[index].send(task, tick, since_ns)?) })
+    now_ns: u64,
+) -> Option<Step> {
+    let gpu = &mut supervisors[owner].roster.counted[index];
+    let job = Job { owner, work: Work::Read(gpu.id, gpu.send(task, tick, now_ns)?) };
+    Some(match thread {
+        Some(worker) => Step::RunOnWorker(worker, job),
+        None => Step::Run(job),
+    })
 }

@@ -1,277 +1,220 @@
 //! The hold on one backend: opening it, trying again, losing it, and letting go on request.
 
-use super::errand::{Listener, Visit, Work};
-use super::pace;
-use super::slot::Slot;
+use super::budget::patience_ns;
+use super::driver_log::DriverLog;
+use super::gpu::Gpu;
+use super::job::Work;
+use super::listener::{Heard, Listener, Listening};
+use super::roster::Roster;
 use super::ticker::Tick;
 use crate::backend::interface::{Absence, Backend, Opened, Unavailable};
 use crate::backend::reading::Reading;
-use crate::model::{Condition, MAX_GPUS, Origin, Xid};
-use crate::support::{backoff::Backoff, change_log::ChangeLog, clock::SECOND, problem::Problem, text::Text};
-use log::{info, warn};
+use crate::model::Origin;
+use crate::support::{backoff::Backoff, clock::SECOND, text::Text};
+use log::info;
 
-const RECOUNT_NS: u64 = 5 * SECOND;
 /// Starting a driver on a machine with many GPUs can take most of a minute.
 const LONGEST_OPENING_NS: u64 = 90 * SECOND;
 
+enum Driver {
+    Closed(Box<dyn Backend>),
+    /// The job has the backend.
+    Opening {
+        since_ns: u64,
+    },
+    Open(Box<dyn Backend>),
+}
+
 pub struct Supervisor {
     pub origin: Origin,
-    /// None while it is being opened.
-    backend: Option<Box<dyn Backend>>,
-    is_open: bool,
-    /// Rises whenever the readers are replaced, so that errands from before are recognised.
-    generation: u64,
-    /// Set while an opening or a closing is under way.
-    busy_since_ns: Option<u64>,
-    /// The parts of ended sessions, which only an errand may drop.
-    to_close: Vec<Box<dyn Send>>,
-    retry: Backoff,
-    /// Why it is closed.
-    pub unavailable: Option<Unavailable>,
-    greeting: Option<String>,
-    /// Logged with the greeting.
-    shortcomings: Vec<Problem>,
-    /// Either a problem or a greeting.
-    log: ChangeLog<String>,
-
-    listener: Option<Box<Listener>>,
-    pub listening_since_ns: Option<u64>,
-    listened_at_tick: u64,
-    recount_due_ns: u64,
-    /// The index of the GPU, the Xid, how often, and when.
-    pub xids: Vec<(usize, Xid, u64, u64)>,
-
-    /// As the driver counts them. There can be fewer slots, and also more: one with an errand out must stay.
-    pub gpu_count: u32,
-    pub slots: Vec<Slot>,
     pub driver_version: Text<80>,
+    driver: Driver,
+    /// Set while a job shuts down the parts of ended sessions.
+    closing_since_ns: Option<u64>,
+    retry: Backoff,
+    /// Why it was closed. It stands until a GPU has been read again.
+    pub unavailable: Option<Unavailable>,
+    pub roster: Roster,
+    pub listener: Listener,
+    pub log: DriverLog,
 }
 
 impl Supervisor {
     pub fn new(backend: Box<dyn Backend>) -> Self {
         Self {
             origin: backend.origin(),
-            backend: Some(backend),
-            is_open: false,
-            generation: 0,
-            busy_since_ns: None,
-            to_close: Vec::new(),
+            driver_version: Text::default(),
+            driver: Driver::Closed(backend),
+            closing_since_ns: None,
             retry: Backoff::default(),
             unavailable: None,
-            greeting: None,
-            shortcomings: Vec::new(),
-            log: ChangeLog::default(),
-            listener: None,
-            listening_since_ns: None,
-            listened_at_tick: 0,
-            recount_due_ns: 0,
-            xids: Vec::new(),
-            gpu_count: 0,
-            slots: Vec::new(),
-            driver_version: Text::default(),
+            roster: Roster::default(),
+            listener: Listener::new(),
+            log: DriverLog::default(),
         }
     }
 
     pub fn is_open(&self) -> bool {
-        self.is_open
+        matches!(self.driver, Driver::Open(_))
     }
 
-    /// The slots of the GPUs that the driver counts.
-    pub fn counted_slots(&self) -> &[Slot] {
-        &self.slots[..self.slots.len().min(self.gpu_count as usize)]
+    pub fn has_gpu(&self, test: impl Fn(&Gpu) -> bool) -> bool {
+        self.roster.counted.iter().any(test)
     }
 
-    pub fn has_errand_out(&self) -> bool {
-        self.busy_since_ns.is_some()
-            || self.listening_since_ns.is_some()
-            || self.slots.iter().any(|slot| slot.away_since_ns().is_some())
+    /// Since when a job has been opening or closing the driver.
+    fn busy_since_ns(&self) -> Option<u64> {
+        match self.driver {
+            Driver::Opening { since_ns } => Some(since_ns),
+            _ => self.closing_since_ns,
+        }
+    }
+
+    /// When each job that is out with a GPU or for events began.
+    fn calls_since_ns(&self) -> impl Iterator<Item = u64> {
+        self.roster.all().filter_map(Gpu::call).map(|call| call.since_ns).chain(self.listener.away_since_ns())
+    }
+
+    pub fn has_job_out(&self) -> bool {
+        self.busy_since_ns().is_some() || self.calls_since_ns().next().is_some()
     }
 
     /// Whether anything of the driver is open, or about to be.
     pub fn holds_driver(&self) -> bool {
-        self.is_open || !self.to_close.is_empty() || self.has_errand_out()
+        self.is_open() || !self.roster.retired.is_empty() || self.has_job_out()
     }
 
-    /// Whether it has an errand that is long overdue.
+    /// Whether it has a job that is long overdue.
     pub fn is_stuck(&self, tick: &Tick, now_ns: u64) -> bool {
-        self.busy_since_ns.is_some_and(|since_ns| now_ns > since_ns + LONGEST_OPENING_NS)
-            || self.slots.iter().any(|slot| is_overdue(slot.away_since_ns(), tick, now_ns))
+        self.busy_since_ns().is_some_and(|since_ns| now_ns > since_ns + LONGEST_OPENING_NS)
+            || self.roster.all().any(|gpu| is_overdue(gpu, tick, now_ns))
     }
 
     pub fn has_answering_gpu(&self, tick: &Tick, now_ns: u64) -> bool {
-        self.slots.iter().any(|slot| slot.is_open() && !is_overdue(slot.away_since_ns(), tick, now_ns))
+        self.has_gpu(|gpu| gpu.is_open() && !is_overdue(gpu, tick, now_ns))
     }
 
     /// If there is no data although this holds, the GPUs are at fault, and no driver is being waited for.
     pub fn has_found_gpus(&self) -> bool {
-        self.slots.iter().any(Slot::is_open)
+        self.has_gpu(|gpu| gpu.is_open() || gpu.is_lost())
             || self.unavailable.as_ref().is_some_and(|unavailable| unavailable.absence == Absence::GpusLost)
-            || self.counted_slots().iter().any(is_lost)
     }
 
-    pub fn lifecycle_due_ns(&self, should_be_open: bool) -> u64 {
-        if self.busy_since_ns.is_some() {
+    /// When the driver is next to be closed or opened.
+    pub fn lifecycle_due_ns(&self, should_be_open: bool, tick: &Tick) -> u64 {
+        if self.busy_since_ns().is_some() {
             u64::MAX
-        } else if !self.to_close.is_empty() {
+        } else if !self.roster.retired.is_empty() {
             0
-        } else if should_be_open && !self.is_open {
-            self.retry.due_ns
+        } else if should_be_open && !self.is_open() {
+            // The old session ends first, so that the driver really starts afresh. A GPU that hangs is not waited for.
+            let overdue_ns = self.calls_since_ns().map(|since_ns| since_ns + patience_ns(tick.interval_ns));
+            overdue_ns.fold(self.retry.due_ns, u64::max)
         } else {
             u64::MAX
         }
     }
 
-    /// Closing comes first, so that a library which was replaced is really loaded afresh.
-    pub fn next_lifecycle_work(&mut self, should_be_open: bool, now_ns: u64) -> Option<Work> {
-        if self.lifecycle_due_ns(should_be_open) > now_ns {
+    pub fn next_lifecycle_work(&mut self, should_be_open: bool, tick: &Tick, now_ns: u64) -> Option<Work> {
+        if self.lifecycle_due_ns(should_be_open, tick) > now_ns {
             return None;
         }
-        let work = match self.to_close.is_empty() {
-            true => Work::Open(self.backend.take()?, None),
-            false => Work::Close(std::mem::take(&mut self.to_close)),
-        };
-        self.busy_since_ns = Some(now_ns);
-        Some(work)
+        if !self.roster.retired.is_empty() {
+            self.closing_since_ns = Some(now_ns);
+            return Some(Work::Close(std::mem::take(&mut self.roster.retired)));
+        }
+        match std::mem::replace(&mut self.driver, Driver::Opening { since_ns: now_ns }) {
+            Driver::Closed(backend) | Driver::Open(backend) => Some(Work::Open(backend, None)),
+            Driver::Opening { .. } => None,
+        }
     }
 
-    /// Once a tick. `aside` says whether it is for a thread of its own, which is where a slow listener goes.
-    pub fn next_listening(&mut self, aside: bool, tick: &Tick, now_ns: u64) -> Option<Work> {
-        if self.listening_since_ns.is_some() || self.listened_at_tick == tick.number {
-            return None;
-        }
-        let mut listener =
-            self.listener.take_if(|listener| aside == (listener.took_ns > pace::slow_ns(tick.interval_ns)))?;
-        listener.should_count = self.recount_due_ns <= now_ns;
-        if listener.should_count {
-            self.recount_due_ns = now_ns + RECOUNT_NS;
-        }
-        self.listening_since_ns = Some(now_ns);
-        self.listened_at_tick = tick.number;
-        Some(Work::Listen(listener))
-    }
-
-    pub fn finish(&mut self, work: Work, should_be_open: bool, tick: &Tick, stamp_ns: u64, now_ns: u64) {
+    /// Returns whether the GPUs have been enumerated afresh.
+    pub fn finish(&mut self, work: Work, should_be_open: bool, tick: &Tick, stamp_ns: u64, now_ns: u64) -> bool {
         match work {
             Work::Open(backend, outcome) => {
-                self.backend = Some(backend);
-                self.busy_since_ns = None;
+                let is_open = should_be_open && matches!(outcome.as_deref(), Some(Ok(_)));
+                self.driver = if is_open { Driver::Open(backend) } else { Driver::Closed(backend) };
                 match outcome.map(|outcome| *outcome) {
                     Some(Ok(opened)) if should_be_open => self.begin_session(opened, now_ns),
-                    Some(Ok(opened)) => self.to_close.push(opened.session),
+                    Some(Ok(opened)) => self.roster.retired.push(opened.session),
                     Some(Err(unavailable)) => self.lose(unavailable, now_ns),
                     None => {}
                 }
+                return is_open;
             }
-            Work::Close(_) => self.busy_since_ns = None,
-            Work::Listen(listener) => self.finish_listening(listener, now_ns),
-            Work::Visit(visit) => match self.slots.get_mut(visit.index) {
-                Some(slot) if visit.generation == self.generation => slot.take_back(visit, tick, stamp_ns, now_ns),
-                slot => {
-                    if let Some(slot) = slot {
-                        slot.take_back_outdated(&visit, tick);
-                    }
-                    self.to_close.push(visit);
+            Work::Listen(listening) => return self.finish_listening(listening, tick, now_ns),
+            Work::Close(_) => self.closing_since_ns = None,
+            Work::Read(id, request) => {
+                // Before a GPU is called lost, the count must show that it is not another that has left.
+                if request.has_lost_utilization() {
+                    self.listener.recount_soon();
                 }
-            },
+                self.roster.take_back(id, request, tick, stamp_ns, now_ns);
+            }
         }
+        false
     }
 
     fn begin_session(&mut self, opened: Opened, now_ns: u64) {
         let Opened { session, gpu_count, driver_version, greeting, .. } = opened;
-        self.shortcomings = session.shortcomings();
-        let mut listener = Box::new(Listener {
-            session,
-            generation: 0,
-            should_count: false,
-            gpu_count: None,
-            xids: Vec::new(),
-            took_ns: 0,
-        });
-        self.enumerate(&mut listener, gpu_count);
-        self.listener = Some(listener);
-        self.recount_due_ns = now_ns + RECOUNT_NS;
         self.driver_version = driver_version;
-        self.greeting = Some(greeting);
-        self.is_open = true;
+        self.log.note_session(greeting, session.shortcomings());
+        self.roster.enumerate(&*session, gpu_count);
+        self.listener.attach(session, now_ns);
     }
 
-    fn enumerate(&mut self, listener: &mut Listener, gpu_count: u32) {
-        self.detach_readers();
-        if gpu_count != self.gpu_count {
-            // The indices may now mean other GPUs.
-            for slot in &mut self.slots {
-                slot.forget_values();
-                slot.forget_identity();
+    fn finish_listening(&mut self, listening: Box<Listening>, tick: &Tick, now_ns: u64) -> bool {
+        let known_xids = self.listener.xids.len();
+        let heard = self.listener.take_back(listening, tick, now_ns);
+        for xid in &self.listener.xids[known_xids..] {
+            if let Some(index) = self.roster.index_of(&xid.gpu) {
+                self.roster.counted[index].ask_again_now(Reading::Recovery);
             }
         }
-        self.gpu_count = gpu_count;
-        listener.generation = self.generation;
-        let used = MAX_GPUS.min(gpu_count as usize);
-        self.slots.resize_with(used.max(self.slots.len()), Slot::default);
-        for (index, slot) in self.slots.iter_mut().enumerate().take(used) {
-            slot.attach(Visit::new(listener.session.reader(index), index, self.generation));
-        }
-    }
-
-    fn detach_readers(&mut self) {
-        self.generation += 1;
-        for visit in self.slots.iter_mut().filter_map(Slot::detach) {
-            self.to_close.push(visit);
-        }
-    }
-
-    fn finish_listening(&mut self, mut listener: Box<Listener>, now_ns: u64) {
-        self.listening_since_ns = None;
-        if listener.generation != self.generation {
-            return self.to_close.push(listener);
-        }
-        for &(index, ..) in &listener.xids {
-            if let Some(slot) = self.slots.get_mut(index) {
-                slot.ask_again_now(Reading::Recovery);
+        match (heard, self.listener.session()) {
+            // With none left, the readings fail and end the session, which says more.
+            (Heard::GpuCount(count @ 1..), Some(session)) if count != self.roster.gpu_count => {
+                info!("the driver now counts {count} GPUs, not {}", self.roster.gpu_count);
+                self.roster.enumerate(session, count);
+                return true;
             }
+            (Heard::Outdated(listening), _) => self.roster.retired.push(listening),
+            _ => {}
         }
-        self.xids.extend(listener.xids.drain(..).map(|(index, xid, count)| (index, xid, count, now_ns)));
-        // With none left, the readings fail and end the session, which says more.
-        if let Some(count) = listener.gpu_count.filter(|&count| count != self.gpu_count && count > 0) {
-            info!("the driver now counts {count} GPUs, not {}", self.gpu_count);
-            self.enumerate(&mut listener, count);
-        }
-        self.listener = Some(listener);
+        false
     }
 
-    /// Ends a session that can give nothing more.
-    pub fn end_if_worn_out(&mut self, now_ns: u64) {
-        let slots = if self.is_open { self.counted_slots() } else { return };
-        let none_readable = slots.iter().all(|slot| !slot.is_open() && slot.failure().is_some());
+    /// Ends the session if no GPU can be read, or if one says that the session is no longer valid.
+    pub fn end_failed_session(&mut self, now_ns: u64) {
+        let gpus = if self.is_open() { &self.roster.counted } else { return };
+        let none_readable = gpus.iter().all(|gpu| !gpu.is_open() && gpu.failure().is_some());
         let (subject, culprit) = match none_readable {
-            true => ("no GPU can be read", slots.first()),
-            false => ("the driver's session has ended", slots.iter().find(|slot| slot.wants_new_session())),
+            true => ("no GPU can be read", gpus.first()),
+            false => ("the driver's session has ended", gpus.iter().find(|gpu| gpu.wants_new_session())),
         };
-        if let Some(failure) = culprit.and_then(Slot::failure) {
-            let absence = if slots.iter().all(is_lost) { Absence::GpusLost } else { Absence::NotWorking };
+        if let Some(failure) = culprit.and_then(Gpu::failure) {
+            let absence = if gpus.iter().all(Gpu::is_lost) { Absence::GpusLost } else { Absence::NotWorking };
             self.lose(Unavailable { problem: failure.problem(subject), absence }, now_ns);
         }
     }
 
     fn lose(&mut self, unavailable: Unavailable, now_ns: u64) {
         self.close();
-        self.forget_values();
+        self.roster.forget_values();
         self.retry.postpone(now_ns);
         self.unavailable = Some(unavailable);
     }
 
-    /// The values stand for as long as those of a GPU that does not answer.
+    /// The values are kept for as long as those of a GPU that does not answer.
     pub fn close(&mut self) {
-        self.is_open = false;
-        self.detach_readers();
-        if let Some(listener) = self.listener.take() {
-            self.to_close.push(listener);
-        }
-    }
-
-    pub fn forget_values(&mut self) {
-        for slot in &mut self.slots {
-            slot.forget_values();
+        self.driver = match std::mem::replace(&mut self.driver, Driver::Opening { since_ns: 0 }) {
+            Driver::Open(backend) => Driver::Closed(backend),
+            unchanged => unchanged,
+        };
+        self.roster.detach();
+        if let Some(listening) = self.listener.detach() {
+            self.roster.retired.push(listening);
         }
     }
 
@@ -279,44 +222,23 @@ impl Supervisor {
         self.retry = Backoff::default();
     }
 
-    /// For when the operator is watching: the next outcome is logged even if it is the same as before.
-    pub fn forget_what_was_logged(&mut self) {
-        self.log = ChangeLog::default();
-    }
-
     /// Whether it is neither open nor known to be unavailable.
     pub fn is_undecided(&self) -> bool {
-        !self.is_open && self.unavailable.is_none()
+        !self.is_open() && self.unavailable.is_none()
     }
 
     /// Logs why it is closed, or that it has come to work. `any_is_open` is about all backends.
     pub fn report(&mut self, any_is_open: bool) {
-        if self.slots.iter().any(Slot::is_served) {
+        if self.has_gpu(Gpu::is_served) {
             self.unavailable = None;
             self.retry_now();
-            if let Some(greeting) = self.greeting.take_if(|greeting| self.log.should_log(greeting)) {
-                info!("{greeting}");
-                for problem in &self.shortcomings {
-                    warn!("{problem}");
-                }
-            }
-        } else if let Some(Unavailable { problem, absence }) = &self.unavailable
-            && !self.is_open
-            && self.log.should_log(&problem.cause)
-        {
-            match (any_is_open, absence) {
-                (false, _) => warn!("waiting for a GPU: {problem}"),
-                (true, Absence::NotInstalled) => info!("going on without one vendor: {}", problem.cause),
-                (true, _) => warn!("going on without one vendor: {problem}"),
-            }
+            self.log.report_working();
+        } else if let Some(unavailable) = self.unavailable.as_ref().filter(|_| !self.is_open()) {
+            self.log.report_unavailable(unavailable, any_is_open);
         }
     }
 }
 
-fn is_overdue(since_ns: Option<u64>, tick: &Tick, now_ns: u64) -> bool {
-    since_ns.is_some_and(|since_ns| now_ns >= since_ns + pace::patience_ns(tick.interval_ns))
-}
-
-fn is_lost(slot: &Slot) -> bool {
-    slot.failure().is_some_and(|failure| matches!(failure.condition, Condition::Lost | Condition::ResetRequired))
+fn is_overdue(gpu: &Gpu, tick: &Tick, now_ns: u64) -> bool {
+    gpu.call().is_some_and(|call| now_ns >= call.since_ns + patience_ns(tick.interval_ns))
 }

@@ -1,5 +1,6 @@
 //! Ticks on a fixed grid: they do not drift, and missed ones are skipped, not made up for.
 
+use super::budget::Budget;
 use crate::support::clock::Offset;
 
 /// One turn of the poll loop.
@@ -10,6 +11,7 @@ pub struct Tick {
     pub interval_ns: u64,
     pub started_ns: u64,
     pub offset: Offset,
+    pub budget: Budget,
 }
 
 impl Tick {

@@ -1,8 +1,8 @@
 //! What one GPU has said since it was opened, and which of it still stands. It reads no clock.
 
 use super::cadence::{Cadence, Outcome};
-use super::errand::Attempt;
 use super::process_table::ProcessTable;
+use super::request::Attempt;
 use super::ticker::Tick;
 use crate::backend::interface::Answer;
 use crate::backend::reading::{Reading, ReadingSet};

@@ -48,6 +48,8 @@ pub fn info(gpu: &GpuState, history: &GpuHistory) -> DeviceInfo {
         warnings: bits_of(WARNING_BITS, |warning| verdict.warnings.contains(warning)),
         past_fault_causes: bits_of(FAULT_BITS, |fault| history.health.past_faults.contains(fault)),
         last_fault_xid: verdict.fault_xid.0,
+        last_warning_xid: verdict.warning_xid.0,
+        last_warning_xid_boottime_ns: verdict.warning_xid_at_ns,
         last_fault_boottime_ns: history.health.last_fault_at_ns,
         numa_node: identity.numa_node.map_or(-1, i32::from),
         minor: identity.minor.unwrap_or(0),

@@ -21,8 +21,9 @@ pub fn event_record(event: &Event, records: &Records) -> (usize, EventRecord) {
         record.warnings = bits_of(WARNING_BITS, |warning| verdict.warnings.contains(warning));
     }
     let record = match &event.kind {
-        EventKind::Xid { xid, count, processes } => {
-            naming(processes, EventRecord { kind: EVENT_XID, value: xid.0, count: *count, ..record })
+        EventKind::Xid { xid, severity, count, processes } => {
+            let xid_class = number_of(XID_CLASS_NUMBERS, *severity);
+            naming(processes, EventRecord { kind: EVENT_XID, value: xid.0, xid_class, count: *count, ..record })
         }
         EventKind::Health { previous, processes } => {
             let [value, previous] = [verdict.health, *previous].map(|health| number_of(HEALTH_NUMBERS, health));
@@ -44,7 +45,7 @@ pub fn event_record(event: &Event, records: &Records) -> (usize, EventRecord) {
             ..record
         },
     };
-    let is_serious = matches!(event.kind, EventKind::Xid { xid, .. } if xid.severity() == Severity::Fault);
+    let is_serious = matches!(event.kind, EventKind::Xid { severity: Severity::Fault, .. });
     (if is_serious { 0 } else { record.kind as usize }, record)
 }
 

@@ -23,6 +23,8 @@ pub fn verdict_of(info: &DeviceInfo) -> Verdict {
         warnings: names_in(WARNING_BITS, info.warnings).collect(),
         recovery_action: info.recovery_action,
         fault_xid: Xid(info.last_fault_xid),
+        warning_xid: Xid(info.last_warning_xid),
+        warning_xid_at_ns: info.last_warning_xid_boottime_ns,
     };
     // The first release gave no causes.
     if verdict.faults.is_empty() {

@@ -178,8 +178,11 @@ fn xid_history_follows_a_gpu_to_another_index() {
 #[test]
 fn xids_that_fault_a_gpu_have_a_lane_that_no_other_xid_can_flood() {
     let lane = |xid| {
-        let event =
-            Event { at_ns: 1, gpu: None, kind: EventKind::Xid { xid: Xid(xid), count: 1, processes: Vec::new() } };
+        let event = Event {
+            at_ns: 1,
+            gpu: None,
+            kind: EventKind::Xid { xid: Xid(xid), severity: Xid(xid).severity(), count: 1, processes: Vec::new() },
+        };
         event_record(&event, &Records::default()).0
     };
     assert_eq!([79, 94, 13].map(lane), [0, EVENT_XID as usize, EVENT_XID as usize]);

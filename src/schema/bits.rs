@@ -1,7 +1,7 @@
 //! The header's constants, and which of them stands for what in the model.
 
 pub use crate::model::header::*;
-use crate::model::{Activity, Fault, Health, Kind, Metric, State, Vendor, Warning};
+use crate::model::{Activity, Fault, Health, Kind, Metric, Severity, State, Vendor, Warning};
 
 macro_rules! constants {
     ($($name:ident: $type:ty = $value:expr;)*) => {
@@ -58,6 +58,10 @@ constants! {
     EVENT_PROCESS_START: u32 = 4;
     EVENT_PROCESS_EXIT: u32 = 5;
     EVENT_STATE: u32 = 6;
+    XID_CLASS_HARMLESS: u32 = 1;
+    XID_CLASS_APPLICATION: u32 = 2;
+    XID_CLASS_WARNING: u32 = 3;
+    XID_CLASS_FAULT: u32 = 4;
     EVENT_LANES: usize = 8;
     EVENT_LANE_SIZE: u64 = 1024;
     EVENT_NO_DEVICE: u32 = u32::MAX;
@@ -107,6 +111,13 @@ pub const HEALTH_NUMBERS: &[(Health, u32)] = &[
     (Health::Lost, HEALTH_LOST),
     (Health::ResetRequired, HEALTH_RESET_REQUIRED),
     (Health::Unknown, HEALTH_UNKNOWN),
+];
+
+pub const XID_CLASS_NUMBERS: &[(Severity, u32)] = &[
+    (Severity::Harmless, XID_CLASS_HARMLESS),
+    (Severity::Application, XID_CLASS_APPLICATION),
+    (Severity::Warning, XID_CLASS_WARNING),
+    (Severity::Fault, XID_CLASS_FAULT),
 ];
 
 pub const STATE_NUMBERS: &[(State, u32)] = &[

@@ -116,7 +116,10 @@ record!(DeviceInfo = "struct gpu_device_info" {
     past_fault_causes: u32,
     last_fault_boottime_ns: u64,
     fresh_until_boottime_ns: u64,
-    _reserved: [u64; 5],
+    last_warning_xid_boottime_ns: u64,
+    last_warning_xid: u32,
+    most_nvlinks: u32,
+    _reserved: [u64; 3],
 });
 
 record!(PidInfo = "struct gpu_pid_info" {
@@ -205,6 +208,7 @@ record!(EventRecord = "struct gpu_event" {
     comm: Text<16>,
     uuid: Text<64>,
     source: u32,
-    _reserved: [u32; 15],
+    xid_class: u32,
+    _reserved: [u32; 14],
     sequence_again: u64,
 });

@@ -2,14 +2,14 @@
 
 use super::map_writer::MapWriter;
 use super::systemd::Systemd;
-use super::{Output, Service, other_writer, relay::Relay, signals};
+use super::{Output, Service, other_writer, signals};
 use crate::cli::ServeOptions;
 use crate::host::{self, procfs};
 use crate::ledger::Ledger;
 use crate::maps::directory::{Idle, Refusal};
 use crate::maps::{Pins, ReaderGroup};
 use crate::model::{Event, Origin, State};
-use crate::poll::Poller;
+use crate::poll::{Poller, Relay};
 use crate::schema::Records;
 use crate::support::clock::{self, MILLISECOND};
 use crate::support::{lock, problem::Problem};

@@ -21,6 +21,7 @@ struct GpuLog {
 
 struct Mention {
     xid: Xid,
+    severity: Severity,
     count: u64,
     logged_at_ns: Option<u64>,
 }
@@ -40,7 +41,13 @@ impl HealthLog {
             };
             let gpu_log = &mut self.0[place].1;
             for report in reports() {
-                gpu_log.report_xid(index, report.xid, report.count, snapshot.taken_at_ns);
+                gpu_log.report_xid(
+                    index,
+                    report.xid,
+                    ledger.rules.class_of(report),
+                    report.count,
+                    snapshot.taken_at_ns,
+                );
             }
             gpu_log.report_faults(index, history, snapshot.gpus[index].condition);
             gpu_log.report_warnings(index, &history.health.verdict);
@@ -49,17 +56,17 @@ impl HealthLog {
 }
 
 impl GpuLog {
-    fn report_xid(&mut self, index: usize, xid: Xid, count: u64, now_ns: u64) {
-        if self.xids.iter().all(|mention| mention.xid != xid) {
-            self.xids.push(Mention { xid, count: 0, logged_at_ns: None });
+    fn report_xid(&mut self, index: usize, xid: Xid, severity: Severity, count: u64, now_ns: u64) {
+        let is_same = |mention: &Mention| (mention.xid, mention.severity) == (xid, severity);
+        if !self.xids.iter().any(is_same) {
+            self.xids.push(Mention { xid, severity, count: 0, logged_at_ns: None });
         }
-        let Some(mention) = self.xids.iter_mut().find(|mention| mention.xid == xid) else { return };
+        let Some(mention) = self.xids.iter_mut().find(|mention| is_same(mention)) else { return };
         mention.count += count;
         if mention.logged_at_ns.is_none_or(|at_ns| now_ns >= at_ns + REMINDER_NS) {
             mention.logged_at_ns = Some(now_ns);
-            let level =
-                if matches!(xid.severity(), Severity::Fault | Severity::Warning) { Level::Warn } else { Level::Info };
-            let advice = xid.advice();
+            let level = if matches!(severity, Severity::Fault | Severity::Warning) { Level::Warn } else { Level::Info };
+            let advice = xid.advice(severity);
             let so_far = if mention.count > 1 { format!(" ({} times so far)", mention.count) } else { String::new() };
             log!(level, "GPU {index} {}{so_far}; {}", advice.cause, advice.remedy);
         }
@@ -86,7 +93,7 @@ impl GpuLog {
             }
             if fault == Fault::Xid && !is_present {
                 // After a reset, the same Xid is news again.
-                self.xids.retain(|mention| mention.xid.severity() != Severity::Fault);
+                self.xids.retain(|mention| mention.severity != Severity::Fault);
             }
         }
     }
@@ -98,7 +105,7 @@ impl GpuLog {
             let is_present = verdict.warnings.contains(warning);
             if !is_said_elsewhere && log.should_log(&is_present) {
                 match is_present {
-                    true => warn!("GPU {index} {}", warning.advice()),
+                    true => warn!("GPU {index} {}", warning.general_advice()),
                     false => info!("GPU {index} no longer has the warning \"{}\"", warning.name()),
                 }
             }

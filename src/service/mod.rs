@@ -4,9 +4,7 @@ mod daemon;
 mod health_log;
 mod map_writer;
 mod other_writer;
-mod overseer;
 mod probe;
-mod relay;
 mod signals;
 mod systemd;
 
@@ -17,7 +15,7 @@ use crate::backend::SourceOptions;
 use crate::host::Owners;
 use crate::ledger::Ledger;
 use crate::model::{Event, Origin};
-use crate::poll::{Errand, Poller};
+use crate::poll::{self, Poller};
 use crate::records::Builder;
 use crate::schema::Records;
 use crate::support::{clock, problem::Problem};
@@ -57,34 +55,13 @@ impl Service {
             poller: Poller::new(options),
             output,
             owners: None,
-            ledger: Ledger::default(),
+            ledger: Ledger::with_rules(options.health_rules.clone()),
             builder: Builder::default(),
             health_log: HealthLog::default(),
             cgroup_turn: 0,
             cgroup_path: Vec::new(),
             pid: std::process::id(),
         })
-    }
-
-    fn finish(&mut self, errand: Errand, took_ns: u64, now_ns: u64) -> Result<(), Problem> {
-        self.poller.finish(errand, took_ns, now_ns)?;
-        if self.owners.is_none() && self.poller.has_started() {
-            self.ledger = self.output.start(self.poller.origin())?;
-            self.owners = Some(Owners::new());
-        }
-        Ok(())
-    }
-
-    fn publish(&mut self) -> Result<(), Problem> {
-        let Some(owners) = &mut self.owners else { return Ok(()) };
-        let snapshot = self.poller.snapshot();
-        let listed = snapshot.processes.iter().map(|process| process.pid);
-        self.ledger.step(snapshot, owners.identify(listed.chain(self.ledger.processes.unseen_in(snapshot))));
-        self.health_log.report(&self.ledger, snapshot);
-        self.output.publish(self.builder.build(snapshot, &self.ledger, self.pid), &self.ledger.events, &self.poller)?;
-        owners.recheck();
-        self.look_for_removed_cgroups();
-        Ok(())
     }
 
     /// Nothing tells when a cgroup is removed, so those without a GPU process take turns to be looked for.
@@ -100,6 +77,34 @@ impl Service {
                 owners.look_for_cgroup(account.id, &account.place, &mut self.cgroup_path);
             }
         }
+    }
+}
+
+impl poll::Service for Service {
+    fn poller(&mut self) -> &mut Poller {
+        &mut self.poller
+    }
+
+    fn after_job(&mut self) -> Result<(), Problem> {
+        if self.owners.is_none() && self.poller.has_started() {
+            let rules = std::mem::take(&mut self.ledger.rules);
+            self.ledger = self.output.start(self.poller.origin())?;
+            self.ledger.rules = rules;
+            self.owners = Some(Owners::new());
+        }
+        Ok(())
+    }
+
+    fn publish(&mut self) -> Result<(), Problem> {
+        let Some(owners) = &mut self.owners else { return Ok(()) };
+        let snapshot = self.poller.snapshot();
+        let listed = snapshot.processes.iter().map(|process| process.pid);
+        self.ledger.step(snapshot, owners.identify(listed.chain(self.ledger.processes.unseen_in(snapshot))));
+        self.health_log.report(&self.ledger, snapshot);
+        self.output.publish(self.builder.build(snapshot, &self.ledger, self.pid), &self.ledger.events, &self.poller)?;
+        owners.recheck();
+        self.look_for_removed_cgroups();
+        Ok(())
     }
 
     fn attend(&mut self, until_ns: u64) -> Option<u64> {

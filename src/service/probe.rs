@@ -1,11 +1,11 @@
 //! `--probe`: the daemon's readings as lines of JSON, where BPF is not allowed.
 
-use super::{Output, Service, relay::Relay, signals};
+use super::{Output, Service, signals};
 use crate::backend::SourceOptions;
 use crate::host;
 use crate::ledger::Ledger;
 use crate::model::{Event, Origin};
-use crate::poll::Poller;
+use crate::poll::{Poller, Relay};
 use crate::schema::Records;
 use crate::support::clock::{self, MILLISECOND};
 use crate::support::{output, problem::Problem};

@@ -1,8 +1,6 @@
 //! The thread that waits for signals, and ends the process if the poll thread cannot.
 
-use super::overseer::Overseer;
-use super::relay::{Message, Relay};
-use crate::poll::Request;
+use crate::poll::{Command, Message, Overseer, Relay};
 use crate::support::{problem::Problem, sys};
 use nix::sys::signal::SigSet;
 use nix::sys::signal::Signal::{SIGALRM, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
@@ -42,9 +40,9 @@ fn forward_until_stop(relay: &Arc<Relay>) {
     loop {
         match handled().wait() {
             Ok(SIGALRM) => overseer.on_alarm(),
-            Ok(SIGUSR1) => relay.send(Message::Request(Request::Release)),
-            Ok(SIGUSR2) => relay.send(Message::Request(Request::Resume)),
-            Ok(SIGHUP) => relay.send(Message::Request(Request::Reload)),
+            Ok(SIGUSR1) => relay.send(Message::Command(Command::Release)),
+            Ok(SIGUSR2) => relay.send(Message::Command(Command::Resume)),
+            Ok(SIGHUP) => relay.send(Message::Command(Command::Reload)),
             Ok(_) | Err(_) => return,
         }
     }

@@ -20,6 +20,11 @@ pub fn rfc3339(wall_ns: i64) -> impl Display {
     humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_nanos(wall_ns.max(0).unsigned_abs()))
 }
 
+/// In UTC.
+pub fn rfc3339_seconds(wall_ns: u64) -> impl Display {
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_nanos(wall_ns))
+}
+
 fn read(clock: ClockId) -> i64 {
     // Both clocks exist on every kernel that has BPF.
     clock_gettime(clock).map_or(0, |time| time.tv_sec().saturating_mul(SECOND as i64).saturating_add(time.tv_nsec()))

@@ -14,12 +14,22 @@ struct Row {
 }
 
 const SICK_GPU: u64 = 3;
-const ROWS: [Row; 7] = [
+const ROWS: [Row; 12] = [
     Row { name: "8 GPUs, instant", gpus: 8, faults: "", limit_ms: 110.0 },
     Row { name: "8 GPUs, 1 ms a call", gpus: 8, faults: "fault delay_ms=1", limit_ms: 130.0 },
     Row { name: "8 GPUs, 0.1 to 5 ms", gpus: 8, faults: "fault delay_us=100 longest_us=5000", limit_ms: 180.0 },
     Row { name: "16 GPUs, 1 ms", gpus: 16, faults: "fault delay_ms=1", limit_ms: 150.0 },
     Row { name: "16 GPUs, 0.1 to 5 ms", gpus: 16, faults: "fault delay_us=100 longest_us=5000", limit_ms: 250.0 },
+    Row { name: "16 GPUs, 5 ms", gpus: 16, faults: "fault delay_ms=5", limit_ms: 160.0 },
+    Row { name: "16 GPUs, 10 ms", gpus: 16, faults: "fault delay_ms=10", limit_ms: 170.0 },
+    Row { name: "16 GPUs, 20 ms", gpus: 16, faults: "fault delay_ms=20", limit_ms: 190.0 },
+    Row { name: "8 GPUs, 1 ms, one lock", gpus: 8, faults: "driver one_lock=1\nfault delay_ms=1", limit_ms: 130.0 },
+    Row {
+        name: "16 GPUs, 0.1 to 5 ms, one lock",
+        gpus: 16,
+        faults: "driver one_lock=1\nfault delay_us=100 longest_us=5000",
+        limit_ms: 250.0,
+    },
     Row { name: "7 beside one at 500 ms a call", gpus: 8, faults: "fault gpu=3 delay_ms=500", limit_ms: 130.0 },
     Row { name: "7 beside one that never answers", gpus: 8, faults: "fault gpu=3 hang=1", limit_ms: 130.0 },
 ];

@@ -3,52 +3,6 @@
 use crate::support::*;
 use nix::sys::signal::Signal;
 
-const UNKNOWN: u64 = 0;
-const BUSY: u64 = 1;
-const IDLE: u64 = 2;
-
-/// A daemon, and a real process in each of these cgroups.
-struct Node {
-    rig: Rig,
-    cgroups: StandInCgroups,
-    workers: Vec<Program>,
-}
-
-impl Node {
-    /// In scenarios, `$0` and so on stand for the PIDs.
-    fn start(paths: &[&str], scenario: &str) -> Self {
-        let workers: Vec<Program> = paths.iter().map(|_| Program::workload("idle")).collect();
-        let mut cgroups = None;
-        let rig = Rig::start_with(&with_pids(scenario, &workers), |command, _, sandbox| {
-            command.arg("--keep-pins");
-            let made = cgroups.insert(StandInCgroups::new(sandbox));
-            for (worker, path) in workers.iter().zip(paths) {
-                made.place(worker.pid(), path);
-            }
-        });
-        Self { rig, cgroups: cgroups.unwrap(), workers }
-    }
-
-    fn set(&self, scenario: &str) {
-        self.rig.set(&with_pids(scenario, &self.workers));
-    }
-
-    #[track_caller]
-    fn totals(&self, path: &str, names: &str) -> Vec<u64> {
-        self.rig.maps.get("gpu_cgroup_tree", self.cgroups.id(path)).expect(path).pick(names)
-    }
-
-    fn activities(&self) -> Vec<u64> {
-        self.workers.iter().map(|worker| self.rig.maps.pid_info(worker.pid())["activity"]).collect()
-    }
-}
-
-fn with_pids(scenario: &str, workers: &[Program]) -> String {
-    (0..)
-        .zip(workers)
-        .fold(scenario.into(), |text, (place, worker)| text.replace(&format!("${place}"), &worker.pid().to_string()))
-}
-
 #[test]
 fn every_ancestor_adds_up_what_is_below_it() {
     let node = Node::start(
@@ -59,10 +13,10 @@ fn every_ancestor_adds_up_what_is_below_it() {
     );
     node.rig.run(10_000);
     let fields = "level used_gpu_memory_total process_count device_mask held_ns busy_ns activity";
-    assert_eq!(node.totals("/pods/a/one", fields), [3, 4001, 1, 3, 20 * SECOND, 3 * SECOND, BUSY]);
-    assert_eq!(node.totals("/pods/a", fields), [2, 4021, 2, 3, 20 * SECOND, 6 * SECOND, BUSY]);
-    assert_eq!(node.totals("/pods/b", fields), [2, 300, 1, 2, 10 * SECOND, 500 * MS, BUSY]);
-    assert_eq!(node.totals("/", fields), [0, 4321, 3, 3, 20 * SECOND, 6500 * MS, BUSY]);
+    assert_eq!(node.totals("/pods/a/one", fields), [3, 4001, 1, 3, 20 * SECOND, 3 * SECOND, ACTIVITY_BUSY]);
+    assert_eq!(node.totals("/pods/a", fields), [2, 4021, 2, 3, 20 * SECOND, 6 * SECOND, ACTIVITY_BUSY]);
+    assert_eq!(node.totals("/pods/b", fields), [2, 300, 1, 2, 10 * SECOND, 500 * MS, ACTIVITY_BUSY]);
+    assert_eq!(node.totals("/", fields), [0, 4321, 3, 3, 20 * SECOND, 6500 * MS, ACTIVITY_BUSY]);
     assert_eq!([node.totals("/pods/a", "parent_id"), node.totals("/", "parent_id")], [[node.cgroups.id("/pods")], [0]]);
     assert_eq!(node.rig.maps.get("gpu_cgroup_tree", node.cgroups.id("/pods/b")).unwrap().text("name"), "b");
     assert_eq!((node.rig.maps.keys("gpu_cgroup_tree").len(), node.rig.maps.keys("gpu_per_cgroup").len()), (7, 3));
@@ -74,7 +28,7 @@ fn every_ancestor_adds_up_what_is_below_it() {
 fn a_process_is_never_busier_than_its_gpu() {
     let node = Node::start(&["/job"], "gpu sm=71\nprocess pid=$0 sm=40");
     let pid = node.workers[0].pid();
-    for (busy, own, activity) in [(71, 40, BUSY), (0, 0, IDLE)].into_iter().cycle().take(8) {
+    for (busy, own, activity) in [(71, 40, ACTIVITY_BUSY), (0, 0, ACTIVITY_IDLE)].into_iter().cycle().take(8) {
         node.set(&format!("driver window_ms=0\ngpu sm={busy}\nprocess pid=$0 sm=40"));
         node.rig.each_tick(1000, |_| {
             assert_eq!((node.rig.maps.process(pid)["sm_util_pct_max"], node.activities()), (own, vec![activity]))
@@ -90,20 +44,26 @@ fn a_process_is_never_busier_than_its_gpu() {
 #[test]
 fn what_cannot_be_told_is_unknown_and_never_idle() {
     let cases = [
-        ("process pid=$0 sm=30\nprocess pid=$1", [BUSY, IDLE]),
-        ("process pid=$0\nprocess pid=$1", [UNKNOWN, UNKNOWN]),
-        ("process pid=$0 sm=30\nprocess pid=$1 lists=4", [BUSY, UNKNOWN]),
-        ("process pid=$0\nprocess pid=$1\nfault call=ProcessUtilization code=999", [UNKNOWN, UNKNOWN]),
-        ("gpu sm=0\nprocess pid=$0 enc=50\nprocess pid=$1 sm=30", [BUSY, IDLE]),
-        ("gpu mig=1\nprocess pid=$0 instance=5\nprocess pid=$1 instance=6", [UNKNOWN, UNKNOWN]),
-        ("gpu mig=1 gpm=1 sm_active_6=700\nprocess pid=$0 instance=5\nprocess pid=$1 instance=6", [IDLE, BUSY]),
+        ("process pid=$0 sm=30\nprocess pid=$1", [ACTIVITY_BUSY, ACTIVITY_IDLE]),
+        ("process pid=$0\nprocess pid=$1", [ACTIVITY_UNKNOWN, ACTIVITY_UNKNOWN]),
+        ("process pid=$0 sm=30\nprocess pid=$1 lists=4", [ACTIVITY_BUSY, ACTIVITY_UNKNOWN]),
+        (
+            "process pid=$0\nprocess pid=$1\nfault call=ProcessUtilization code=999",
+            [ACTIVITY_UNKNOWN, ACTIVITY_UNKNOWN],
+        ),
+        ("gpu sm=0\nprocess pid=$0 enc=50\nprocess pid=$1 sm=30", [ACTIVITY_BUSY, ACTIVITY_IDLE]),
+        ("gpu mig=1\nprocess pid=$0 instance=5\nprocess pid=$1 instance=6", [ACTIVITY_UNKNOWN, ACTIVITY_UNKNOWN]),
+        (
+            "gpu mig=1 gpm=1 sm_active_6=700\nprocess pid=$0 instance=5\nprocess pid=$1 instance=6",
+            [ACTIVITY_IDLE, ACTIVITY_BUSY],
+        ),
     ];
     for (scenario, expected) in cases {
         let node = Node::start(&["/pod/a", "/pod/b"], scenario);
         node.rig.run(3000);
         assert_eq!(node.activities(), expected, "{scenario}");
         // Without samples, the GPU's figure still tells that one of the two is busy.
-        let is_busy = expected.contains(&BUSY) || scenario.contains("ProcessUtilization");
+        let is_busy = expected.contains(&ACTIVITY_BUSY) || scenario.contains("ProcessUtilization");
         assert_eq!(node.totals("/pod", "activity"), [u64::from(is_busy)], "{scenario}");
     }
     for failure in ["call=GetComputeRunning code=999", "code=15", "stall=1"] {
@@ -112,7 +72,7 @@ fn what_cannot_be_told_is_unknown_and_never_idle() {
         node.set(&format!("{idle}fault gpu=1 {failure}"));
         node.rig.run(200);
         node.rig.each_tick(3000, |_| {
-            assert_eq!(node.totals("/job", "activity idle_since_boottime_ns"), [UNKNOWN, 0], "{failure}")
+            assert_eq!(node.totals("/job", "activity idle_since_boottime_ns"), [ACTIVITY_UNKNOWN, 0], "{failure}")
         });
         assert_eq!(
             node.totals("/job", "held_ns unobserved_ns valid_fields empty_since_boottime_ns"),
@@ -138,7 +98,7 @@ fn a_mig_instance_is_charged_as_its_part_of_the_gpu() {
 
 #[test]
 fn energy_follows_the_work_and_never_exceeds_the_gpus_counter() {
-    let node = Node::start(&["/busy", "/idle"], "");
+    let node = Node::start(&["/busy", "/idle"], "gpu sm=80");
     let started = node.rig.now();
     node.set(&format!("gpu sm=80 power=100000 energy_since_ms={}\nprocess pid=$0 sm=80\nprocess pid=$1", started / MS));
     node.rig.run(100);
@@ -153,10 +113,9 @@ fn energy_follows_the_work_and_never_exceeds_the_gpus_counter() {
 fn totals_outlast_a_restart_and_the_time_between_is_charged_to_nobody() {
     for signal in [Signal::SIGKILL, Signal::SIGTERM] {
         let scenario = "gpu sm=50\nprocess pid=$0 sm=50 memory=70";
-        let Node { rig, cgroups, workers } = Node::start(&["/job/step"], scenario);
-        rig.run(4000);
-        let rig = rig.end(signal).restart(10_000, &with_pids(&scenario.replace("=70", "=7"), &workers));
-        let node = Node { rig, cgroups, workers };
+        let node = Node::start(&["/job/step"], scenario);
+        node.rig.run(4000);
+        let node = node.restart(signal, 10_000, &scenario.replace("=70", "=7"));
         node.rig.run(2000);
         assert_eq!(node.totals("/job", "held_ns busy_ns peak_gpu_memory"), [6 * SECOND, 3 * SECOND, 70]);
         assert!((10_000 * MS..10_400 * MS).contains(&node.totals("/job", "unobserved_ns")[0]));
@@ -209,18 +168,18 @@ fn the_helpers_answer_busy_idle_or_unknown_in_the_kernel() {
         for request in &requests {
             eventually(request, || {
                 let [answer, idle_ns] = program.ask(request)[..] else { panic!() };
-                assert!(idle_ns < 60 * SECOND && (answer == IDLE || idle_ns == 0));
+                assert!(idle_ns < 60 * SECOND && (answer == ACTIVITY_IDLE || idle_ns == 0));
                 answer == activity && idle_ns >= least_idle_ns
             });
         }
     };
-    becomes(UNKNOWN, 0);
+    becomes(ACTIVITY_UNKNOWN, 0);
     let (mut daemon, _) = Daemon::start(&sandbox, &driver.arguments());
-    becomes(BUSY, 0);
+    becomes(ACTIVITY_BUSY, 0);
     driver.set(&idle);
-    becomes(IDLE, 200 * MS);
+    becomes(ACTIVITY_IDLE, 200 * MS);
     daemon.stop(Signal::SIGKILL);
-    becomes(UNKNOWN, 0);
+    becomes(ACTIVITY_UNKNOWN, 0);
 }
 
 #[test]
@@ -259,12 +218,15 @@ fn a_cgroup_with_all_the_processes_of_an_instance_is_judged_by_it() {
     node.rig.run(8000);
     let charged: Vec<u64> = read().iter().zip(before).map(|(after, before)| after - before).collect();
     assert_eq!(charged, [0, 4 * SECOND, 2 * SECOND, 0, 2 * SECOND, 0]);
-    assert_eq!((node.activities(), node.totals("/pod", "activity")), (vec![UNKNOWN, UNKNOWN, IDLE], vec![BUSY]));
+    assert_eq!(
+        (node.activities(), node.totals("/pod", "activity")),
+        (vec![ACTIVITY_UNKNOWN, ACTIVITY_UNKNOWN, ACTIVITY_IDLE], vec![ACTIVITY_BUSY])
+    );
 }
 
 #[test]
 fn no_utilization_and_no_samples_is_not_idle() {
     let node = Node::start(&["/a"], "process pid=$0\nfault call=UtilizationRates code=3");
     node.rig.run(3000);
-    assert_eq!(node.activities(), [UNKNOWN]);
+    assert_eq!(node.activities(), [ACTIVITY_UNKNOWN]);
 }

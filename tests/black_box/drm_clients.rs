@@ -17,7 +17,7 @@ fn load_follows_engine_time_and_falls_to_zero_without_a_newer_sample() {
     });
     let entry = || rig.maps.process_on(client.pid(), 0);
     assert_eq!(rig.maps.pid_info(client.pid()).pick("kinds valid_fields")[0], 2);
-    assert_eq!(rig.maps.pid_info(client.pid())["valid_fields"] & 2, 0, "a load takes two reads");
+    assert_eq!(rig.maps.pid_info(client.pid())["valid_fields"] & PID_VALID_UTILIZATION, 0, "a load takes two reads");
     for step in 1..=20 {
         client.set(
             3,
@@ -34,7 +34,10 @@ fn load_follows_engine_time_and_falls_to_zero_without_a_newer_sample() {
     let idle = entry();
     client.set(3, &keys(600));
     rig.each_tick(5000, |_| assert_eq!(entry().numbers, idle.numbers));
-    assert_eq!((idle.pick(LOADS), rig.maps.pid_info(client.pid())["valid_fields"] & 2), (vec![0; 3], 2));
+    assert_eq!(
+        (idle.pick(LOADS), rig.maps.pid_info(client.pid())["valid_fields"] & PID_VALID_UTILIZATION),
+        (vec![0; 3], PID_VALID_UTILIZATION)
+    );
     assert_ne!(idle["timestamp_ns"], 0);
 }
 
@@ -99,7 +102,7 @@ fn malformed_fdinfo_gives_no_figure_and_is_logged_once() {
     for fdinfo in [&b"drm-resident-vram:\t15"[..], b"drm-resident-vram:\t-1 KiB\n", &[b'\n'; 20_000]] {
         client.set_raw(3, fdinfo);
         rig.run(2000);
-        assert_eq!(rig.maps.pid_info(client.pid())["valid_fields"] & 3, 0);
+        assert_eq!(rig.maps.pid_info(client.pid())["valid_fields"] & PID_VALID_READINGS, 0);
     }
     let [warning] = &rig.daemon.warnings()[..] else { panic!("not one warning") };
     assert_contains(warning, &["fdinfo is malformed"]);

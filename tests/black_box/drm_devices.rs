@@ -148,7 +148,11 @@ fn a_sleeping_intel_card_is_asked_nothing_not_even_through_its_clients() {
     rig.run(20_000);
     assert_eq!(openings.map(|openings| Vec::from_iter(openings.take())), [vec!["runtime_status"], vec![]]);
     assert_fields(&rig, 0, "sm_util_pct=0 temp_c=- mem_used=-");
-    assert_eq!(rig.maps.pid_info(client.pid())["valid_fields"] & 3, 2, "idle, with unknown memory");
+    assert_eq!(
+        rig.maps.pid_info(client.pid())["valid_fields"] & PID_VALID_READINGS,
+        PID_VALID_UTILIZATION,
+        "idle, with unknown memory"
+    );
 }
 
 #[test]

@@ -5,8 +5,6 @@ use nix::sys::signal::Signal;
 use std::fs;
 
 const ADDRESS: &str = "0000:03:00.0";
-const MEMORY_IS_VALID: u64 = 1;
-const LOAD_IS_VALID: u64 = 2;
 
 fn idle_card_that_may_sleep() -> Card {
     let card = Card::amd(0, ADDRESS);
@@ -175,7 +173,10 @@ fn a_rocm_job_has_memory_and_no_utilization() {
         assert_fields(&rig, 0, "sm_util_pct=97");
         assert_eq!(rig.maps.process(job.pid()).pick("used_gpu_memory_total device_count"), [memory, 1]);
         let info = rig.maps.pid_info(job.pid());
-        assert_eq!((info["valid_fields"] & (MEMORY_IS_VALID | LOAD_IS_VALID), info["kinds"]), (MEMORY_IS_VALID, 1));
+        assert_eq!(
+            (info["valid_fields"] & (PID_VALID_MEMORY | PID_VALID_UTILIZATION), info["kinds"]),
+            (PID_VALID_MEMORY, 1)
+        );
     }
 }
 
@@ -210,7 +211,7 @@ fn a_container_that_sees_one_gpu_has_its_memory_on_that_one() {
         set_rocm_memory(PID, &[(nodes[0], bytes)]);
         rig.run(100);
         assert_eq!(rig.maps.process(PID).pick("used_gpu_memory_total gpu_device_primary"), [bytes, 1]);
-        assert_eq!(rig.maps.pid_info(PID)["valid_fields"] & MEMORY_IS_VALID, MEMORY_IS_VALID);
+        assert_eq!(rig.maps.pid_info(PID)["valid_fields"] & PID_VALID_MEMORY, PID_VALID_MEMORY);
     }
     fs::remove_dir_all(format!("{KFD}/proc/{PID}")).unwrap();
     rig.run(100);
@@ -273,5 +274,5 @@ fn full_load_beside_an_idle_hip_process_is_published_as_read() {
     });
     rig.run(3000);
     assert_fields(&rig, 0, "sm_util_pct=100 power_mw=20000");
-    assert_eq!(rig.maps.pid_info(4_000_001)["valid_fields"] & LOAD_IS_VALID, 0);
+    assert_eq!(rig.maps.pid_info(4_000_001)["valid_fields"] & PID_VALID_UTILIZATION, 0);
 }

@@ -5,7 +5,6 @@ use fastrand::Rng;
 use nix::sys::signal::Signal;
 
 const GPUS: u64 = 3;
-const UTILIZATION_IS_VALID: u64 = 1 << 1;
 
 /// What the starvation gadget computes must lie between boot and now.
 pub fn assert_timestamp_rule(rig: &Rig) {
@@ -38,7 +37,7 @@ fn assert_consistent(rig: &Rig, may_be_unsupported: bool) {
     for &index in &occupied {
         let (device, info) = (maps.device(index), maps.info(index));
         assert!(rig.now() - (device["timestamp_ns"] - offset) <= 1100 * MS, "held for too long");
-        assert_eq!(device["sm_util_pct"] != 0, info["valid_fields"] & UTILIZATION_IS_VALID != 0);
+        assert_eq!(device["sm_util_pct"] != 0, info["valid_fields"] & VALID_SM_UTIL_PCT != 0);
         assert!(device["sm_util_pct"] != 0 || may_be_unsupported, "a made-up 0%");
     }
     if maps.stamp() + 100 * MS > rig.now() && maps.status()["state"] == 1 {

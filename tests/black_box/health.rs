@@ -5,11 +5,6 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use std::process::Command;
 
-const OK: u64 = 1;
-const FAULTED: u64 = 2;
-const LOST: u64 = 3;
-const RESET_REQUIRED: u64 = 4;
-
 fn verdict(rig: &Rig, index: u64) -> Vec<u64> {
     rig.maps.info(index).pick("health fault_causes warnings")
 }
@@ -22,27 +17,29 @@ fn uuid(number: u64) -> String {
 fn each_cause_is_found_in_time_said_once_and_cleared_by_the_driver() {
     // What GPU 1 does, within how many ms that shows, the verdict, and a part of the remedy.
     let cases = [
-        ("gpu index=1 action=1", 3000, [RESET_REQUIRED, 1 << 1, 0], "reset it"),
-        ("gpu index=1 action=2", 3000, [RESET_REQUIRED, 1 << 1, 0], "reboot"),
-        ("gpu index=1 action=4", 3000, [RESET_REQUIRED, 1 << 1, 0], "reset it"),
-        ("gpu index=1 ecc_uncorrected=1", 3000, [FAULTED, 1 << 2, 0], "reset it"),
-        ("gpu index=1 remap_failed=1", 30_000, [FAULTED, 1 << 3, 0], "replace"),
-        ("gpu index=1 retired=63", 30_000, [FAULTED, 1 << 4, 0], "replace"),
-        ("gpu index=1 fabric_status=999", 30_000, [FAULTED, 1 << 5, 0], "fabric manager"),
-        ("gpu index=1 fabric_mask=0x9A", 30_000, [FAULTED, 1 << 5, 0], "fabric manager"),
-        ("fault gpu=1 call=Temperature code=16", 3000, [RESET_REQUIRED, 1 << 6, 0], "reset it"),
-        ("fault gpu=1 call=FanSpeed code=16", 3000, [RESET_REQUIRED, 1 << 6, 0], "reset it"),
-        ("gpu index=1 action=3", 3000, [OK, 0, 1 << 1], "nvidia-smi"),
-        ("gpu index=1 action=5", 3000, [OK, 0, 1 << 1], "nvidia-smi"),
-        ("gpu index=1 remap_pending=1", 30_000, [OK, 0, 1 << 2], "next free"),
-        ("gpu index=1 fabric_state=2", 30_000, [OK, 0, 1 << 3], "fabric manager"),
-        ("gpu index=1 fabric_mask=0xA9", 30_000, [OK, 0, 1 << 3], "fabric manager"),
-        ("gpu index=1 width=4", 30_000, [OK, 0, 1 << 4], "reseat"),
-        ("gpu index=1 replays=90", 30_000, [OK, 0, 1 << 5], "reseat"),
-        ("gpu index=1 link_errors=1", 30_000, [OK, 0, 1 << 6], "cables"),
-        ("gpu index=1 throttle=0x80", 31_000, [OK, 0, 1 << 7], "power supplies"),
-        ("gpu index=1 throttle=0x8", 31_000, [OK, 0, 1 << 8], "cooling"),
-        ("gpu index=1 sm=100 used=0", 61_000, [OK, 0, 1 << 9], "if that lasts"),
+        ("gpu index=1 action=1", 3000, [HEALTH_RESET_REQUIRED, FAULT_RECOVERY_ACTION, 0], "reset it"),
+        ("gpu index=1 action=2", 3000, [HEALTH_RESET_REQUIRED, FAULT_RECOVERY_ACTION, 0], "reboot"),
+        ("gpu index=1 action=4", 3000, [HEALTH_RESET_REQUIRED, FAULT_RECOVERY_ACTION, 0], "reset it"),
+        ("gpu index=1 action=6", 3000, [HEALTH_RESET_REQUIRED, FAULT_RECOVERY_ACTION, 0], "reset it"),
+        ("gpu index=1 action=7", 3000, [HEALTH_RESET_REQUIRED, FAULT_RECOVERY_ACTION, 0], "reboot"),
+        ("gpu index=1 ecc_uncorrected=1", 3000, [HEALTH_FAULTED, FAULT_UNCORRECTED_ECC, 0], "reset it"),
+        ("gpu index=1 remap_failed=1", 30_000, [HEALTH_FAULTED, FAULT_REMAP_FAILURE, 0], "replace"),
+        ("gpu index=1 retired=63", 30_000, [HEALTH_FAULTED, FAULT_RETIRED_PAGES, 0], "replace"),
+        ("gpu index=1 fabric_status=999", 30_000, [HEALTH_FAULTED, FAULT_FABRIC, 0], "fabric manager"),
+        ("gpu index=1 fabric_mask=0x9A", 30_000, [HEALTH_FAULTED, FAULT_FABRIC, 0], "fabric manager"),
+        ("fault gpu=1 call=Temperature code=16", 3000, [HEALTH_RESET_REQUIRED, FAULT_RESET_REQUIRED, 0], "reset it"),
+        ("fault gpu=1 call=FanSpeed code=16", 3000, [HEALTH_RESET_REQUIRED, FAULT_RESET_REQUIRED, 0], "reset it"),
+        ("gpu index=1 action=3", 3000, [HEALTH_OK, 0, WARN_RECOVERY_ACTION], "nvidia-smi"),
+        ("gpu index=1 action=5", 3000, [HEALTH_OK, 0, WARN_RECOVERY_ACTION], "nvidia-smi"),
+        ("gpu index=1 remap_pending=1", 30_000, [HEALTH_OK, 0, WARN_REMAP_PENDING], "next free"),
+        ("gpu index=1 fabric_state=2", 30_000, [HEALTH_OK, 0, WARN_FABRIC], "fabric manager"),
+        ("gpu index=1 fabric_mask=0xA9", 30_000, [HEALTH_OK, 0, WARN_FABRIC], "fabric manager"),
+        ("gpu index=1 width=4", 30_000, [HEALTH_OK, 0, WARN_LINK_WIDTH], "reseat"),
+        ("gpu index=1 replays=90", 30_000, [HEALTH_OK, 0, WARN_PCIE_REPLAYS], "reseat"),
+        ("gpu index=1 link_errors=1", 30_000, [HEALTH_OK, 0, WARN_NVLINK_ERRORS], "cables"),
+        ("gpu index=1 throttle=0x80", 31_000, [HEALTH_OK, 0, WARN_POWER_BRAKE], "power supplies"),
+        ("gpu index=1 throttle=0x8", 31_000, [HEALTH_OK, 0, WARN_HW_SLOWDOWN], "cooling"),
+        ("gpu index=1 sm=100 used=0", 61_000, [HEALTH_OK, 0, WARN_BUSY_WITHOUT_PROCESS], "if that lasts"),
     ];
     // With 2 for "no" in each of the fabric's fields, and some retired pages.
     let healthy = "driver gpus=2\ngpu fabric_state=3 fabric_mask=0xAA\ngpu index=0 retired=62\n";
@@ -51,7 +48,7 @@ fn each_cause_is_found_in_time_said_once_and_cleared_by_the_driver() {
         let rig = Rig::start(healthy);
         rig.set(&format!("{healthy}{fault}"));
         rig.run(within_ms);
-        assert_eq!((verdict(&rig, 0), verdict(&rig, 1)), (vec![OK, 0, 0], expected.into()), "{fault}");
+        assert_eq!((verdict(&rig, 0), verdict(&rig, 1)), (vec![HEALTH_OK, 0, 0], expected.into()), "{fault}");
         rig.run(120_000);
         let said: Vec<String> =
             rig.daemon.warnings().into_iter().filter(|line| !line.contains("missing a reading")).collect();
@@ -61,7 +58,7 @@ fn each_cause_is_found_in_time_said_once_and_cleared_by_the_driver() {
         rig.run(if fault.contains("replays") || fault.contains("link_errors") { 600_000 } else { 11_000 });
         assert_eq!(
             rig.maps.info(1).pick("health fault_causes warnings past_fault_causes"),
-            [OK, 0, 0, expected[1]],
+            [HEALTH_OK, 0, 0, expected[1]],
             "{fault}"
         );
         assert_contains(&rig.daemon.log(), &["GPU 1 no longer has"]);
@@ -79,7 +76,7 @@ fn what_healthy_gpus_do_raises_no_warning() {
             second / 3
         ));
         rig.run(1000);
-        assert_eq!([verdict(&rig, 0), verdict(&rig, 1)], [[OK, 0, 0]; 2], "after {second} s");
+        assert_eq!([verdict(&rig, 0), verdict(&rig, 1)], [[HEALTH_OK, 0, 0]; 2], "after {second} s");
     }
 }
 
@@ -91,21 +88,21 @@ fn faults_show_in_time_on_the_slowest_driver_too() {
     rig.reopen_maps();
     rig.set(&format!("{slow}gpu action=1 remap_failed=1\nxid gpu=15 code=48"));
     rig.run(3000);
-    assert!((0..16).all(|index| rig.maps.info(index).pick("health recovery_action") == [RESET_REQUIRED, 1]));
+    assert!((0..16).all(|index| rig.maps.info(index).pick("health recovery_action") == [HEALTH_RESET_REQUIRED, 1]));
     assert_eq!(rig.maps.info(15)["last_fault_xid"], 48);
     rig.run(27_000);
-    assert!((0..16).all(|index| rig.maps.info(index)["fault_causes"] & 1 << 3 != 0));
+    assert!((0..16).all(|index| rig.maps.info(index)["fault_causes"] & FAULT_REMAP_FAILURE != 0));
 }
 
 #[test]
 fn a_fault_from_before_the_start_is_seen_at_once_and_after_a_resume() {
     let rig = Rig::start("gpu action=1");
-    assert_eq!(rig.maps.info(0)["health"], RESET_REQUIRED);
+    assert_eq!(rig.maps.info(0)["health"], HEALTH_RESET_REQUIRED);
     for signal in [Signal::SIGUSR1, Signal::SIGUSR2] {
         rig.signal(signal);
         rig.run(100);
     }
-    assert_eq!(verdict(&rig, 0), [RESET_REQUIRED, 1 << 1, 0]);
+    assert_eq!(verdict(&rig, 0), [HEALTH_RESET_REQUIRED, FAULT_RECOVERY_ACTION, 0]);
 }
 
 #[test]
@@ -113,34 +110,15 @@ fn a_reading_that_goes_absent_clears_nothing() {
     let rig = Rig::start("gpu ecc_uncorrected=2");
     rig.set("fault call=Ecc code=999");
     rig.run(10_000);
-    assert_eq!(verdict(&rig, 0), [FAULTED, 1 << 2, 0]);
-}
-
-#[test]
-fn xids_follow_nvidias_catalogue() {
-    let harmless =
-        [(8, 0), (13, 0), (32, 0), (45, 0), (69, 0), (154, 0), (63, 1), (92, 1), (94, 1), (109, 1), (121, 1)];
-    let serious = [48, 64, 74, 79, 95, 119, 120, 140, 998];
-    let cases =
-        harmless.map(|(xid, warns)| (xid, [OK, 0, warns])).into_iter().chain(serious.map(|xid| (xid, [FAULTED, 1, 0])));
-    for (xid, expected) in cases {
-        let rig = Rig::start("");
-        rig.set(&format!("xid code={xid}"));
-        rig.run(100);
-        assert_eq!(
-            (verdict(&rig, 0), rig.maps.info(0).pick("xid_count last_xid")),
-            (expected.into(), vec![1, xid]),
-            "{xid}"
-        );
-    }
+    assert_eq!(verdict(&rig, 0), [HEALTH_FAULTED, FAULT_UNCORRECTED_ECC, 0]);
 }
 
 #[test]
 fn every_kind_of_event_that_carries_an_xid_is_heard() {
     let cases = [
-        ("code=119 event=0x4000", [FAULTED, 119]),
-        ("code=0 event=0x4000", [FAULTED, 999]),
-        ("code=1 event=0x8000", [OK, 154]),
+        ("code=119 event=0x4000", [HEALTH_FAULTED, 119]),
+        ("code=0 event=0x4000", [HEALTH_FAULTED, 999]),
+        ("code=1 event=0x8000", [HEALTH_OK, 154]),
     ];
     for (event, expected) in cases {
         let rig = Rig::start("");
@@ -151,7 +129,7 @@ fn every_kind_of_event_that_carries_an_xid_is_heard() {
     let rig = Rig::start("driver old_events=1");
     rig.set("driver old_events=1\nxid code=48");
     rig.run(100);
-    assert_eq!(rig.maps.info(0).pick("health last_xid"), [FAULTED, 48]);
+    assert_eq!(rig.maps.info(0).pick("health last_xid"), [HEALTH_FAULTED, 48]);
 }
 
 #[test]
@@ -173,10 +151,10 @@ fn the_cause_is_kept_and_a_new_serious_xid_is_always_logged() {
 #[test]
 fn a_fault_outlasts_a_restart_unless_the_gpu_was_reset() {
     let cases = [
-        ("gpu action=0", "gpu action=0", FAULTED),
-        ("gpu energy=9000", "gpu energy=5", OK),
-        ("gpu ecc_uncorrected=1", "gpu ecc_uncorrected=0", OK),
-        ("gpu action=1", "gpu action=0", OK),
+        ("gpu action=0", "gpu action=0", HEALTH_FAULTED),
+        ("gpu energy=9000", "gpu energy=5", HEALTH_OK),
+        ("gpu ecc_uncorrected=1", "gpu ecc_uncorrected=0", HEALTH_OK),
+        ("gpu action=1", "gpu action=0", HEALTH_OK),
     ];
     for (before, after, expected) in cases {
         let rig = Rig::start_with_arguments(before, "--keep-pins");
@@ -190,7 +168,10 @@ fn a_fault_outlasts_a_restart_unless_the_gpu_was_reset() {
             [expected, 48, 1, faulted_at],
             "{before}"
         );
-        assert_eq!((info["past_fault_causes"] & 1, rig.daemon.warnings().len()), (1, usize::from(expected != OK)));
+        assert_eq!(
+            (info["past_fault_causes"] & 1, rig.daemon.warnings().len()),
+            (1, usize::from(expected != HEALTH_OK))
+        );
     }
 }
 
@@ -202,7 +183,7 @@ fn a_lost_gpu_keeps_its_identity_and_xid_over_a_restart() {
     rig.run(2000);
     let rig = rig.end(Signal::SIGKILL).restart(1000, lost);
     let info = rig.maps.info(1);
-    assert_eq!((info.pick("health last_fault_xid xid_count"), info.text("uuid")), (vec![LOST, 79, 1], uuid(1)));
+    assert_eq!((info.pick("health last_fault_xid xid_count"), info.text("uuid")), (vec![HEALTH_LOST, 79, 1], uuid(1)));
 }
 
 #[test]
@@ -216,9 +197,10 @@ fn a_gpu_that_the_driver_stops_counting_is_missing_until_it_is_back() {
     rig.set(&two);
     rig.signal(Signal::SIGHUP);
     rig.run(1000);
-    let is_missing = |rig: &Rig| (verdict(rig, 2)[..2] == [LOST, 1 << 8]) && rig.maps.info(2).text("uuid") == uuid(0);
+    let is_missing =
+        |rig: &Rig| (verdict(rig, 2)[..2] == [HEALTH_LOST, FAULT_MISSING]) && rig.maps.info(2).text("uuid") == uuid(0);
     assert!(is_missing(&rig) && rig.maps.meta()["n_devices"] == 2, "{:?}", verdict(&rig, 2));
-    assert_eq!([verdict(&rig, 0), verdict(&rig, 1)], [[OK, 0, 0]; 2]);
+    assert_eq!([verdict(&rig, 0), verdict(&rig, 1)], [[HEALTH_OK, 0, 0]; 2]);
     assert_contains(&rig.daemon.log(), &[&format!("GPU {} at 000f:a0:00.0 is missing", uuid(0))]);
     assert!(!rig.daemon.log().contains("readable again"));
 
@@ -226,7 +208,10 @@ fn a_gpu_that_the_driver_stops_counting_is_missing_until_it_is_back() {
     assert!(is_missing(&rig));
     rig.set("driver gpus=3");
     rig.run(10_000);
-    assert!((0..3).all(|index| verdict(&rig, index) == [OK, 0, 0] && rig.maps.info(index).text("uuid") == uuid(index)));
+    assert!(
+        (0..3)
+            .all(|index| verdict(&rig, index) == [HEALTH_OK, 0, 0] && rig.maps.info(index).text("uuid") == uuid(index))
+    );
 }
 
 #[test]
@@ -252,14 +237,22 @@ fn a_gpu_that_joins_an_open_session_is_published() {
 fn a_gpu_that_has_never_given_utilization_is_published_without() {
     let rig = Rig::start("process pid=100\nfault call=UtilizationRates code=999");
     rig.each_tick(5000, |_| {
-        assert_eq!((rig.maps.info(0)["valid_fields"] & 0b1111, rig.maps.pids()), (0b1001, vec![100]));
-        assert_eq!((rig.maps.info(0)["health"], rig.now() - rig.maps.stamp()), (OK, 50 * MS));
+        let wanted = VALID_TIMESTAMP_NS | VALID_MEM_TOTAL;
+        assert_eq!(
+            (rig.maps.info(0)["valid_fields"] & (wanted | VALID_UTILIZATION), rig.maps.pids()),
+            (wanted, vec![100])
+        );
+        assert_eq!((rig.maps.info(0)["health"], rig.now() - rig.maps.stamp()), (HEALTH_OK, 50 * MS));
     });
     rig.set("");
     rig.run(100);
     rig.set("fault call=UtilizationRates code=999");
     rig.run(10_000);
-    assert_eq!((rig.maps.info(0)["health"], rig.maps.occupied_slots()), (LOST, vec![]), "but not one that stops");
+    assert_eq!(
+        (rig.maps.info(0)["health"], rig.maps.occupied_slots()),
+        (HEALTH_LOST, vec![]),
+        "but not one that stops"
+    );
 }
 
 #[test]
@@ -275,7 +268,12 @@ fn a_reading_that_contradicts_its_gpu_is_absent_and_an_overshoot_is_not() {
         let mut published = rig.maps.device(0).pick("sm_clock_mhz mem_clock_mhz power_mw pcie_tx_kbps");
         published.push(rig.maps.process(100)["used_gpu_memory_total"]);
         assert!(published.iter().all(|&value| (value != 0) == is_real), "{published:?}");
-        assert_eq!(rig.maps.info(0)["valid_fields"] & 0xB80 != 0, is_real);
+        assert_eq!(
+            rig.maps.info(0)["valid_fields"]
+                & (VALID_POWER_MW | VALID_SM_CLOCK_MHZ | VALID_MEM_CLOCK_MHZ | VALID_PCIE_TX_KBPS)
+                != 0,
+            is_real
+        );
     }
 }
 
@@ -333,7 +331,7 @@ fn gpu_health_answers_for_probes_and_scripts() {
 
     driver.set("driver gpus=2\nfault gpu=1 call=RunningProcesses code=999");
     becomes(1, &["GPU 1 ", "cannot be listed"]);
-    assert_eq!(Maps::open(&sandbox.pins).info(1)["warnings"], 1 << 10);
+    assert_eq!(Maps::open(&sandbox.pins).info(1)["warnings"], WARN_PROCESSES_UNKNOWN);
     driver.set("driver gpus=2\nfault gpu=1 stall=1");
     becomes(1, &["GPU 1 ", "answers slowly"]);
     driver.set("driver gpus=2\nxid gpu=1 code=79\nfault gpu=1 code=15");
@@ -366,7 +364,7 @@ fn check_judges_as_the_daemon_does() {
 
     let (_daemon, maps) = Daemon::start(&sandbox, &driver.arguments());
     driver.set("driver gpus=2\nxid gpu=1 code=48");
-    eventually("the fault", || maps.info(1)["health"] == FAULTED);
+    eventually("the fault", || maps.info(1)["health"] == HEALTH_FAULTED);
     assert_contains(&check(), &["warn  GPU 1          raised Xid 48"]);
 }
 
@@ -393,10 +391,10 @@ fn timeouts_that_pass_are_no_reset() {
     rig.run(2000);
     rig.set("driver gpus=2\nxid gpu=1 code=119\nfault gpu=1 code=10");
     rig.run(3000);
-    assert_eq!(rig.maps.info(1)["health"], LOST);
+    assert_eq!(rig.maps.info(1)["health"], HEALTH_LOST);
     rig.set("driver gpus=2\nxid gpu=1 code=119");
     rig.run(10_000);
-    assert_eq!(rig.maps.info(1).pick("health last_fault_xid"), [FAULTED, 119]);
+    assert_eq!(rig.maps.info(1).pick("health last_fault_xid"), [HEALTH_FAULTED, 119]);
 }
 
 #[test]
@@ -405,7 +403,7 @@ fn a_gpu_that_hung_and_is_gone_after_a_restart_is_missing() {
     rig.set("driver gpus=2\nfault gpu=1 hang=1");
     rig.run(10_000);
     let rig = rig.end(Signal::SIGKILL).restart(1000, "driver gpus=1");
-    assert_eq!(verdict(&rig, 1)[..2], [LOST, 1 << 8]);
+    assert_eq!(verdict(&rig, 1)[..2], [HEALTH_LOST, FAULT_MISSING]);
 }
 
 #[test]

@@ -121,7 +121,10 @@ fn memory_that_is_not_available_counts_as_none() {
         u64::MAX
     ));
     assert_eq!(rig.maps.process(100).pick("used_gpu_memory_total device_count"), [0, 2]);
-    assert_eq!((rig.maps.process_on(100, 1)["used_gpu_memory"], rig.maps.pid_info(100)["valid_fields"] & 1), (0, 0));
+    assert_eq!(
+        (rig.maps.process_on(100, 1)["used_gpu_memory"], rig.maps.pid_info(100)["valid_fields"] & PID_VALID_MEMORY),
+        (0, 0)
+    );
 }
 
 #[test]
@@ -185,8 +188,8 @@ fn one_failing_reading_is_held_for_a_second_and_then_absent() {
     let rig = Rig::start("");
     rig.set("fault call=PowerUsage code=999");
     rig.each_tick(3000, |elapsed| {
-        let (power, valid) = (rig.maps.device(0)["power_mw"], rig.maps.info(0)["valid_fields"] >> 7 & 1);
-        assert_eq!((power, valid), if elapsed <= 1000 { (250_000, 1) } else { (0, 0) });
+        let (power, valid) = (rig.maps.device(0)["power_mw"], rig.maps.info(0)["valid_fields"] & VALID_POWER_MW);
+        assert_eq!((power, valid), if elapsed <= 1000 { (250_000, VALID_POWER_MW) } else { (0, 0) });
         assert_eq!(rig.wall() - rig.maps.device(0)["timestamp_ns"], 50 * MS);
     });
     assert_eq!(rig.maps.status()["nvml_errors"], 30);
@@ -237,8 +240,12 @@ fn mig_gives_memory_and_the_instance() {
         });
         let info = rig.maps.info(0);
         assert_eq!(
-            (info["mig_enabled"], info["valid_fields"] & 0b11110, info["idle_since_boottime_ns"]),
-            (1, 0b11000, 0)
+            (
+                info["mig_enabled"],
+                info["valid_fields"] & (VALID_UTILIZATION | VALID_MEM_TOTAL | VALID_MEM_USED),
+                info["idle_since_boottime_ns"]
+            ),
+            (1, VALID_MEM_TOTAL | VALID_MEM_USED, 0)
         );
         assert_eq!(rig.daemon.warnings(), [""; 0]);
 
@@ -340,4 +347,15 @@ fn too_many_gpus_and_processes_leave_out_the_least_and_say_so_once() {
     rig.run(1000);
     assert_eq!(rig.maps.status().pick("dropped_devices dropped_pids restored_entries"), [4, 1288, 0]);
     assert!(matches!(&rig.daemon.warnings()[..], [only] if only.contains("4 GPUs and 1288 processes")));
+}
+
+#[test]
+fn the_fabric_is_read_on_a_driver_that_has_only_the_older_call() {
+    let rig = start_without("gpu fabric_state=3", &["nvmlDeviceGetGpuFabricInfoV".into()]);
+    rig.run(15_000);
+    assert_eq!(rig.maps.info(0).pick("fault_causes warnings"), [0, 0]);
+    rig.set("gpu fabric_state=3 fabric_status=999");
+    rig.run(15_000);
+    assert_contains(&rig.daemon.log(), &["fabric manager"]);
+    assert_ne!(rig.maps.info(0)["fault_causes"], 0);
 }

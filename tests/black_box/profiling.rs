@@ -5,7 +5,7 @@ use crate::support::*;
 const PROFILED: &str = "sm_active_pct tensor_active_pct sm_occupancy_pct dram_active_pct";
 
 fn valid_bits(rig: &Rig) -> u64 {
-    rig.maps.info(0)["valid_fields"] >> 39 & 0xF
+    rig.maps.info(0)["valid_fields"] & VALID_PROFILING
 }
 
 #[test]
@@ -13,7 +13,7 @@ fn profiling_comes_within_three_seconds_and_spares_the_pcie_call() {
     let rig = Rig::start("driver gpus=8\ngpu gpm=1");
     assert_eq!(valid_bits(&rig), 0);
     rig.run(2900);
-    assert_eq!((rig.maps.info(7).pick(PROFILED), valid_bits(&rig)), (vec![38, 24, 30, 20], 0xF));
+    assert_eq!((rig.maps.info(7).pick(PROFILED), valid_bits(&rig)), (vec![38, 24, 30, 20], VALID_PROFILING));
     let before = (rig.driver.calls("PcieThroughput"), rig.driver.all_calls());
     rig.each_tick(20_000, |_| assert_eq!(rig.maps.device(1).pick("pcie_tx_kbps pcie_rx_kbps"), [301 << 10, 701 << 10]));
     assert_eq!(rig.driver.calls("PcieThroughput"), before.0);
@@ -81,4 +81,17 @@ fn instances_that_can_no_longer_be_read_are_gone() {
     rig.set("gpu mig=1\nfault call=GetUUID code=999");
     rig.run(2500);
     assert_eq!((rig.maps.keys("gpu_partition"), rig.maps.info(0)["mig_enabled"]), (vec![], 1));
+}
+
+#[test]
+fn a_split_instance_has_one_entry_with_the_profile_of_the_whole() {
+    let rig = Rig::start(
+        "gpu mig=1 two_instances=0
+        instance slot=0 id=2 profile=1c.3g.71gb total=7100 used=50
+        instance slot=1 id=2 profile=2c.3g.71gb total=7100 used=50
+        instance slot=2 id=9 profile=1g.18gb+me total=1800 used=9",
+    );
+    let entries = rig.maps.keys("gpu_partition").into_iter().map(|key| rig.maps.get("gpu_partition", key).unwrap());
+    let entries: Vec<_> = entries.map(|entry| (entry.text("profile"), entry["mem_total"])).collect();
+    assert_eq!(entries, [("3g.71gb".into(), 7100), ("1g.18gb+me".into(), 1800)]);
 }

@@ -5,8 +5,6 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::process::Command;
 
-const UTILIZATION_IS_VALID: u64 = 1 << 1;
-
 #[test]
 fn readings_from_before_a_stall_are_never_stamped_as_new() {
     for call in ["UtilizationRates", "GetComputeRunning", "PowerUsage", "PcieThroughput"] {
@@ -24,7 +22,9 @@ fn readings_from_before_a_stall_are_never_stamped_as_new() {
 fn a_value_that_has_outlived_its_periods_is_absent() {
     // Far more than the driver can deliver. Every second the values change, and so tell when they were read.
     let at = |second: u64| {
-        format!("driver gpus=16\nfault delay_ms=10\ngpu power={second} temp={second} fan={second} pcie_tx={second}")
+        format!(
+            "driver gpus=16 one_lock=1\nfault delay_ms=5\ngpu power={second} temp={second} fan={second} pcie_tx={second}"
+        )
     };
     let mut rig = Rig::start(&at(1));
     rig.run(3000);
@@ -182,7 +182,7 @@ fn a_total_that_lacks_a_part_is_marked_incomplete() {
     let rig = Rig::start(&first);
     rig.set(&format!("{first}fault gpu=1 code=15"));
     rig.run(1500);
-    assert_eq!((only_cgroup(&rig.maps), rig.maps.pid_info(pid)["valid_fields"] & 3), (vec![1, 0], 0));
+    assert_eq!((only_cgroup(&rig.maps), rig.maps.pid_info(pid)["valid_fields"] & PID_VALID_READINGS), (vec![1, 0], 0));
 
     rig.set(&first);
     rig.run(3000);
@@ -207,14 +207,14 @@ fn samples_from_a_driver_that_missed_a_clock_step_are_absent_and_not_idle() {
         let rig = Rig::start("process pid=100 sm=30");
         rig.run(1000);
         let state = || {
-            (rig.maps.process(100)["sm_util_pct_max"], rig.maps.pid_info(100)["valid_fields"] & UTILIZATION_IS_VALID)
+            (rig.maps.process(100)["sm_util_pct_max"], rig.maps.pid_info(100)["valid_fields"] & PID_VALID_UTILIZATION)
         };
         rig.step_wall_clock(step_ms * MS as i64);
         rig.set(&format!("driver samples_ahead_ms={}\nprocess pid=100 sm=30", -step_ms));
-        rig.each_tick(4500, |_| assert!([(30, UTILIZATION_IS_VALID), (0, 0)].contains(&state()), "{step_ms}"));
+        rig.each_tick(4500, |_| assert!([(30, PID_VALID_UTILIZATION), (0, 0)].contains(&state()), "{step_ms}"));
         assert_eq!(state(), (0, 0));
         rig.set("process pid=100 sm=30");
         rig.run(500);
-        assert_eq!(state(), (30, UTILIZATION_IS_VALID));
+        assert_eq!(state(), (30, PID_VALID_UTILIZATION));
     }
 }

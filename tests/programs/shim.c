@@ -2,10 +2,10 @@
 /*
  * Preloaded into the real daemon, so that tests need no hooks inside it.
  *
- * SHIM_FILE         maps struct control: counts allocations and, if now_ns is
- *                   not 0, replaces the clocks. The daemon's threads then run
- *                   one at a time, time passes only when all of them wait, and
- *                   the test is consulted on stdin.
+ * SHIM_FILE         maps struct control: if now_ns is not 0, it replaces the
+ *                   clocks. The daemon's threads then run one at a time, time
+ *                   passes only when all of them wait, and the test is
+ *                   consulted on stdin.
  * SHIM_WANDER       moves the poll thread to another CPU at each wake-up and
  *                   allows it all CPUs, as a scheduler and a cpuset change do.
  * SHIM_NO_AFFINITY  makes the daemon's own sched_setaffinity do nothing.
@@ -33,7 +33,7 @@
 #define SECOND 1000000000ULL
 
 static struct control {
-	uint64_t now_ns, wall_offset_ns, run_until_ns, report_writes, allocations, wake_ups;
+	uint64_t now_ns, wall_offset_ns, run_until_ns, report_writes, wake_ups;
 } unmapped, *volatile control = &unmapped;
 
 static long (*real_syscall)(long, ...);
@@ -272,15 +272,3 @@ int sched_setaffinity(pid_t pid, size_t size, const cpu_set_t *cpus)
 {
 	return no_affinity ? 0 : real_syscall(SYS_sched_setaffinity, pid, size, cpus);
 }
-
-#define COUNTED(name, parameters, arguments) \
-	void *__libc_##name parameters;      \
-	void *name parameters                \
-	{                                    \
-		control->allocations++;      \
-		return __libc_##name arguments; \
-	}
-
-COUNTED(malloc, (size_t size), (size))
-COUNTED(calloc, (size_t count, size_t size), (count, size))
-COUNTED(realloc, (void *old, size_t size), (old, size))

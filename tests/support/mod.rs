@@ -1,12 +1,14 @@
 //! Real parts for tests and benchmarks. Nothing here uses the daemon's own code.
 #![allow(dead_code, reason = "the tests and the benchmarks each use a part")]
 
+mod bits;
 mod cgroups;
 mod chaos;
 mod daemon;
 mod events;
 mod fixtures;
 mod maps;
+mod node;
 mod program;
 mod rig;
 mod sandbox;
@@ -17,7 +19,8 @@ mod words;
 
 #[allow(unused_imports)]
 pub use {
-    cgroups::*, chaos::*, daemon::*, fixtures::*, maps::*, program::*, rig::*, sandbox::*, simulator::*, terminal::*,
+    bits::*, cgroups::*, chaos::*, daemon::*, fixtures::*, maps::*, node::*, program::*, rig::*, sandbox::*,
+    simulator::*, terminal::*,
 };
 
 use std::time::{Duration, Instant};

@@ -3,6 +3,7 @@
 
 use super::{Daemon, MS, Maps, SECOND, Sandbox, Simulator, boot_ns, built, words::Words};
 use nix::sys::signal::Signal;
+use std::ffi::OsString;
 use std::io::{Read, Write};
 use std::os::{fd::OwnedFd, unix::net::UnixStream};
 use std::process::Command;
@@ -13,14 +14,14 @@ const NOW: u64 = 0;
 const WALL_OFFSET: u64 = 1;
 const RUN_UNTIL: u64 = 2;
 const REPORT_WRITES: u64 = 3;
-const ALLOCATIONS: u64 = 4;
-const WAKE_UPS: u64 = 5;
+const WAKE_UPS: u64 = 4;
 
 pub struct Rig {
     pub daemon: Daemon,
     pub maps: Maps,
     pub driver: Simulator,
     pub sandbox: Sandbox,
+    arguments: Vec<OsString>,
     control: Words,
     channel: UnixStream,
 }
@@ -28,15 +29,16 @@ pub struct Rig {
 pub struct Leftovers {
     pub driver: Simulator,
     pub sandbox: Sandbox,
+    arguments: Vec<OsString>,
     now_ns: u64,
 }
 
 impl Leftovers {
-    /// Starts the next daemon on the same maps, that much later.
+    /// Starts the next daemon on the same maps and with the same arguments, that much later.
     pub fn restart(self, after_ms: u64, scenario: &str) -> Rig {
         self.driver.set(scenario);
         Rig::start_at(self.now_ns + after_ms * MS, self.sandbox, self.driver, |command, _, _| {
-            _ = command.arg("--keep-pins")
+            _ = command.args(self.arguments).arg("--keep-pins")
         })
     }
 }
@@ -78,8 +80,9 @@ impl Rig {
             .stdin(OwnedFd::from(theirs));
         prepare(&mut command, &driver, &sandbox);
         let daemon = Daemon::spawn(&mut command);
+        let arguments = command.get_args().map(OsString::from).collect();
         drop(command);
-        let mut rig = Self { daemon, maps: Maps::open(&sandbox.pins), driver, sandbox, control, channel };
+        let mut rig = Self { daemon, maps: Maps::open(&sandbox.pins), driver, sandbox, arguments, control, channel };
         assert_eq!(rig.next_event(), b'P');
         rig.reopen_maps();
         rig
@@ -92,7 +95,7 @@ impl Rig {
         self.control.set(RUN_UNTIL, self.now() + 100 * MS);
         let _ = (&self.channel).write_all(b".");
         self.daemon.exit_code();
-        Leftovers { now_ns: self.now(), driver: self.driver, sandbox: self.sandbox }
+        Leftovers { now_ns: self.now(), driver: self.driver, sandbox: self.sandbox, arguments: self.arguments }
     }
 
     pub fn reopen_maps(&mut self) {
@@ -115,10 +118,6 @@ impl Rig {
         self.control.set(WALL_OFFSET, self.wall_offset().checked_add_signed(by_ns).unwrap());
     }
 
-    pub fn allocations(&self) -> u64 {
-        self.control.get(ALLOCATIONS)
-    }
-
     pub fn wake_ups(&self) -> u64 {
         self.control.get(WAKE_UPS)
     }
@@ -129,6 +128,12 @@ impl Rig {
 
     pub fn run(&self, milliseconds: u64) {
         self.advance(milliseconds, None);
+    }
+
+    /// Lets time pass while the daemon stands still, as when the machine is paused.
+    pub fn freeze(&self, milliseconds: u64) {
+        self.control.set(RUN_UNTIL, self.control.get(RUN_UNTIL) + milliseconds * MS);
+        self.control.set(NOW, self.control.get(RUN_UNTIL));
     }
 
     /// Calls `check` after every 100 ms, with the milliseconds that have passed.

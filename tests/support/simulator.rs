@@ -85,3 +85,11 @@ pub fn busy_processes(gpus: u64, pids: impl IntoIterator<Item = u64>) -> String 
 pub fn busy_machine(gpus: u64) -> String {
     format!("driver gpus={gpus}\n{}", busy_processes(gpus, 4_000_000..4_000_000 + gpus * 8))
 }
+
+/// Scenario lines for one GPU of each letter, in this order. A GPU keeps its UUID and address at any index.
+pub fn gpus_named(letters: &str) -> String {
+    let line = |(index, letter): (usize, char)| {
+        format!("gpu index={index} uuid=GPU-{letter} pci_address=0:{:x}:0.0 energy=9000000\n", letter as u8)
+    };
+    format!("driver gpus={}\n{}", letters.len(), letters.chars().enumerate().map(line).collect::<String>())
+}

@@ -10,10 +10,11 @@ use super::uevents::{Mishap, Uevents};
 use super::{ACCESS_REMEDY, on_host};
 use crate::backend::SourceOptions;
 use crate::backend::failure::Failure;
-use crate::backend::interface::{GpuReader, Session};
+use crate::backend::interface::{GpuKey, GpuReader, Session};
 use crate::host::procfs;
 use crate::model::{Vendor, Xid};
 use crate::support::clock::MILLISECOND;
+use crate::support::text::Text;
 use crate::support::{lock, problem::Problem};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -97,10 +98,12 @@ impl DrmSession {
     }
 
     /// Notes wedged cards on the way.
-    fn next_reset(&self) -> Option<(usize, Xid)> {
+    fn next_reset(&self) -> Option<GpuKey> {
         loop {
             let (address, mishap) = self.uevents.as_ref()?.next_mishap()?;
-            let Some(index) = self.cards.iter().position(|card| card.address == address) else { continue };
+            if !self.cards.iter().any(|card| card.address == address) {
+                continue;
+            }
             let history = &self.shared.history;
             match mishap {
                 Mishap::Resetting => {}
@@ -113,7 +116,7 @@ impl DrmSession {
                     continue;
                 }
             }
-            return Some((index, Xid::RESET));
+            return Some(GpuKey::PciAddress(Text::new(address.to_string().as_bytes())));
         }
     }
 
@@ -149,13 +152,14 @@ impl Session for DrmSession {
         Ok(self.cards.len() as u32)
     }
 
-    /// The call that finds none comes once a tick, and so also carries the search for clients.
-    fn take_xid(&mut self) -> Option<(usize, Xid)> {
-        let reset = self.next_reset();
-        if let (None, Some(sweep)) = (reset, &mut self.sweep) {
+    fn next_xid(&mut self) -> Result<Option<(GpuKey, Xid)>, Failure> {
+        Ok(self.next_reset().map(|gpu| (gpu, Xid::RESET)))
+    }
+
+    fn search_for_clients(&mut self) {
+        if let Some(sweep) = &mut self.sweep {
             sweep.run(SWEEP_BUDGET_NS.min(self.shared.interval_ns / 20));
         }
-        reset
     }
 
     fn shortcomings(&self) -> Vec<Problem> {

@@ -11,7 +11,7 @@ pub use scenario::Scenario;
 
 use super::SourceOptions;
 use super::failure::Failure;
-use super::interface::{Backend, GpuReader, Opened, Session, Unavailable};
+use super::interface::{Backend, GpuKey, GpuReader, Opened, Session, Unavailable};
 use crate::model::{Origin, Pid, Xid};
 use crate::support::text::Text;
 use playback::Playback;
@@ -77,7 +77,8 @@ impl Session for Mock {
         Ok(self.gpus())
     }
 
-    fn take_xid(&mut self) -> Option<(usize, Xid)> {
-        self.playback.as_ref()?.take_xid()
+    fn next_xid(&mut self) -> Result<Option<(GpuKey, Xid)>, Failure> {
+        let next = self.playback.as_ref().and_then(|playback| playback.take_xid());
+        Ok(next.map(|(index, xid)| (GpuKey::Index(index), xid)))
     }
 }

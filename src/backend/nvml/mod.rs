@@ -20,7 +20,7 @@ pub use device_nodes::mig_monitor_problem;
 pub use locate::LibrarySearch;
 
 use super::failure::Failure;
-use super::interface::{Backend, GpuReader, Opened, Session, Unavailable};
+use super::interface::{Backend, GpuKey, GpuReader, Opened, Session, Unavailable};
 use super::{SourceOptions, drm};
 use crate::model::{Origin, Xid};
 use crate::support::{problem::Problem, text};
@@ -138,7 +138,7 @@ impl Session for NvmlSession {
         Ok(self.library.device_count()?)
     }
 
-    fn take_xid(&mut self) -> Option<(usize, Xid)> {
-        self.xids.take()
+    fn next_xid(&mut self) -> Result<Option<(GpuKey, Xid)>, Failure> {
+        Ok(self.xids.next()?)
     }
 }

@@ -64,11 +64,21 @@ impl Partitions {
             Some(place) => place,
             None => {
                 let name = device.name()?.to_string();
-                let profile = Text::new(name.rsplit_once(" MIG ").map_or("", |(_, profile)| profile).as_bytes());
+                let profile = Text::new(gpu_instance_profile(&name).as_bytes());
                 self.0.push(Known { instance, uuid, profile, profiler: Some(Profiler::default()) });
                 self.0.len() - 1
             }
         };
         Ok(&mut self.0[place])
+    }
+}
+
+/// The name of a MIG device ends in its profile. Where a GPU instance is split, the compute instance's size comes
+/// first, as in "1c.3g.71gb".
+fn gpu_instance_profile(name: &str) -> &str {
+    let profile = name.rsplit_once(" MIG ").map_or("", |(_, profile)| profile);
+    match profile.split_once("c.") {
+        Some((compute_slices, rest)) if compute_slices.parse::<u8>().is_ok() => rest,
+        _ => profile,
     }
 }

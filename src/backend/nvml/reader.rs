@@ -5,7 +5,7 @@ use super::error::{Error, Result};
 use super::{fallback::Fallback, identity, mig::Instances, nvlink::Nvlink, samples::Sampler, xid::XidWatch};
 use super::{health, partitions::Partitions, profiler::Profiler};
 use crate::backend::failure::Failure;
-use crate::backend::interface::{Answer, Context, GpuReader, Listed};
+use crate::backend::interface::{Answer, Context, GpuKey, GpuReader, Listed};
 use crate::backend::reading::Reading;
 use crate::ffi;
 use crate::model::{Identity, Kind};
@@ -44,6 +44,7 @@ struct ReaderState {
     instance_memory_calls: Fallback,
     temperature_calls: Fallback,
     throttle_calls: Fallback,
+    fabric_calls: Fallback,
 }
 
 impl Reader {
@@ -62,8 +63,8 @@ impl Reader {
         let values: &[Option<u64>] = match reading {
             Reading::Identity => return state.identify(device, answer),
             Reading::XidWatch => {
-                if !state.has_registered || !self.xids.is_watching(self.index) {
-                    self.xids.register(&self.library, self.index, device)?;
+                if !state.has_registered || !self.xids.is_watching(device) {
+                    self.xids.register(&self.library, GpuKey::of(&answer.identity, self.index), device)?;
                     state.has_registered = true;
                 }
                 return Ok(());
@@ -91,7 +92,9 @@ impl Reader {
             Reading::MemoryRepairs => &health::memory_repairs(device, &mut state.fields)?,
             Reading::LinkErrors => &health::link_errors(device, &mut state.fields)?,
             Reading::LinkWidth => &[Some(device.link_width()?).filter(|&lanes| lanes > 0)],
-            Reading::Fabric => &device.fabric()?.map(|is_so| Some(is_so.into())),
+            Reading::Fabric => {
+                &state.fabric_calls.call(|| device.fabric(), || device.older_fabric())?.map(|is_so| Some(is_so.into()))
+            }
             Reading::Profiling if !self.profiling => return Err(Error { call: "GPM", code: ffi::NOT_SUPPORTED }),
             Reading::Profiling => &state.profiler.read(device, None, reading.lifetime_ns(context.interval_ns))?,
             Reading::Partitions => {

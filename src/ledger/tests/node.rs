@@ -6,6 +6,7 @@ use crate::records::{Builder, restore_ledger};
 use crate::schema::Records;
 use crate::support::clock::{MILLISECOND, SECOND};
 use crate::support::{sorted, text::Text};
+use std::collections::btree_map::Entry;
 
 pub const ROOT: u64 = 1;
 
@@ -62,9 +63,9 @@ impl Node {
 
     /// Lists a process with one byte of memory. Its cgroup is below the root, and has the PID as its id.
     pub fn add(&mut self, pid: u32, gpu: usize, sm: Option<u8>) -> &mut Process {
-        if !self.host.owners.contains_key(&Pid(pid)) {
+        if let Entry::Vacant(vacant) = self.host.owners.entry(Pid(pid)) {
             let owner = Owner { started_at_ns: Some(SECOND), cgroup: Some(CgroupId(pid.into())), ..Owner::default() };
-            self.host.owners.insert(Pid(pid), owner);
+            vacant.insert(owner);
             self.place_cgroup(pid.into(), ROOT, 1);
         }
         self.snapshot.processes.push(Process {

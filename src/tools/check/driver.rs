@@ -28,8 +28,9 @@ struct Examination<'a> {
 }
 
 /// Returns whether the driver answered to the end.
-pub fn check(options: &SourceOptions, ledger: Ledger, report: &mut Report) -> Result<bool, Problem> {
+pub fn check(options: &SourceOptions, mut ledger: Ledger, report: &mut Report) -> Result<bool, Problem> {
     let options = SourceOptions { symlink_devices: false, ..options.clone() };
+    ledger.rules = options.health_rules.clone();
     let mut examination = Examination {
         report,
         ledger,
@@ -109,9 +110,13 @@ impl Examination<'_> {
         let known = self.ledger.gpus.iter().find(|history| history.identity.uuid == state.identity.uuid);
         let mut history =
             known.filter(|_| !state.identity.uuid.is_empty()).map(|known| known.health).unwrap_or_default();
-        history.step(state, false, std::iter::empty(), clock::boot_ns(), self.interval_ns);
+        history.step(state, false, std::iter::empty(), &self.ledger.rules, clock::boot_ns(), self.interval_ns);
         let mut findings = vec![self.describe(diagnosis)];
-        findings.extend(verdict::findings(&history.verdict).into_iter().map(|found| Finding::Warning(found.advice)));
+        let mut offset = clock::Offset::default();
+        offset.remeasure();
+        findings.extend(
+            verdict::findings(&history.verdict, offset).into_iter().map(|found| Finding::Warning(found.advice)),
+        );
         let is_mig = state.identity.vendor == Some(Vendor::Nvidia) && state.metrics[Metric::MigEnabled] == Some(1);
         findings.extend(is_mig.then(nvml::mig_monitor_problem).flatten().map(Finding::Warning));
         findings

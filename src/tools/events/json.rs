@@ -1,6 +1,6 @@
 //! The lines of `--events`.
 
-use crate::model::{Member, Severity, Xid};
+use crate::model::{Member, Xid};
 use crate::schema::*;
 use crate::support::{clock, problem::Problem};
 use crate::tools::text::json::{self, append};
@@ -66,14 +66,9 @@ pub fn event(event: &EventRecord, view: Option<&View>) -> Result<String, Problem
 
 fn xid(event: &EventRecord) -> Value {
     let xid = Xid(event.value);
-    let severity = match xid.severity() {
-        Severity::Harmless => "harmless",
-        Severity::Application => "application",
-        Severity::Warning => "warning",
-        Severity::Fault => "fault",
-    };
-    let advice = xid.advice();
-    json!({"xid": xid.0, "count": event.count, "severity": severity, "cause": advice.cause, "remedy": advice.remedy})
+    let severity = name_of(XID_CLASS_NUMBERS, event.xid_class).unwrap_or(xid.severity());
+    let advice = xid.advice(severity);
+    json!({"xid": xid.0, "count": event.count, "severity": severity.name(), "cause": advice.cause, "remedy": advice.remedy})
 }
 
 fn health(event: &EventRecord) -> Value {

@@ -1,115 +1,103 @@
 //! `--gpu-health`: whether every GPU is fit for work, and if not, why and what to do.
 
-use crate::model::Verdict;
-use crate::schema::*;
+use super::assessment::{Assessment, JudgedGpu};
+use super::brief::{Answer, brief};
+use crate::cli::{GpuHealthFormat, GpuHealthOptions};
 use crate::support::{output, problem::Problem, text};
-use crate::tools::text::json_object::Object;
+use crate::tools::text::json;
 use crate::tools::text::verdict::{self, Finding};
-use crate::tools::view::{Gpu, View};
-use std::path::Path;
+use serde_json::{Value, json};
+use std::process::ExitCode;
 
-#[derive(Default)]
-struct Assessment {
-    /// Why nothing current is known.
-    stale: Option<String>,
-    is_mock: bool,
-    gpus: Vec<(usize, DeviceInfo, Vec<Finding>)>,
-}
-
-pub fn gpu_health(directory: &Path, as_json: bool) -> Result<bool, Problem> {
-    let assessment = match View::read(directory) {
-        Ok(view) => assess(&view),
-        Err(problem) => Assessment { stale: Some(problem.to_string()), ..Assessment::default() },
-    };
-    output::print(&if as_json { assessment.as_json()? } else { assessment.as_lines() })?;
-    Ok(assessment.is_fit())
-}
-
-fn assess(view: &View) -> Assessment {
-    if view.status().is_none() {
-        let why = "the Go daemon writes these maps, and judges no GPU; start this one instead";
-        return Assessment { stale: Some(why.into()), ..Assessment::default() };
-    }
-    let stale = view.staleness().map(|why| why + "; see the bridge's log");
-    let judged = |gpu: Gpu<'_>| Some((gpu.index, *gpu.info?, findings(gpu.info?, &gpu.verdict()?, view.is_mock())));
-    let gpus = view.gpus().filter_map(judged).collect();
-    Assessment { stale, is_mock: view.is_mock(), gpus }
-}
-
-fn findings(info: &DeviceInfo, verdict: &Verdict, is_mock: bool) -> Vec<Finding> {
-    let is_read = info.valid_fields & VALID_TIMESTAMP_NS != 0;
-    let mut findings = verdict::findings(verdict);
-    if is_read && info.vendor == VENDOR_NVIDIA && !is_mock && info.valid_fields & VALID_XIDS == 0 {
-        let advice = Problem::new("reports no Xids to the bridge", "look for them in dmesg; --check says why");
-        findings.push(Finding { name: "xids-unheard", advice, makes_unfit: false });
-    }
-    let look_at_dmesg = "look at the driver's lines in dmesg; a hung GPU usually needs a reboot";
-    let (name, cause, remedy) = match info.pace {
-        PACE_HUNG => ("hung", "does not answer", look_at_dmesg),
-        PACE_SLOW => ("slow", "answers slowly", look_at_dmesg),
-        _ if info.health == HEALTH_UNKNOWN => ("unread", "is not being read", "see the bridge's log"),
-        _ => return findings,
-    };
-    findings.push(Finding { name, advice: Problem::new(cause, remedy), makes_unfit: !is_read });
-    findings
-}
-
-fn is_fit(findings: &[Finding]) -> bool {
-    findings.iter().all(|finding| !finding.makes_unfit)
-}
-
-fn with_one_remedy(findings: &[Finding]) -> String {
-    let causes: Vec<&str> = findings.iter().map(|finding| finding.advice.cause.as_str()).collect();
-    let remedy = findings.first().map_or("", |finding| &finding.advice.remedy);
-    format!("{}; {remedy}", causes.join(", and "))
-}
-
-impl Assessment {
-    fn is_fit(&self) -> bool {
-        self.stale.is_none() && self.gpus.iter().all(|(_, _, findings)| is_fit(findings))
-    }
-
-    fn as_lines(&self) -> String {
-        let mut lines: Vec<String> = self.stale.iter().map(|why| format!("stale data: {why}")).collect();
-        for (index, info, findings) in self.gpus.iter().filter(|(_, _, findings)| !findings.is_empty()) {
-            let identity =
-                if info.uuid.is_empty() { String::new() } else { format!(" ({} at {})", info.uuid, info.pci_address) };
-            let groups = findings.chunk_by(|one, next| one.advice.remedy == next.advice.remedy);
-            let said: Vec<String> = groups.map(with_one_remedy).collect();
-            let mark = if is_fit(findings) { "warning: " } else { "" };
-            lines.push(format!("{mark}GPU {index}{identity} {}", said.join(". It also ")));
+pub fn gpu_health(options: &GpuHealthOptions) -> Result<ExitCode, Problem> {
+    let assessment = Assessment::take(options);
+    let mut answer = if assessment.is_fit() { Answer::Fit } else { Answer::Unfit };
+    match options.format {
+        GpuHealthFormat::Plain => output::print(&as_lines(&assessment))?,
+        GpuHealthFormat::Json => output::print(&json::line(&as_json(&assessment))?)?,
+        GpuHealthFormat::Brief => {
+            let line;
+            (answer, line) = brief(&assessment);
+            // Failing would exit 1, and drain a node for a full disk.
+            output::print(&line).unwrap_or_else(|problem| log::error!("{problem}"));
         }
-        if self.is_fit() {
-            let mock = if self.is_mock { " (MOCK data)" } else { "" };
-            lines.push(format!("{} fit{mock}", text::counted(self.gpus.len(), "GPU is", "GPUs are")));
-        }
-        lines.iter().map(|line| text::printable(line.as_bytes()) + "\n").collect()
     }
+    Ok(ExitCode::from(answer as u8))
+}
 
-    fn as_json(&self) -> Result<String, Problem> {
-        let finding = |finding: &Finding| {
-            let mut object = Object::default();
-            object
-                .add("name", finding.name)
-                .add("cause", finding.advice.cause.as_str())
-                .add("remedy", finding.advice.remedy.as_str());
-            object
-        };
-        let gpu = |(index, info, findings): &(usize, DeviceInfo, Vec<Finding>)| {
-            let mut object = Object::default();
-            object
-                .add("gpu", *index as u64)
-                .add("uuid", info.uuid.to_string())
-                .add("pci_address", info.pci_address.to_string());
-            object.add("health", verdict::health_name(info.health)).add("fit", is_fit(findings));
-            object.add_list("causes", findings.iter().filter(|found| found.makes_unfit).map(finding));
-            object.add_list("warnings", findings.iter().filter(|found| !found.makes_unfit).map(finding));
-            object
-        };
-        let mut document = Object::default();
-        document.add("fit", self.is_fit()).add("mock", self.is_mock).add("stale", self.stale.is_some());
-        document.add("stale_because", self.stale.as_ref().map(|why| text::printable(why.as_bytes())));
-        document.add_list("gpus", self.gpus.iter().map(gpu));
-        document.into_line()
+fn as_lines(assessment: &Assessment) -> String {
+    let mut lines: Vec<String> = assessment.stale.iter().map(|why| format!("stale data: {why}")).collect();
+    lines.extend(assessment.shortfall.iter().map(Problem::to_string));
+    let mut remedies_given = Vec::new();
+    for gpu in assessment.gpus.iter().filter(|gpu| !gpu.findings.is_empty()) {
+        lines.push(about(gpu, &mut remedies_given));
     }
+    if assessment.is_fit() {
+        lines.push(assessment.all_fit());
+    }
+    lines.iter().map(|line| text::printable(line.as_bytes()) + "\n").collect()
+}
+
+/// `remedies_given` has those of earlier lines, each with its GPU, and gains this line's.
+fn about<'a>(gpu: &'a JudgedGpu, remedies_given: &mut Vec<(&'a str, usize)>) -> String {
+    let mut sentences = Vec::new();
+    for (remedy, causes) in by_remedy(&gpu.findings) {
+        let causes = causes.join(", and ");
+        match remedies_given.iter().find(|(given, _)| given.starts_with(remedy)) {
+            Some((_, other)) => sentences.push(format!("{causes}; same remedy as GPU {other}")),
+            None => {
+                sentences.push(format!("{causes}; {remedy}"));
+                remedies_given.push((remedy, gpu.index));
+            }
+        }
+    }
+    let info = &gpu.info;
+    let identity =
+        if info.uuid.is_empty() { String::new() } else { format!(" ({} at {})", info.uuid, info.pci_address) };
+    let mark = if gpu.is_fit() { "warning: " } else { "" };
+    format!("{mark}GPU {}{identity} {}", gpu.index, sentences.join(". It also "))
+}
+
+/// Each remedy with the causes that it is for. One that begins with another stands for both.
+fn by_remedy(findings: &[Finding]) -> Vec<(&str, Vec<&str>)> {
+    let mut groups: Vec<(&str, Vec<&str>)> = Vec::new();
+    for Problem { cause, remedy } in findings.iter().map(|finding| &finding.advice) {
+        match groups.iter_mut().find(|(known, _)| known.starts_with(remedy) || remedy.starts_with(known)) {
+            Some((known, causes)) => {
+                *known = (*known).max(remedy);
+                causes.push(cause);
+            }
+            None => groups.push((remedy, vec![cause])),
+        }
+    }
+    groups
+}
+
+fn as_json(assessment: &Assessment) -> Value {
+    let findings = |gpu: &JudgedGpu, makes_unfit: bool| -> Vec<Value> {
+        let chosen = gpu.findings.iter().filter(|found| found.makes_unfit == makes_unfit);
+        chosen
+            .map(|found| json!({"name": found.name, "cause": found.advice.cause, "remedy": found.advice.remedy}))
+            .collect()
+    };
+    let gpu = |gpu: &JudgedGpu| {
+        json!({
+            "gpu": gpu.index,
+            "uuid": gpu.info.uuid.to_string(),
+            "pci_address": gpu.info.pci_address.to_string(),
+            "health": verdict::health_name(gpu.info.health),
+            "fit": gpu.is_fit(),
+            "causes": findings(gpu, true),
+            "warnings": findings(gpu, false),
+        })
+    };
+    let said = |problem: &Problem| text::printable(problem.to_string().as_bytes());
+    json!({
+        "fit": assessment.is_fit(),
+        "mock": assessment.is_mock,
+        "stale": assessment.stale.is_some(),
+        "stale_because": assessment.stale.as_ref().map(said),
+        "too_few_because": assessment.shortfall.as_ref().map(said),
+        "gpus": assessment.gpus.iter().map(gpu).collect::<Vec<_>>(),
+    })
 }

@@ -3,7 +3,6 @@
 pub mod destination;
 pub mod grid;
 pub mod json;
-pub mod json_object;
 pub mod partitions;
 pub mod processes;
 pub mod trouble;

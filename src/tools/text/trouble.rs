@@ -2,6 +2,7 @@
 
 use super::units;
 use super::verdict::{self, Finding};
+use crate::support::clock::Offset;
 use crate::tools::view::View;
 
 /// A finding, with all the GPUs that share it.
@@ -21,8 +22,9 @@ impl Trouble {
 /// Faults come before warnings.
 pub fn list(view: &View) -> Vec<Trouble> {
     let mut troubles: Vec<Trouble> = Vec::new();
+    let offset = Offset(view.records.meta.clock_offset_ns);
     for gpu in view.gpus() {
-        for finding in gpu.verdict().iter().flat_map(verdict::findings) {
+        for finding in gpu.verdict().iter().flat_map(|verdict| verdict::findings(verdict, offset)) {
             match troubles.iter_mut().find(|known| known.finding.advice == finding.advice) {
                 Some(known) => known.device_mask |= 1 << gpu.index,
                 None => troubles.push(Trouble { finding, device_mask: 1 << gpu.index }),

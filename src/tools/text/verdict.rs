@@ -2,7 +2,7 @@
 
 use crate::model::{Member, Verdict, Warning};
 use crate::schema::*;
-use crate::support::problem::Problem;
+use crate::support::{clock::Offset, problem::Problem};
 
 pub struct Finding {
     pub name: &'static str,
@@ -12,7 +12,7 @@ pub struct Finding {
     pub makes_unfit: bool,
 }
 
-pub fn findings(verdict: &Verdict) -> Vec<Finding> {
+pub fn findings(verdict: &Verdict, offset: Offset) -> Vec<Finding> {
     let faults = verdict.faults.iter().map(|fault| Finding {
         name: fault.name(),
         advice: fault.advice(verdict),
@@ -20,7 +20,7 @@ pub fn findings(verdict: &Verdict) -> Vec<Finding> {
     });
     let warnings = verdict.warnings.iter().map(|warning| Finding {
         name: warning.name(),
-        advice: warning.advice(),
+        advice: warning.advice(verdict, offset),
         makes_unfit: warning == Warning::ProcessesUnknown,
     });
     faults.chain(warnings).collect()

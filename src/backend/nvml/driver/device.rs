@@ -134,21 +134,16 @@ impl Device {
         answer.at_most(info.celsius.cast_unsigned(), MOST_CELSIUS)
     }
 
-    /// Whether it is degraded or not ready, and whether it has failed.
     pub fn fabric(&self) -> Result<[bool; 2]> {
         let mut info = ffi::Fabric { version: ffi::FABRIC_V2, state: u8::MAX, ..Default::default() };
-        let Answer(call) = call!(self.library, fabric(self.handle, &mut info))?;
-        // Each pair of bits is 0 if unsupported, 1 for yes and 2 for no.
-        let says = |shift: u32| info.health_mask >> shift & 3 == 1;
-        match info.state {
-            ffi::FABRIC_UNSUPPORTED => Err(Error { call, code: ffi::NOT_SUPPORTED }),
-            ffi::FABRIC_COMPLETED => Ok([
-                says(ffi::FABRIC_DEGRADED_SHIFT) || says(ffi::FABRIC_REROUTING_SHIFT),
-                info.status != ffi::SUCCESS || says(ffi::FABRIC_BAD_ROUTE_SHIFT) || says(ffi::FABRIC_TIMEOUT_SHIFT),
-            ]),
-            state if state < ffi::FABRIC_COMPLETED => Ok([true, false]),
-            _ => Err(Error::nonsense(call)),
-        }
+        fabric_trouble(call!(self.library, fabric(self.handle, &mut info))?, &info)
+    }
+
+    /// The only call before driver 550. It has no health mask.
+    pub fn older_fabric(&self) -> Result<[bool; 2]> {
+        let mut info = ffi::OlderFabric { state: u8::MAX, ..Default::default() };
+        let answer = call!(self.library, older_fabric(self.handle, &mut info))?;
+        fabric_trouble(answer, &ffi::Fabric { state: info.state, status: info.status, ..Default::default() })
     }
 
     /// None for an empty slot, which need not be the last.
@@ -158,6 +153,21 @@ impl Device {
             Err(Error { code: ffi::NOT_FOUND, .. }) => Ok(None),
             answer => answer?.accept(Self::new(&self.library, handle)).map(Some),
         }
+    }
+}
+
+/// Whether the fabric is degraded or not ready, and whether it has failed.
+fn fabric_trouble(Answer(call): Answer, info: &ffi::Fabric) -> Result<[bool; 2]> {
+    // Each pair of bits is 0 if unsupported, 1 for yes and 2 for no.
+    let says = |shift: u32| info.health_mask >> shift & 3 == 1;
+    match info.state {
+        ffi::FABRIC_UNSUPPORTED => Err(Error { call, code: ffi::NOT_SUPPORTED }),
+        ffi::FABRIC_COMPLETED => Ok([
+            says(ffi::FABRIC_DEGRADED_SHIFT) || says(ffi::FABRIC_REROUTING_SHIFT),
+            info.status != ffi::SUCCESS || says(ffi::FABRIC_BAD_ROUTE_SHIFT) || says(ffi::FABRIC_TIMEOUT_SHIFT),
+        ]),
+        state if state < ffi::FABRIC_COMPLETED => Ok([true, false]),
+        _ => Err(Error::nonsense(call)),
     }
 }
 

@@ -1,10 +1,12 @@
 //! Which thread is the poll thread.
 //!
-//! No driver call has a timeout. So the poll thread parks the service before each errand, and if it stays away too
-//! long, a stand-in picks the service up and carries on. The late thread then reports back like any other helper.
+//! No driver call has a timeout. So the poll thread parks the service before each job, and if it stays away too
+//! long, a stand-in picks the service up and carries on. The late thread then reports back like any worker.
 
-use super::Service;
-use crate::poll::{Errand, Request, Step};
+use super::job::Job;
+use super::poller::{Command, Poller};
+use super::schedule::Step;
+use super::workers::{WorkerId, Workers};
 use crate::support::{clock, lock, problem::Problem, sys};
 use crossbeam_channel::{Receiver, Select, Sender, bounded, unbounded};
 use nix::sched::{sched_getaffinity, sched_setaffinity};
@@ -14,12 +16,28 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
+/// All that the poll thread works with. It is handed on whole when another thread takes over.
+pub trait Service: Send {
+    fn poller(&mut self) -> &mut Poller;
+
+    /// Comes after each job that the poller has taken in.
+    fn after_job(&mut self) -> Result<(), Problem>;
+
+    /// The poller has a new snapshot.
+    fn publish(&mut self) -> Result<(), Problem>;
+
+    /// Does whatever else is due by `until_ns`. Returns when to come back at the latest, or None to end.
+    fn attend(&mut self, until_ns: u64) -> Option<u64>;
+
+    fn stop(&mut self, has_failed: bool);
+}
+
 pub enum Message {
     Stop,
-    Request(Request),
+    Command(Command),
     /// `from_main` says that the main thread is free again, and waits for the service.
     Back {
-        errand: Errand,
+        job: Job,
         from_main: bool,
     },
 }
@@ -28,7 +46,7 @@ type Channel<T> = (Sender<T>, Receiver<T>);
 
 pub struct Relay {
     /// With the thread that parked it.
-    parked: Mutex<Option<(Thread, Box<Service>)>>,
+    parked: Mutex<Option<(Thread, Box<dyn Service>)>>,
     poll_thread: AtomicI32,
     /// The poll thread is late if it has not moved this on by then.
     due_ns: AtomicU64,
@@ -37,13 +55,13 @@ pub struct Relay {
     /// One that is bound to no CPU, and so shows which are allowed.
     free_thread: AtomicI32,
     inbox: Channel<Message>,
-    for_helpers: Mutex<Vec<Errand>>,
-    for_main: Channel<Box<Service>>,
+    workers: Mutex<Workers<Job>>,
+    for_main: Channel<Box<dyn Service>>,
 }
 
 /// Why a thread stops being the poll thread.
 enum Leaving {
-    Ended(Box<Service>, Result<(), Problem>),
+    Ended(Box<dyn Service>, Result<(), Problem>),
     Replaced,
 }
 
@@ -57,7 +75,7 @@ impl Relay {
             main_thread: gettid(),
             free_thread: AtomicI32::new(0),
             inbox: unbounded(),
-            for_helpers: Mutex::default(),
+            workers: Mutex::new(Workers::new()),
             for_main: bounded(1),
         })
     }
@@ -80,7 +98,7 @@ impl Relay {
     }
 
     /// For the main thread. Returns once the service has ended, unless a stand-in ends the process.
-    pub fn run(self: &Arc<Self>, mut service: Box<Service>) -> Result<(), Problem> {
+    pub fn run(self: &Arc<Self>, mut service: Box<dyn Service>) -> Result<(), Problem> {
         loop {
             match self.poll(service) {
                 Leaving::Ended(service, outcome) => return self.conclude(service, outcome),
@@ -91,7 +109,7 @@ impl Relay {
         }
     }
 
-    /// Returns false if the poll thread is not in an errand.
+    /// Returns false if the poll thread is not in a job.
     pub fn start_stand_in(self: &Arc<Self>) -> bool {
         if lock(&self.parked).is_none() {
             return false;
@@ -109,51 +127,53 @@ impl Relay {
         started.is_ok()
     }
 
-    fn poll(self: &Arc<Self>, mut service: Box<Service>) -> Leaving {
+    fn poll(self: &Arc<Self>, mut service: Box<dyn Service>) -> Leaving {
         let this_thread = gettid();
         self.poll_thread.store(this_thread.as_raw(), Relaxed);
         // Not `recv_timeout`: it yields the CPU four times after the deadline, which on a busy one makes ticks late.
         let mut sleeper = Select::new();
         sleeper.recv(&self.inbox.1);
-        self.promise_to_move_by(clock::boot_ns());
+        self.arm_deadline(clock::boot_ns());
         let mut woken_by = None;
         loop {
             let now_ns = clock::boot_ns();
             self.due_ns.store(now_ns + self.patience_ns, Relaxed);
-            // Messages come before any work, so that of several requests only the last is acted on.
-            let outcome = match woken_by.take().or_else(|| self.inbox.1.try_recv().ok()) {
+            // Messages come before any work, so that of several commands only the last is acted on.
+            let goes_on = match woken_by.take().or_else(|| self.inbox.1.try_recv().ok()) {
                 Some(Message::Stop) => Ok(false),
-                Some(Message::Request(request)) => {
-                    service.poller.request(request);
+                Some(Message::Command(command)) => {
+                    service.poller().obey(command);
                     // "Released" must be withdrawn before the driver is opened. It is announced only once it is true.
-                    Ok(matches!(request, Request::Release) || service.attend(now_ns).is_some())
+                    Ok(matches!(command, Command::Release) || service.attend(now_ns).is_some())
                 }
-                Some(Message::Back { errand, from_main }) => match service.finish(errand, 0, clock::boot_ns()) {
+                Some(Message::Back { job, from_main }) => match finish(&mut *service, job, 0) {
                     Ok(()) if from_main => {
                         let _ = self.for_main.0.send(service);
                         return Leaving::Replaced;
                     }
                     outcome => outcome.map(|()| true),
                 },
-                None => match service.poller.next(now_ns) {
-                    Ok(Step::Run(mut errand)) => {
+                None => match service.poller().next(now_ns) {
+                    Ok(Step::Run(mut job)) => {
                         *lock(&self.parked) = Some((this_thread, service));
-                        errand.run();
+                        job.run();
                         let Some((_, unclaimed)) = lock(&self.parked).take_if(|(owner, _)| *owner == this_thread)
                         else {
-                            self.send(Message::Back { errand, from_main: this_thread == self.main_thread });
+                            self.send(Message::Back { job, from_main: this_thread == self.main_thread });
                             return Leaving::Replaced;
                         };
                         service = unclaimed;
-                        let back_ns = clock::boot_ns();
-                        service.finish(errand, back_ns - now_ns, back_ns).map(|()| true)
+                        finish(&mut *service, job, clock::boot_ns() - now_ns).map(|()| true)
                     }
-                    Ok(Step::RunAside(errand)) => {
-                        self.start_helper(errand);
+                    Ok(Step::RunOnWorker(id, job)) => {
+                        self.send_to_worker(id, job);
                         Ok(true)
                     }
-                    Ok(Step::Publish) => service.publish().map(|()| service.attend(now_ns).is_some()),
-                    Ok(Step::Rest(until_ns)) => {
+                    Ok(Step::Publish) => {
+                        lock(&self.workers).keep_only(|id| service.poller().needs_worker(id));
+                        service.publish().map(|()| service.attend(now_ns).is_some())
+                    }
+                    Ok(Step::Wait(until_ns)) => {
                         let wake_ns = service.attend(until_ns);
                         woken_by = wake_ns.and_then(|wake_ns| self.sleep(&mut sleeper, wake_ns));
                         Ok(wake_ns.is_some())
@@ -161,45 +181,40 @@ impl Relay {
                     Err(problem) => Err(problem),
                 },
             };
-            if outcome != Ok(true) {
-                return Leaving::Ended(service, outcome.map(drop));
+            if goes_on != Ok(true) {
+                return Leaving::Ended(service, goes_on.map(drop));
             }
         }
     }
 
     fn sleep(&self, sleeper: &mut Select<'_>, until_ns: u64) -> Option<Message> {
-        self.promise_to_move_by(until_ns);
+        self.arm_deadline(until_ns);
         let woken = sleeper.select_timeout(Duration::from_nanos(until_ns.saturating_sub(clock::boot_ns()))).ok()?;
-        self.promise_to_move_by(clock::boot_ns());
+        self.arm_deadline(clock::boot_ns());
         woken.recv(&self.inbox.1).ok()
     }
 
-    /// The alarm wakes the overseer. On a healthy node it is always put off again before it rings.
-    fn promise_to_move_by(&self, time_ns: u64) {
+    /// The poll thread is late if it has not moved on soon after this time. An alarm then wakes the overseer. On a
+    /// healthy node the alarm is always put off again before it rings.
+    fn arm_deadline(&self, time_ns: u64) {
         let due_ns = time_ns.saturating_add(self.patience_ns);
         self.due_ns.store(due_ns, Relaxed);
         sys::set_alarm(due_ns.saturating_sub(clock::boot_ns()));
     }
 
-    fn start_helper(self: &Arc<Self>, errand: Errand) {
-        lock(&self.for_helpers).push(errand);
-        let relay = self.clone();
-        let started = thread::Builder::new().name("slow-gpu".into()).spawn(move || {
-            relay.unbind(gettid());
-            relay.run_one_for_helpers();
-        });
-        if started.is_err() {
-            // At the limit on threads, late data is better than none. The stamp stays honest either way.
-            self.run_one_for_helpers();
+    fn send_to_worker(self: &Arc<Self>, id: WorkerId, job: Job) {
+        let (starting, working) = (self.clone(), self.clone());
+        let start = move || starting.unbind(gettid());
+        let sent = lock(&self.workers).send(id, job, start, move |job| working.run_and_report(job));
+        // At the limit on threads, late data is better than none. The stamp stays honest either way.
+        if let Err(job) = sent {
+            self.run_and_report(job);
         }
     }
 
-    fn run_one_for_helpers(&self) {
-        let waiting = lock(&self.for_helpers).pop();
-        if let Some(mut errand) = waiting {
-            errand.run();
-            self.send(Message::Back { errand, from_main: false });
-        }
+    fn run_and_report(&self, mut job: Job) {
+        job.run();
+        self.send(Message::Back { job, from_main: false });
     }
 
     /// A driver may spin while it waits, which it should not do on the poll thread's CPU.
@@ -209,19 +224,25 @@ impl Relay {
     }
 
     /// The drivers shut down last, because that can hang. The signal thread then ends the process.
-    fn conclude(&self, mut service: Box<Service>, outcome: Result<(), Problem>) -> Result<(), Problem> {
+    fn conclude(&self, mut service: Box<dyn Service>, outcome: Result<(), Problem>) -> Result<(), Problem> {
         self.due_ns.store(u64::MAX, Relaxed);
         service.stop(outcome.is_err());
-        while service.poller.has_errand_out() {
+        while service.poller().has_job_out() {
             if outcome.is_err() {
                 exit(outcome);
             }
-            if let Ok(Message::Back { errand, .. }) = self.inbox.1.recv() {
-                let _ = service.poller.finish(errand, 0, clock::boot_ns());
+            if let Ok(Message::Back { job, .. }) = self.inbox.1.recv() {
+                let _ = service.poller().finish(job, 0, clock::boot_ns());
             }
         }
         outcome
     }
+}
+
+/// `took_ns` is how long the poll thread was kept by the job.
+fn finish(service: &mut dyn Service, job: Job, took_ns: u64) -> Result<(), Problem> {
+    service.poller().finish(job, took_ns, clock::boot_ns())?;
+    service.after_job()
 }
 
 fn exit(outcome: Result<(), Problem>) -> ! {

@@ -1,0 +1,10 @@
+#!/bin/bash
+# Boots Debian with its real Slurm, and runs guest/slurm.sh in it.
+. tests/system/host.sh
+root=$work/root
+debian_root "$root" slurmctld slurmd slurm-client jq
+cp "$deb" "$root/opt/test/this.deb"
+# The guest is set up with the very lines that the manual gives.
+sed -n '/^```slurm.conf$/,/^```$/{/^```/!p}' docs/slurm.md >"$root/opt/test/hooks.conf"
+make_disk "$root" slurm.sh
+boot_disk slurm "$(kernel bookworm)" ""
