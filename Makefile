@@ -12,25 +12,31 @@ C_FLAGS := -O2 -g -Wall -Werror
 BPF_FLAGS := -target bpf $(C_FLAGS) -Ibpf -idirafter /usr/include/$(ARCH)-linux-gnu \
 	-D__TARGET_ARCH_$(subst aarch64,arm64,$(subst x86_64,x86,$(ARCH)))
 
-.PHONY: gpu-ebpf-bridge deps examples fixtures demo test test-probe test-sched-ext bench soak lint clean
+.PHONY: gpu-ebpf-bridge deps examples fixtures demo test test-stalls test-probe test-sched-ext bench soak lint generated picture clean
 .DELETE_ON_ERROR:
 
 gpu-ebpf-bridge: deps
 	cargo build --release --locked
-	install $(TARGET)/release/gpu-ebpf-bridge $@
+	install $(TARGET)/release/gpu-ebpf-bridge $(TARGET)/release/gpu-stalls .
 
 deps:
 	@packaging/deps.sh build
 
 demo: gpu-ebpf-bridge
 	@packaging/deps.sh examples
-	@$(MAKE) -s examples $(BUILT)/consumer $(BUILT)/gadget.bpf.o
+	@$(MAKE) -s examples $(BUILT)/consumer $(BUILT)/gadget.bpf.o $(BUILT)/stalled-job
 	@$(SUDO) bpf/examples/demo.sh ./gpu-ebpf-bridge $(BUILT)
 
 test:
 	@packaging/deps.sh build examples test
 	@$(MAKE) -s fixtures
 	$(CARGO_AS_ROOT) test --locked --no-fail-fast
+
+# These need the CPUs to themselves.
+test-stalls:
+	@packaging/deps.sh build examples test monitoring
+	@$(MAKE) -s fixtures
+	$(CARGO_AS_ROOT) test --locked --test black_box stall_causes:: -- --ignored --test-threads=1
 
 # The probe is a note in the binary, which a linker or strip could drop.
 test-system: test-probe
@@ -56,20 +62,30 @@ lint:
 	cargo clippy --locked --all-targets -- -D warnings
 	git grep -lE '^#!/bin/(ba)?sh|^# shellcheck shell=' | xargs shellcheck --external-sources
 
+# The completions, the lists of flags in the man pages, and the chart's version.
+generated: deps
+	WRITE_GENERATED=1 cargo test --locked --lib generated_files
+
+picture: gpu-ebpf-bridge
+	@packaging/deps.sh examples test
+	@$(MAKE) -s $(BUILT)/simulator.so $(BUILT)/stalled-job
+	$(SUDO) tests/tools/picture.sh $(BUILT) docs/gpu-stalls.svg
+
 clean:
-	rm -rf $(TARGET) dist gpu-ebpf-bridge
+	rm -rf $(TARGET) dist gpu-ebpf-bridge gpu-stalls
 
 include packaging/goals.mk tests/system/goals.mk tests/hardware/goals.mk
 
 # ---- C programs ----
 
-vpath %.c bpf/examples tests/programs
-HEADERS := $(wildcard bpf/*.h bpf/examples/*.h tests/programs/*.h)
-objects_from = $(patsubst $(1)/%.c,$(BUILT)/%.o,$(wildcard $(1)/*.bpf.c))
+vpath %.c tests/programs
+HEADERS := $(wildcard bpf/*.h tests/programs/*.h) ffi/simulator/phases.h
+TEST_OBJECTS := $(patsubst tests/programs/%.c,$(BUILT)/%.o,$(wildcard tests/programs/*.bpf.c))
 
-examples: $(BUILT)/run $(BUILT)/schedule $(call objects_from,bpf/examples)
+examples:
+	$(MAKE) -C bpf/examples OUT=$(BUILT)
 
-fixtures: examples $(call objects_from,tests/programs) $(addprefix $(BUILT)/,consumer workload shim.so \
+fixtures: examples $(TEST_OBJECTS) $(addprefix $(BUILT)/,consumer workload stalled-job shim.so \
 	simulator.so simulator-nodelete.so nvidia-535)
 
 $(BUILT):
@@ -78,11 +94,11 @@ $(BUILT):
 $(BUILT)/%.bpf.o: %.bpf.c $(HEADERS) | $(BUILT)
 	$(CLANG) $(BPF_FLAGS) -c $< -o $@
 
-$(BUILT)/run $(BUILT)/schedule $(BUILT)/consumer: $(BUILT)/%: %.c $(HEADERS) | $(BUILT)
+$(BUILT)/consumer: consumer.c $(HEADERS) | $(BUILT)
 	$(CC) $(C_FLAGS) $< -lbpf -o $@
 
-$(BUILT)/workload $(BUILT)/starved-job: $(BUILT)/%: %.c | $(BUILT)
-	$(CC) $(C_FLAGS) $< -o $@
+$(BUILT)/workload $(BUILT)/starved-job $(BUILT)/stalled-job: $(BUILT)/%: %.c $(HEADERS) | $(BUILT)
+	$(CC) $(C_FLAGS) -Iffi/simulator -pthread $< -o $@
 
 $(BUILT)/shim.so: shim.c | $(BUILT)
 	$(CC) $(C_FLAGS) -shared -fPIC $< -ldl -o $@

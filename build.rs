@@ -1,6 +1,7 @@
 //! Compiles the C map definitions, so that the daemon needs no ELF parser at run time. It writes three files:
 //! `maps.btf`, which the kernel accepts as it is; `map_specs.rs`, with a constant for each map; and
-//! `header_constants.rs`, with those constants of the header that the tables in src/model name.
+//! `header_constants.rs`, with those constants of the header that the tables in src/model name. It also
+//! compiles `stalls.bpf.o`, the program that gpu-stalls carries.
 
 use std::error::Error;
 use std::fmt::Write;
@@ -11,8 +12,9 @@ use std::{env, fs};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() {
-    println!("cargo::rerun-if-changed=bpf/maps.bpf.c");
-    println!("cargo::rerun-if-changed=bpf/gpu_ebpf_bridge.h");
+    for source in ["bpf/maps.bpf.c", "bpf/gpu_ebpf_bridge.h", "bpf/stalls"] {
+        println!("cargo::rerun-if-changed={source}");
+    }
     println!("cargo::rerun-if-env-changed=CLANG");
     if let Err(error) = generate() {
         println!("cargo::error={error}");
@@ -24,16 +26,17 @@ fn generate() -> Result<()> {
     let header = fs::read_to_string("bpf/gpu_ebpf_bridge.h")?;
     fs::write(out_dir.join("header_constants.rs"), constants_in_rust(&header)?)?;
     let object_path = out_dir.join("maps.bpf.o");
-    compile(&object_path)?;
+    compile("bpf/maps.bpf.c", &object_path)?;
+    compile("bpf/stalls/stalls.bpf.c", &out_dir.join("stalls.bpf.o"))?;
     let object = libbpf::Object::open(&object_path)?;
     fs::write(out_dir.join("map_specs.rs"), specs_in_rust(&object.maps())?)?;
     Ok(fs::write(out_dir.join("maps.btf"), object.btf().ok_or("clang wrote no BTF")?)?)
 }
 
-fn compile(object: &Path) -> Result<()> {
+fn compile(source: &str, object: &Path) -> Result<()> {
     let clang = env::var("CLANG").unwrap_or_else(|_| "clang".into());
     let status = Command::new(&clang)
-        .args(["-target", "bpf", "-g", "-O2", "-Wall", "-Werror", "-c", "bpf/maps.bpf.c", "-o"])
+        .args(["-target", "bpf", "-g", "-O2", "-Wall", "-Werror", "-c", source, "-o"])
         .arg(object)
         .arg(format!("-I{}", env::var("DEP_BPF_INCLUDE")?))
         // Debian keeps asm/types.h where a BPF target does not look.
@@ -41,7 +44,7 @@ fn compile(object: &Path) -> Result<()> {
         .status()
         .map_err(|error| format!("cannot run {clang}: {error}; install clang (`make deps`), or set CLANG"))?;
     if !status.success() {
-        return Err(format!("{clang} could not compile bpf/maps.bpf.c; `make deps` installs what it needs").into());
+        return Err(format!("{clang} could not compile {source}; `make deps` installs what it needs").into());
     }
     Ok(())
 }

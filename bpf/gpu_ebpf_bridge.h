@@ -110,6 +110,21 @@ struct gpu_pid_metrics_aggregated {
 #define GPU_STATE_STOPPED 5
 #define GPU_STATE_RELEASING 6 /* by SIGUSR1, but the driver is still open */
 
+/* gpu_status.format. Earlier daemons leave it 0, and write neither workloads nor busy shares. */
+#define GPU_FORMAT 3
+
+#define GPU_KERNEL_LOG_OFF 0
+#define GPU_KERNEL_LOG_READING 1
+#define GPU_KERNEL_LOG_UNREADABLE 2
+
+/* gpu_status.allocation_sources and allocation_failures */
+#define GPU_ALLOCATION_DEVICE_PLUGINS (1U << 0)
+#define GPU_ALLOCATION_DRA (1U << 1)
+#define GPU_ALLOCATION_JOB_FILES (1U << 2)
+#define GPU_ALLOCATION_JOBSTATS (1U << 3)
+#define GPU_ALLOCATION_HPC_JOB_MAPPING (1U << 4)
+#define GPU_ALLOCATION_UNMATCHED (1U << 16) /* a failure: a workload was given a device that the daemon does not see */
+
 struct gpu_status {
 	__u32 source; /* GPU_SOURCE_* */
 	__u32 state; /* GPU_STATE_* */
@@ -130,9 +145,17 @@ struct gpu_status {
 	__u16 third_cpu;
 	__u64 evicted_cgroups; /* entries of gpu_cgroup_tree that made room before their time */
 	__u32 dropped_cgroups; /* those with GPU processes that do not fit at present */
-	__u32 _pad;
+	__u32 format; /* GPU_FORMAT */
 	__u64 fresh_until_boottime_ns; /* for helpers that run without gpu_meta; 0 from older daemons */
-	__u64 _reserved[8];
+	__u64 kernel_log_sequence; /* the number of the first record that has not been read */
+	__u64 kernel_log_lost;
+	__u64 workload_levels; /* a bit for each cgroup level that has a workload */
+	__u16 kernel_log_state; /* GPU_KERNEL_LOG_* */
+	__u16 needs_cgroup_v2; /* 1 if a GPU process's workload can only be told from cgroup v1 */
+	__u32 dropped_workload_devices;
+	__u32 allocation_sources; /* GPU_ALLOCATION_*: those that are being read */
+	__u32 allocation_failures; /* those that are or were there, and cannot be used */
+	__u64 _reserved[3];
 };
 
 #define GPU_HEALTH_NO_DEVICE 0
@@ -152,9 +175,10 @@ struct gpu_status {
 #define GPU_FAULT_RESET_REQUIRED (1U << 6) /* a reading said so */
 #define GPU_FAULT_LOST (1U << 7)
 #define GPU_FAULT_MISSING (1U << 8) /* the driver no longer counts it */
+#define GPU_FAULT_SRAM_THRESHOLD (1U << 9) /* more SRAM errors than NVIDIA allows */
 
 /* gpu_device_info.warnings, which leave health as it is. */
-#define GPU_WARN_XID (1U << 0) /* one to ride out, in the last ten minutes */
+#define GPU_WARN_XID (1U << 0) /* one that it recovered from, in the last ten minutes */
 #define GPU_WARN_RECOVERY_ACTION (1U << 1) /* one short of a reset */
 #define GPU_WARN_REMAP_PENDING (1U << 2) /* or a page retirement */
 #define GPU_WARN_FABRIC (1U << 3)
@@ -165,6 +189,9 @@ struct gpu_status {
 #define GPU_WARN_HW_SLOWDOWN (1U << 8)
 #define GPU_WARN_BUSY_WITHOUT_PROCESS (1U << 9)
 #define GPU_WARN_PROCESSES_UNKNOWN (1U << 10) /* its processes cannot be listed */
+#define GPU_WARN_REPAIR_PENDING (1U << 11) /* of a memory channel or a TPC */
+#define GPU_WARN_NVLINK_DOWN (1U << 12)
+#define GPU_WARN_DEFERRED_ECC (1U << 13) /* memory is poisoned, and has not been read since */
 
 /* gpu_device_info.recovery_action, as NVIDIA numbers it. Other values can occur. */
 #define GPU_RECOVERY_NONE 0
@@ -181,7 +208,7 @@ struct gpu_status {
 #define GPU_VENDOR_INTEL 3
 
 #define GPU_PACE_NORMAL 0 /* if its slot is filled, gpu_meta's stamp vouches for it */
-#define GPU_PACE_HELD 1 /* its last values stand in, for a second at most */
+#define GPU_PACE_HELD 1 /* its last values are kept, for a second at most */
 #define GPU_PACE_SLOW 2 /* left out whenever its answers come too late */
 #define GPU_PACE_HUNG 3 /* a call has gone unanswered for five seconds */
 
@@ -218,6 +245,9 @@ struct gpu_status {
 #define GPU_VALID_TENSOR_ACTIVE_PCT (1ULL << 40)
 #define GPU_VALID_SM_OCCUPANCY_PCT (1ULL << 41)
 #define GPU_VALID_DRAM_ACTIVE_PCT (1ULL << 42)
+#define GPU_VALID_LINK_WIDTH (1ULL << 43)
+#define GPU_VALID_MAX_LINK_WIDTH (1ULL << 44)
+#define GPU_VALID_NVLINKS_UP (1ULL << 45)
 
 #define GPU_THROTTLE_IDLE 0x1ULL
 #define GPU_THROTTLE_APP_CLOCKS 0x2ULL
@@ -262,7 +292,10 @@ struct gpu_device_info {
 	__u64 fresh_until_boottime_ns; /* as in gpu_status, while utilization is measured */
 	__u64 last_warning_xid_boottime_ns;
 	__u32 last_warning_xid; /* the latest that raised GPU_WARN_XID */
-	__u32 most_nvlinks; /* that have been up at one time */
+	__u8 link_width; /* PCIe lanes */
+	__u8 max_link_width;
+	__u8 nvlinks_up;
+	__u8 _pad2;
 	__u64 _reserved[3];
 };
 
@@ -276,6 +309,7 @@ struct gpu_device_info {
 #define GPU_PID_VALID_CGROUP_ID (1U << 2)
 #define GPU_PID_VALID_START_TIME (1U << 3)
 #define GPU_PID_VALID_NUMA_MASK (1U << 4)
+#define GPU_PID_VALID_BUSY_PCT (1U << 7) /* also of gpu_cgroup_totals and gpu_workload */
 
 /* The kernel tells user space a start time in steps of this size, rounded down. */
 #define GPU_START_TIME_STEP_NS 10000000ULL
@@ -295,7 +329,7 @@ struct gpu_pid_info {
 	__u64 start_boottime_ns;
 	__u64 peak_gpu_memory;
 	__u32 activity; /* GPU_ACTIVITY_* */
-	__u32 _pad;
+	__u32 busy_pct; /* the recent share of time in which its work ran on its GPUs */
 	__u64 idle_since_boottime_ns; /* 0 unless idle */
 	__u64 first_seen_boottime_ns; /* on a GPU */
 	__u64 _reserved[3];
@@ -313,6 +347,7 @@ struct gpu_cgroup_metrics {
 
 /* gpu_cgroup_totals.valid_fields has GPU_PID_VALID_MEMORY, and this if some of its energy was measured. */
 #define GPU_CGROUP_VALID_ENERGY (1U << 5)
+#define GPU_CGROUP_ESTIMATED (1U << 6) /* some of its busy time and energy is its part of an MPS server's */
 
 /* A cgroup with everything below it. */
 struct gpu_cgroup_totals {
@@ -334,7 +369,112 @@ struct gpu_cgroup_totals {
 	__u16 activity; /* GPU_ACTIVITY_* */
 	__u16 level; /* 0 is the root, as for bpf_get_current_ancestor_cgroup_id() */
 	char name[96]; /* of its directory, cut to fit */
-	__u64 _reserved[6];
+	__u64 caused_xid_count; /* errors that the kernel blames on a process in or below it */
+	__u32 last_caused_xid;
+	__u32 busy_pct; /* as in gpu_pid_info */
+	__u64 _reserved[4];
+};
+
+#define GPU_WORKLOAD_POD 1
+#define GPU_WORKLOAD_JOB 2
+#define GPU_WORKLOAD_CONTAINER 3
+#define GPU_WORKLOAD_UNIT 4
+#define GPU_WORKLOAD_CGROUP 5 /* none of those */
+
+/* gpu_workload.valid_fields has the bits of gpu_cgroup_totals, and these. */
+#define GPU_WORKLOAD_VALID_ALLOCATION (1U << 8) /* allocated_mask and unallocated_mask */
+#define GPU_WORKLOAD_VALID_ALLOCATION_TOTALS (1U << 9) /* its allocation has been known at some time */
+
+/* The start of gpu_workload. The whole does not fit on a BPF program's stack. */
+struct gpu_workload_summary {
+	__u64 cgroup_id;
+	__u32 kind;
+	__u32 valid_fields;
+	__u16 activity;
+	__u16 level;
+	__u32 busy_pct;
+	__u32 process_count;
+	__u32 device_mask;
+	__u32 allocated_mask;
+	__u32 unallocated_mask;
+	__u64 idle_since_boottime_ns;
+	__u64 used_gpu_memory_total;
+};
+
+/* A pod, job, container or unit. */
+struct gpu_workload {
+	__u64 cgroup_id; /* the key again */
+	__u32 kind; /* GPU_WORKLOAD_* */
+	__u32 valid_fields;
+	__u16 activity; /* these and other like names are as in gpu_cgroup_totals */
+	__u16 level;
+	__u32 busy_pct;
+	__u32 process_count;
+	__u32 device_mask; /* where it has a process */
+	__u32 allocated_mask;
+	__u32 unallocated_mask; /* where it has a process and no allocation */
+	__u64 idle_since_boottime_ns;
+	__u64 used_gpu_memory_total;
+	__u32 ever_used_mask;
+	__u32 ever_allocated_mask;
+	__u64 peak_gpu_memory;
+	__u64 first_seen_boottime_ns;
+	__u64 last_seen_boottime_ns; /* with a GPU process or an allocation */
+	__u64 removed_boottime_ns;
+	__u64 allocated_ns; /* from here to caused_xid_count: the sums over its gpu_workload_device entries */
+	__u64 unused_ns; /* the part of allocated_ns with no process of it on the GPU */
+	__u64 unallocated_ns; /* the part of held_ns without an allocation */
+	__u64 held_ns;
+	__u64 busy_ns;
+	__u64 unjudged_ns;
+	__u64 unobserved_ns;
+	__u64 energy_mj;
+	__u32 xid_count; /* on its GPUs while it had them */
+	__u32 caused_xid_count;
+	__u64 last_xid_boottime_ns;
+	__u32 last_xid;
+	__u32 _pad;
+	char id[96]; /* a pod's UID, a job's number or SLUID, a container's id, a unit's name, or a path */
+	char pod_namespace[64];
+	char name[256]; /* a pod's name, or the number of a job whose id is a SLUID */
+	__u64 _reserved[21];
+};
+
+#define GPU_WORKLOAD_DEVICE_ENTRIES 8192
+
+/* gpu_workload_device.flags has GPU_CGROUP_VALID_ENERGY, and these. */
+#define GPU_WORKLOAD_DEVICE_ALLOCATED (1U << 0)
+#define GPU_WORKLOAD_DEVICE_EVER_ALLOCATED (1U << 1)
+#define GPU_WORKLOAD_DEVICE_EVER_USED (1U << 2)
+
+/* One workload's totals on one GPU. */
+struct gpu_workload_device {
+	__u64 cgroup_id; /* these two are the key again */
+	__u32 device; /* from GPU_MAX_DEVICES up for a GPU that the node no longer has */
+	__u32 flags;
+	__u64 allocated_ns;
+	__u64 unused_ns;
+	__u64 unallocated_ns;
+	__u64 held_ns;
+	__u64 busy_ns;
+	__u64 unjudged_ns;
+	__u64 unobserved_ns;
+	__u64 energy_mj;
+	__u64 peak_gpu_memory;
+	__u64 mem_total; /* of the GPU, or of the partitions that it had */
+	__u64 sm_active_ns; /* over sm_measured_ns, its mean sm_active_pct */
+	__u64 sm_measured_ns;
+	__u64 throttled_ns;
+	__u64 throttle_reasons;
+	__u64 last_xid_boottime_ns;
+	__u32 xid_count;
+	__u32 caused_xid_count;
+	__u32 last_xid;
+	__u32 last_caused_xid;
+	__u64 counted_until_boottime_ns; /* 0 while it has neither an allocation nor a process */
+	__u64 unconfirmed_ns; /* time that joins allocated_ns if the allocation turns out to have lasted */
+	char uuid[96];
+	__u64 _reserved[7];
 };
 
 #define GPU_PARTITION_ENTRIES 256
@@ -367,7 +507,7 @@ struct gpu_partition {
 #define GPU_EVENT_PROCESS_EXIT 5
 #define GPU_EVENT_STATE 6
 
-/* gpu_event.xid_class: how the daemon judged an Xid, after --xid-class. Releases up to 0.1.0 leave it 0. */
+/* gpu_event.xid_class: how the daemon judged an Xid, after --xid-class. Releases before 0.3.0 leave it 0. */
 #define GPU_XID_CLASS_HARMLESS 1
 #define GPU_XID_CLASS_APPLICATION 2
 #define GPU_XID_CLASS_WARNING 3
@@ -400,14 +540,15 @@ struct gpu_event {
 	__u64 duration_ns; /* of the throttling, or of the process's time on GPUs */
 	__u64 peak_gpu_memory;
 	__u64 cgroup_id;
-	__u32 pid; /* of the process; for a state, of the daemon */
+	__u32 pid; /* of the process, or of an Xid's culprit; for a state, of the daemon */
 	__u32 pid_count; /* how many processes were on the GPU; the largest are in pids */
 	__u32 pids[GPU_EVENT_MAX_PIDS];
 	char comm[16];
 	char uuid[64];
 	__u32 source; /* GPU_SOURCE_*: the events of a mock stay when real data follows */
 	__u32 xid_class; /* GPU_XID_CLASS_* */
-	__u32 _reserved[14];
+	__u32 mig_instance_plus_one; /* 0 unless the kernel's line names a GPU instance */
+	__u32 _reserved[13];
 	__u64 sequence_again; /* differs from sequence in a copy that a write has torn */
 };
 
@@ -438,6 +579,8 @@ struct gpu_event_cursor {
 #define GPU_BRIDGE_WANT_CGROUP_TREE
 #define GPU_BRIDGE_WANT_PARTITION
 #define GPU_BRIDGE_WANT_EVENTS
+#define GPU_BRIDGE_WANT_WORKLOAD
+#define GPU_BRIDGE_WANT_WORKLOAD_DEVICE
 #endif
 
 #define GPU_BRIDGE_MAP(name, kind, entries, key_type, value_type) \
@@ -486,6 +629,12 @@ GPU_BRIDGE_MAP(gpu_partition, BPF_MAP_TYPE_HASH, GPU_PARTITION_ENTRIES, __u64, s
 #ifdef GPU_BRIDGE_WANT_EVENTS
 GPU_BRIDGE_MAP(gpu_events, BPF_MAP_TYPE_ARRAY, (GPU_EVENT_LANES * GPU_EVENT_LANE_SIZE), __u32, struct gpu_event);
 #endif
+#ifdef GPU_BRIDGE_WANT_WORKLOAD
+GPU_BRIDGE_MAP(gpu_workload, BPF_MAP_TYPE_HASH, GPU_HASH_ENTRIES, __u64, struct gpu_workload);
+#endif
+#ifdef GPU_BRIDGE_WANT_WORKLOAD_DEVICE /* key: cgroup id << 8 | device */
+GPU_BRIDGE_MAP(gpu_workload_device, BPF_MAP_TYPE_HASH, GPU_WORKLOAD_DEVICE_ENTRIES, __u64, struct gpu_workload_device);
+#endif
 
 /* ---- Helpers. Those that fill *out return 1 if they did, else 0. ---- */
 
@@ -525,7 +674,10 @@ static __always_inline void gpu_bridge_read_barrier(void)
 	})
 
 #if defined(GPU_BRIDGE_WANT_META) && defined(GPU_BRIDGE_WANT_STATUS)
-static __always_inline int gpu_bridge_fresh(__u64 now_boottime_ns, int needs_status)
+/* Which daemons write the map that a helper reads. An older one leaves it as it was. */
+enum gpu_bridge_writer { GPU_BRIDGE_ANY, GPU_BRIDGE_FORMAT_1, GPU_BRIDGE_FORMAT_2, GPU_BRIDGE_FORMAT_3 };
+
+static __always_inline int gpu_bridge_fresh(__u64 now_boottime_ns, enum gpu_bridge_writer needed)
 {
 	/* A snapshot can land between the caller's reading of the clock and ours of the stamp. */
 	const __u64 race_ns = 1000000;
@@ -536,10 +688,14 @@ static __always_inline int gpu_bridge_fresh(__u64 now_boottime_ns, int needs_sta
 
 	if (!meta)
 		return 0;
-	if (status && status->helper_pid == meta->helper_pid)
+	if (status && status->helper_pid == meta->helper_pid) {
 		limit = status->poll_interval_ns * GPU_FRESH_INTERVALS;
-	else if (needs_status)
+		/* Format 1 leaves stretch_pct 0. */
+		if ((needed == GPU_BRIDGE_FORMAT_2 && !status->stretch_pct) || (needed == GPU_BRIDGE_FORMAT_3 && status->format < 3))
+			return 0;
+	} else if (needed != GPU_BRIDGE_ANY) {
 		return 0;
+	}
 	if (limit < GPU_FRESH_FLOOR_NS)
 		limit = GPU_FRESH_FLOOR_NS;
 	stamp = meta->last_update_boottime_ns;
@@ -549,19 +705,19 @@ static __always_inline int gpu_bridge_fresh(__u64 now_boottime_ns, int needs_sta
 /* Are gpu_device and the gpu_per_pid maps current? Also works under the Go daemon. */
 static __always_inline int gpu_is_fresh(void)
 {
-	return gpu_bridge_fresh(bpf_ktime_get_boot_ns(), 0);
+	return gpu_bridge_fresh(bpf_ktime_get_boot_ns(), GPU_BRIDGE_ANY);
 }
 
 /* The same, for a program that has read bpf_ktime_get_boot_ns() already: that is most of the cost. */
 static __always_inline int gpu_is_fresh_at(__u64 now_boottime_ns)
 {
-	return gpu_bridge_fresh(now_boottime_ns, 0);
+	return gpu_bridge_fresh(now_boottime_ns, GPU_BRIDGE_ANY);
 }
 
 /* Are all the maps current? Never under the Go daemon, which writes only four. */
 static __always_inline int gpu_all_fresh(void)
 {
-	return gpu_bridge_fresh(bpf_ktime_get_boot_ns(), 1);
+	return gpu_bridge_fresh(bpf_ktime_get_boot_ns(), GPU_BRIDGE_FORMAT_1);
 }
 #endif
 
@@ -679,7 +835,7 @@ static __always_inline int gpu_bridge_activity(int activity, __u64 idle_since, _
 		return activity;
 	now = bpf_ktime_get_boot_ns();
 	/* The two fields disagree only if they were read across a write. */
-	if (!gpu_bridge_fresh(now, 1) || (activity == GPU_ACTIVITY_IDLE) != (idle_since != 0))
+	if (!gpu_bridge_fresh(now, GPU_BRIDGE_FORMAT_2) || (activity == GPU_ACTIVITY_IDLE) != (idle_since != 0))
 		return GPU_ACTIVITY_UNKNOWN;
 	if (idle_since && idle_since < now)
 		*idle_ns = now - idle_since;
@@ -738,6 +894,175 @@ static __always_inline int gpu_ancestor_activity(int level, __u64 *idle_ns)
 	return gpu_cgroup_activity(bpf_get_current_ancestor_cgroup_id(level), idle_ns);
 }
 #endif
+#endif
+
+/* ---- The recent busy share, from 0 to 100, as the driver averages it. These check freshness. ---- */
+
+#define GPU_BUSY_UNKNOWN (-1)
+
+#if defined(GPU_BRIDGE_WANT_META) && defined(GPU_BRIDGE_WANT_STATUS)
+/* Reading the clock keeps the key from being read again before the fields. */
+#define GPU_BRIDGE_BUSY_PCT(map, key, key_field)                                                            \
+	({                                                                                                  \
+		volatile __typeof__(*(map).value) *entry_ = bpf_map_lookup_elem(&(map), &(key));            \
+		int pct_ = GPU_BUSY_UNKNOWN;                                                                \
+		if (entry_ && (entry_->valid_fields & GPU_PID_VALID_BUSY_PCT)) {                            \
+			pct_ = entry_->busy_pct;                                                            \
+			if (!gpu_bridge_fresh(bpf_ktime_get_boot_ns(), GPU_BRIDGE_FORMAT_3) || entry_->key_field != (key)) \
+				pct_ = GPU_BUSY_UNKNOWN;                                                    \
+		}                                                                                           \
+		pct_;                                                                                       \
+	})
+
+#ifdef GPU_BRIDGE_WANT_PID_INFO
+static __always_inline int gpu_process_busy_pct(__u32 pid)
+{
+	return GPU_BRIDGE_BUSY_PCT(gpu_pid_info, pid, pid);
+}
+
+static __always_inline int gpu_current_busy_pct(void)
+{
+	return gpu_process_busy_pct(bpf_get_current_pid_tgid() >> 32);
+}
+#endif
+
+#ifdef GPU_BRIDGE_WANT_CGROUP_TREE
+static __always_inline int gpu_cgroup_busy_pct(__u64 cgroup_id)
+{
+	return GPU_BRIDGE_BUSY_PCT(gpu_cgroup_tree, cgroup_id, cgroup_id);
+}
+#endif
+
+#ifdef GPU_BRIDGE_WANT_WORKLOAD
+/* Of a summary that gpu_current_workload() or gpu_task_workload() has filled. */
+static __always_inline int gpu_workload_busy_pct(const struct gpu_workload_summary *workload)
+{
+	return workload->valid_fields & GPU_PID_VALID_BUSY_PCT ? (int)workload->busy_pct : GPU_BUSY_UNKNOWN;
+}
+#endif
+#endif
+
+/* ---- Workloads ---- */
+
+#ifdef GPU_BRIDGE_WANT_WORKLOAD
+/* With its names and totals. *out must be in a map or a ring buffer: it is too large for the stack. */
+static __always_inline int gpu_read_workload(__u64 cgroup_id, struct gpu_workload *out)
+{
+	volatile struct gpu_workload *entry = GPU_BRIDGE_COPY_FOR_RECHECK(gpu_workload, &cgroup_id, out);
+
+	return entry && entry->cgroup_id == cgroup_id;
+}
+#endif
+
+#ifdef GPU_BRIDGE_WANT_WORKLOAD_DEVICE
+static __always_inline int gpu_read_workload_device(__u64 cgroup_id, __u32 device, struct gpu_workload_device *out)
+{
+	__u64 key = cgroup_id << 8 | device;
+	volatile struct gpu_workload_device *entry = GPU_BRIDGE_COPY_FOR_RECHECK(gpu_workload_device, &key, out);
+
+	return entry && entry->cgroup_id == cgroup_id && entry->device == device;
+}
+#endif
+
+#if defined(GPU_BRIDGE_WANT_META) && defined(GPU_BRIDGE_WANT_STATUS) && defined(GPU_BRIDGE_WANT_WORKLOAD)
+#include <bpf/bpf_core_read.h>
+
+/* What leads from a task to its cgroups' ids. The loader ignores the part of a name after "___". */
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct kernfs_node___gpu { __u64 id; };
+struct cgroup___gpu {
+	int level;
+	struct kernfs_node___gpu *kn;
+	__u64 ancestor_ids[1]; /* before Linux 6.1 */
+	void *ancestors[1];
+};
+struct css_set___gpu { struct cgroup___gpu *dfl_cgrp; };
+struct task_struct___gpu { struct css_set___gpu *cgroups; };
+#pragma clang attribute pop
+
+struct task_struct;
+
+/* Call it outside any loop: from a loop, the compiler would move the missing field out of its branch. */
+static __always_inline __u64 *gpu_bridge_ancestors(struct cgroup___gpu *cgroup)
+{
+	void *array;
+
+	if (bpf_core_field_exists(cgroup->ancestor_ids))
+		array = &cgroup->ancestor_ids;
+	else
+		array = &cgroup->ancestors;
+	asm volatile("" : "+r"(array));
+	return array;
+}
+
+static __always_inline __u64 gpu_bridge_ancestor_id(struct cgroup___gpu *cgroup, __u64 *ancestors, int level)
+{
+	struct cgroup___gpu *ancestor = 0;
+
+	bpf_probe_read_kernel(&ancestor, 8, ancestors + level);
+	if (bpf_core_field_exists(cgroup->ancestor_ids))
+		return (__u64)ancestor;
+	return BPF_CORE_READ(ancestor, kn, id);
+}
+
+/* Tries the levels that have a workload, the deepest first. */
+static __always_inline int gpu_bridge_find_workload(int of_caller, struct cgroup___gpu *cgroup, struct gpu_workload_summary *out)
+{
+	/* Workloads at more levels than this are not searched for. */
+	const int most_levels = 8;
+	__u32 zero = 0;
+	struct gpu_status *status = bpf_map_lookup_elem(&gpu_status, &zero);
+	__u64 levels = status ? status->workload_levels : 0;
+	__u64 *ancestors = of_caller ? 0 : gpu_bridge_ancestors(cgroup);
+	__u32 own_level = 0;
+
+	/* Otherwise clang copies registers that were never written, which the verifier refuses. */
+	__builtin_memset(out, 0, sizeof(*out));
+	if (!of_caller && levels) {
+		own_level = BPF_CORE_READ(cgroup, level);
+		levels &= own_level < 63 ? (2ULL << own_level) - 1 : ~0ULL;
+	}
+	for (int tried = 0; tried < most_levels && levels; tried++) {
+		volatile struct gpu_workload_summary *entry;
+		__u64 rest = levels, id;
+		int level = 0;
+
+		/* The highest bit, without branches for the verifier to follow. */
+		for (int width = 32; width; width /= 2) {
+			__u64 upper = rest >> width, has_upper;
+
+			asm volatile("" : "+r"(upper));
+			has_upper = (0 - upper) >> 63;
+			asm volatile("" : "+r"(has_upper));
+			level += has_upper * width;
+			rest >>= has_upper * width;
+		}
+		levels ^= 1ULL << level;
+		/* The root cgroup is the workload only of those that are directly in it. */
+		if (!level && (of_caller ? bpf_get_current_ancestor_cgroup_id(1) : own_level))
+			return 0;
+		id = of_caller ? bpf_get_current_ancestor_cgroup_id(level) : gpu_bridge_ancestor_id(cgroup, ancestors, level);
+		entry = id ? bpf_map_lookup_elem(&gpu_workload, &id) : 0;
+		if (entry) {
+			*out = *(struct gpu_workload_summary *)entry;
+			asm volatile("" ::: "memory");
+			return gpu_bridge_fresh(bpf_ktime_get_boot_ns(), GPU_BRIDGE_FORMAT_3) && entry->cgroup_id == id;
+		}
+	}
+	return 0;
+}
+
+/* The innermost pod, job, container or unit that the caller is in, if it has or had a GPU. This checks freshness. */
+static __always_inline int gpu_current_workload(struct gpu_workload_summary *out)
+{
+	return gpu_bridge_find_workload(1, 0, out);
+}
+
+/* The same for another task, as at a wake-up or a switch. It needs the kernel's BTF, and a GPL-compatible licence. */
+static __always_inline int gpu_task_workload(const struct task_struct *task, struct gpu_workload_summary *out)
+{
+	return gpu_bridge_find_workload(0, BPF_CORE_READ((struct task_struct___gpu *)task, cgroups, dfl_cgrp), out);
+}
 #endif
 
 /* ---- Reading several records of one snapshot ---- */

@@ -95,6 +95,15 @@ constants! {
     FIELD_NVLINK5_FAILED_RECOVERIES: u32 = 214, "NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS";
     FIELD_NVLINK5_SYMBOL_ERRORS: u32 = 221, "NVML_FI_DEV_NVLINK_COUNT_SYMBOL_ERRORS";
     FABRIC_V2: u32 = 0x0200_0024, "nvmlGpuFabricInfo_v2";
+    FABRIC_V3: u32 = size_of::<Fabric>() as u32 | 3 << 24, "nvmlGpuFabricInfo_v3";
+    FABRIC_UNHEALTHY: u8 = 2, "NVML_GPU_FABRIC_HEALTH_SUMMARY_UNHEALTHY";
+    FABRIC_LIMITED: u8 = 3, "NVML_GPU_FABRIC_HEALTH_SUMMARY_LIMITED_CAPACITY";
+    FABRIC_SETUP_SHIFT: u32 = 8, "NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_INCORRECT_CONFIGURATION";
+    FABRIC_SETUP_CORRECT: u32 = 1, "NVML_GPU_FABRIC_HEALTH_MASK_INCORRECT_CONFIGURATION_NONE";
+    FIELD_NVLINK_STATE: u32 = 165, "NVML_FI_DEV_NVLINK_GET_STATE";
+    NVLINK_DOWN: u64 = 0, "NVML_NVLINK_STATE_INACTIVE";
+    SRAM_STATUS_V1: u32 = size_of::<SramStatus>() as u32 | 1 << 24, "nvmlEccSramErrorStatus_v1";
+    REPAIR_STATUS_V1: u32 = size_of::<RepairStatus>() as u32 | 1 << 24, "nvmlRepairStatus_v1";
     FABRIC_UNSUPPORTED: u8 = 0, "NVML_GPU_FABRIC_STATE_NOT_SUPPORTED";
     FABRIC_COMPLETED: u8 = 3, "NVML_GPU_FABRIC_STATE_COMPLETED";
     FABRIC_DEGRADED_SHIFT: u32 = 0, "NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_DEGRADED_BW";
@@ -240,6 +249,26 @@ structs! {
         clique: u32 = "cliqueId",
         state: u8 = "state",
     }
+    SramStatus = "nvmlEccSramErrorStatus_t" {
+        version: u32 = "version",
+        parity: u64 = "aggregateUncParity",
+        sec_ded: u64 = "aggregateUncSecDed",
+        corrected: u64 = "aggregateCor",
+        volatile_parity: u64 = "volatileUncParity",
+        volatile_sec_ded: u64 = "volatileUncSecDed",
+        volatile_corrected: u64 = "volatileCor",
+        in_l2: u64 = "aggregateUncBucketL2",
+        in_sm: u64 = "aggregateUncBucketSm",
+        in_pcie: u64 = "aggregateUncBucketPcie",
+        in_mcu: u64 = "aggregateUncBucketMcu",
+        elsewhere: u64 = "aggregateUncBucketOther",
+        is_over_threshold: u32 = "bThresholdExceeded",
+    }
+    RepairStatus = "nvmlRepairStatus_t" {
+        version: u32 = "version",
+        channel_pending: u32 = "bChannelRepairPending",
+        tpc_pending: u32 = "bTpcRepairPending",
+    }
     GpmSupport = "nvmlGpmSupport_t" {
         version: u32 = "version",
         is_supported: u32 = "isSupportedDevice",
@@ -347,6 +376,9 @@ functions! {
     max_link_width = nvmlDeviceGetMaxPcieLinkWidth(Device, *mut u32);
     fabric = nvmlDeviceGetGpuFabricInfoV(Device, *mut Fabric);
     older_fabric = nvmlDeviceGetGpuFabricInfo(Device, *mut OlderFabric);
+    nvlink_state = nvmlDeviceGetNvLinkState(Device, u32, *mut u32);
+    sram_status = nvmlDeviceGetSramEccErrorStatus(Device, *mut SramStatus);
+    repair_status = nvmlDeviceGetRepairStatus(Device, *mut RepairStatus);
 
     gpm_support = nvmlGpmQueryDeviceSupport(Device, *mut GpmSupport);
     gpm_allocate = nvmlGpmSampleAlloc(*mut GpmSample);
@@ -438,10 +470,8 @@ mod tests {
         let exported = String::from_utf8(listing.stdout).unwrap();
         let names = SIGNATURES.iter().map(|(name, _)| *name);
         let missing: Vec<&str> = names.filter(|name| !exported.lines().any(|line| line == *name)).collect();
-        // Those came with drivers 550 and 565, and this library is 535.
-        assert_eq!(
-            missing,
-            ["nvmlDeviceGetTemperatureV", "nvmlDeviceGetGpuFabricInfoV", "nvmlDeviceGetProcessesUtilizationInfo"]
-        );
+        // Those came with drivers 550 to 580, and this library is 535.
+        let newer = ["TemperatureV", "GpuFabricInfoV", "RepairStatus", "ProcessesUtilizationInfo"];
+        assert_eq!(missing, newer.map(|name| format!("nvmlDeviceGet{name}")));
     }
 }

@@ -17,6 +17,7 @@ esac
 target=${CARGO_TARGET_DIR:-$PWD/target}
 zig=$target/zig
 binary=$target/$arch-unknown-linux-gnu/release/$name
+stalls=${binary%/*}/gpu-stalls
 # The project has no mailbox. Whoever distributes packages names their own.
 maintainer=${MAINTAINER:-"$name maintainers <$name@packages.example.org>"}
 export SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || date +%s)}

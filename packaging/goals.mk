@@ -4,6 +4,7 @@
 
 PREFIX ?= /usr/local
 BINARY ?= gpu-ebpf-bridge
+STALLS := $(dir $(BINARY))gpu-stalls
 DEFAULTSDIR ?= $(if $(wildcard /etc/redhat-release /etc/SUSE-brand),/etc/sysconfig,/etc/default)
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 ZSHDIR ?= $(PREFIX)/share/zsh/site-functions
@@ -14,20 +15,24 @@ fill_in = for file in $(1); do \
 	packaging/fill-in.sh $$file "$(PREFIX)" | install -D -m $(2) /dev/stdin "$(DESTDIR)$(3)/$${file\#\#*/}" || exit; done
 
 # The one list of files, which every package is made from. It does not rebuild, so that it can run under sudo.
-install: $(if $(wildcard $(BINARY)),,gpu-ebpf-bridge)
+install: $(if $(wildcard $(STALLS)),,gpu-ebpf-bridge)
 	install -D "$(BINARY)" "$(DESTDIR)$(PREFIX)/bin/gpu-ebpf-bridge"
+	install -D "$(STALLS)" "$(DESTDIR)$(PREFIX)/bin/gpu-stalls"
 	$(call fill_in,systemd/*.service systemd/*.timer,644,$(UNITDIR))
-	$(call fill_in,systemd/helpers/*,755,$(PREFIX)/libexec/gpu-ebpf-bridge)
+	$(call fill_in,systemd/helpers/* $(addprefix packaging/slurm/slurm-,prolog epilog health-check),755,$(PREFIX)/libexec/gpu-ebpf-bridge)
+	$(call fill_in,packaging/slurm/slurm-common,644,$(PREFIX)/libexec/gpu-ebpf-bridge)
+	$(call fill_in,packaging/node-problem-detector.json,644,$(PREFIX)/share/gpu-ebpf-bridge)
 	$(COPY) -t "$(DESTDIR)$(PREFIX)/share/gpu-ebpf-bridge" systemd/drop-ins/*.conf
 	test -e "$(DESTDIR)$(DEFAULTSDIR)/gpu-ebpf-bridge" || $(COPY) systemd/gpu-ebpf-bridge.default "$(DESTDIR)$(DEFAULTSDIR)/gpu-ebpf-bridge"
 	$(COPY) -t "$(DESTDIR)$(PREFIX)/include" bpf/gpu_ebpf_bridge.h
-	$(COPY) -t "$(DESTDIR)$(PREFIX)/share/man/man8" packaging/gpu-ebpf-bridge.8
+	$(COPY) -t "$(DESTDIR)$(PREFIX)/share/man/man8" packaging/*.8
 	$(COPY) packaging/completions/gpu-ebpf-bridge.bash "$(DESTDIR)$(PREFIX)/share/bash-completion/completions/gpu-ebpf-bridge"
-	$(COPY) -t "$(DESTDIR)$(ZSHDIR)" packaging/completions/_gpu-ebpf-bridge
+	$(COPY) packaging/completions/gpu-stalls.bash "$(DESTDIR)$(PREFIX)/share/bash-completion/completions/gpu-stalls"
+	$(COPY) -t "$(DESTDIR)$(ZSHDIR)" packaging/completions/_*
 	$(COPY) -t "$(DESTDIR)$(PREFIX)/share/gpu-ebpf-bridge" packaging/monitoring/*
 	$(COPY) -t "$(DESTDIR)$(DOCDIR)" README.md LICENSE-APACHE LICENSE-MIT
-	$(COPY) -t "$(DESTDIR)$(DOCDIR)/docs" docs/*.md
-	$(COPY) -t "$(DESTDIR)$(DOCDIR)/examples" bpf/examples/*.[ch]
+	$(COPY) -t "$(DESTDIR)$(DOCDIR)/docs" docs/*.md docs/*.svg
+	$(COPY) -t "$(DESTDIR)$(DOCDIR)/examples" bpf/examples/*.[ch] bpf/examples/Makefile
 	$(COPY) -t "$(DESTDIR)$(DOCDIR)/examples/scenarios" bpf/examples/scenarios/*.toml
 
 portable-binary:

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Builds the binary that packages ship.
+# Builds the binaries that packages ship.
 . packaging/common.sh
 
 if [[ ! -x $zig/bin/cargo-zigbuild ]]; then
@@ -32,4 +32,4 @@ for library in elf z; do
 	echo "/* empty */" >"$libraries/lib$library.so"
 done
 
-portable_cargo_build --bin "$name"
+portable_cargo_build --bins

@@ -27,10 +27,12 @@ mod service;
 mod support;
 mod tools;
 
+pub use tools::run_stalls;
+
 use cli::{Command, Invocation};
 use std::ffi::OsString;
 use std::process::ExitCode;
-use support::{log_queue, logging, output};
+use support::{log_queue, logging, output, text};
 
 const VERSION_LINE: &str = concat!("gpu-ebpf-bridge ", env!("CARGO_PKG_VERSION"));
 
@@ -40,7 +42,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Ok(invocation) => invocation,
         Err(mistake) => {
             logging::start(log::LevelFilter::Error, logging::Style::Tool);
-            log::error!("{mistake} (see gpu-ebpf-bridge --help)");
+            log::error!("{} (see gpu-ebpf-bridge --help)", text::shortened(&mistake, 500));
             return ExitCode::from(2);
         }
     };
@@ -49,17 +51,18 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let succeeded = |()| ExitCode::SUCCESS;
     let answered = |is_yes| if is_yes { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     let outcome = match command {
-        Command::Help => output::print(&cli::help()).map(succeeded),
+        Command::Help => output::print(&cli::flags::BRIDGE.help()).map(succeeded),
         Command::Version => output::print(&format!("{VERSION_LINE}\n")).map(succeeded),
         Command::Serve(options) => service::run(options).map(succeeded),
         Command::Dump(options) => tools::dump(&options).map(succeeded),
         Command::Watch { options, refresh_ns } => tools::watch(&options, refresh_ns).map(succeeded),
         Command::Workloads(options) => tools::workloads(&options).map(succeeded),
+        Command::Report { options, name } => tools::report(&options, &name).map(succeeded),
         Command::Health { pin_dir } => tools::health(&pin_dir).map(answered),
         Command::Ready { pin_dir, vendors } => tools::ready(&pin_dir, &vendors).map(answered),
         Command::GpuHealth(options) => tools::gpu_health(&options),
         Command::Events(options) => tools::events(&options).map(succeeded),
-        Command::Check { pin_dir, source } => tools::check(&pin_dir, &source).map(answered),
+        Command::Check { pin_dir, source, timings } => tools::check(&pin_dir, &source, timings).map(answered),
         Command::Probe { source, duration_ns } => service::probe(&source, duration_ns).map(succeeded),
     };
     let outcome = outcome.inspect_err(|problem| log::error!("{problem}"));

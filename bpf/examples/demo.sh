@@ -88,3 +88,13 @@ echo "== Afterwards, gpu-ebpf-bridge --events explains it:"
 exec 3< <(exec timeout 10 "$binary" --pin-dir="$pins" --events 2>/dev/null)
 sed -n '/"event": *"\(xid\|health\)"/p; /"event": *"process_exit"/{p;q}' <&3
 kill $! 2>/dev/null || true
+kill "$daemon"
+wait "$daemon"
+
+echo
+echo "== Another job keeps its MOCK GPU half busy. Its threads are real, and gpu-stalls says what they wait for:"
+"$built/stalled-job" "$scratch/phases" cpu 300 >/dev/null &
+job=$!
+start_daemon --mock-scenario="${scenario%/*}/idle_gpu_burn.toml" --mock-pids=$job
+sleep 1
+"${binary%/*}/gpu-stalls" --pin-dir="$pins" --pid=$job --duration=3s 2>&1 || true

@@ -3,7 +3,7 @@
 #define GPU_BRIDGE_WANT_META
 #define GPU_BRIDGE_WANT_STATUS
 #define GPU_BRIDGE_WANT_PID_INFO
-#define GPU_BRIDGE_WANT_CGROUP_TREE
+#define GPU_BRIDGE_WANT_WORKLOAD
 #include <gpu_ebpf_bridge.h>
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -11,6 +11,8 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 /* While others wait, the favoured get only every other turn on a CPU, but longer ones. */
 #define FAVOURED_SLICE_NS 20000000
 #define ORDINARY_SLICE_NS 5000000
+/* A GPU that is busier than this has all the work that it can take. */
+#define STARVED_BELOW_PCT 90
 /* A GPU that has been idle for longer is parked, not waiting. */
 #define LONGEST_WAIT_NS 10000000000ULL
 
@@ -18,10 +20,7 @@ enum queue { FAVOURED, ORDINARY };
 
 /* What is needed of the kernel's types. libbpf matches members by name, so this builds on any machine. */
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct kernfs_node { __u64 id; };
-struct cgroup { struct kernfs_node *kn; int level; };
-struct css_set { struct cgroup *dfl_cgrp; };
-struct task_struct { int tgid; struct css_set *cgroups; };
+struct task_struct { int tgid; };
 #pragma clang attribute pop
 
 struct sched_ext_ops {
@@ -42,16 +41,24 @@ struct {
 	__type(value, __u32);
 } last_turn_was_favoured SEC(".maps");
 
+static __always_inline int is_starved(int busy_pct, __u64 idle_ns)
+{
+	return busy_pct != GPU_BUSY_UNKNOWN && busy_pct < STARVED_BELOW_PCT && idle_ns < LONGEST_WAIT_NS;
+}
+
 static __always_inline int gpu_waits_for(struct task_struct *task)
 {
-	struct cgroup *cgroup = task->cgroups->dfl_cgrp;
-	__u64 idle_ns;
-	int activity = gpu_process_activity(task->tgid, &idle_ns);
+	struct gpu_workload_summary workload;
+	__u64 idle_ns = 0;
 
-	/* A data loader holds no GPU, but its cgroup does. The root cgroup holds everybody's. */
-	if (activity == GPU_ACTIVITY_UNKNOWN && cgroup->level > 0)
-		activity = gpu_cgroup_activity(cgroup->kn->id, &idle_ns);
-	return activity == GPU_ACTIVITY_IDLE && idle_ns < LONGEST_WAIT_NS;
+	/* A data loader holds no GPU, but its pod or job does. The root cgroup holds everybody's. */
+	if (gpu_task_workload(task, &workload) && workload.level > 0) {
+		if (workload.activity == GPU_ACTIVITY_IDLE)
+			idle_ns = bpf_ktime_get_boot_ns() - workload.idle_since_boottime_ns;
+		return is_starved(gpu_workload_busy_pct(&workload), idle_ns);
+	}
+	gpu_process_activity(task->tgid, &idle_ns);
+	return is_starved(gpu_process_busy_pct(task->tgid), idle_ns);
 }
 
 SEC("struct_ops/init")

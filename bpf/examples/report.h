@@ -8,7 +8,7 @@ struct report {
 	union {
 		struct { __u64 held, peak, status; } exit;
 		struct { __u64 device, reasons, sm_clock_mhz; } call;
-		struct { __u64 cgroup_memory, idle_ns, cpu_ms; } burn;
+		struct { __u64 cgroup_memory, busy_pct, cpu_ms; } burn;
 		struct { __u32 device, xid, pid_count, pids[4]; } fault;
 	};
 };

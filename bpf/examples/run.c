@@ -58,8 +58,8 @@ static void print_call(const struct report *report)
 static void print_burn(const struct report *report)
 {
 	print_caller(report);
-	printf("thread %u has burnt %llu ms of CPU; its cgroup holds %llu MiB on GPUs idle for %llu ms", report->tid,
-	       report->burn.cpu_ms, report->burn.cgroup_memory >> 20, report->burn.idle_ns / 1000000);
+	printf("thread %u has burnt %llu ms of CPU; its cgroup holds %llu MiB on GPUs that are %llu%% busy", report->tid,
+	       report->burn.cpu_ms, report->burn.cgroup_memory >> 20, report->burn.busy_pct);
 }
 
 static void print_fault(const struct report *report)

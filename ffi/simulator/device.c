@@ -29,13 +29,17 @@ GETTER(nvmlDeviceGetTemperature, sensor == NVML_TEMPERATURE_GPU, GPU->temp, nvml
 GETTER(nvmlDeviceGetPowerUsage, 1, GPU->power, unsigned *out)
 GETTER(nvmlDeviceGetEnforcedPowerLimit, 1, GPU->power_limit, unsigned *out)
 GETTER(nvmlDeviceGetTotalEnergyConsumption, 1, energy_mj_of(GPU), unsigned long long *out)
-GETTER(nvmlDeviceGetClockInfo, CLOCK() != ANY, CLOCK(), nvmlClockType_t type, unsigned *out)
-GETTER(nvmlDeviceGetMaxClockInfo, CLOCK(max_) != ANY, CLOCK(max_), nvmlClockType_t type, unsigned *out)
+GETTER(nvmlDeviceGetClockInfo, CLOCK() != ANY, (unsigned)CLOCK(), nvmlClockType_t type, unsigned *out)
+GETTER(nvmlDeviceGetMaxClockInfo, CLOCK(max_) != ANY, (unsigned)CLOCK(max_), nvmlClockType_t type, unsigned *out)
 GETTER(nvmlDeviceGetCurrPcieLinkWidth, 1, GPU->width, unsigned *out)
 GETTER(nvmlDeviceGetMaxPcieLinkWidth, 1, GPU->max_width, unsigned *out)
-GETTER(nvmlDeviceGetGpuFabricInfoV, out->version == nvmlGpuFabricInfo_v2,
-       ((nvmlGpuFabricInfoV_t){ .state = GPU->fabric_state, .status = GPU->fabric_status, .healthMask = GPU->fabric_mask }),
-       nvmlGpuFabricInfoV_t *out)
+GETTER(nvmlDeviceGetSramEccErrorStatus, out->version == nvmlEccSramErrorStatus_v1,
+       ((nvmlEccSramErrorStatus_t){ .bThresholdExceeded = GPU->sram_exceeded }), nvmlEccSramErrorStatus_t *out)
+GETTER(nvmlDeviceGetRepairStatus, out->version == nvmlRepairStatus_v1,
+       ((nvmlRepairStatus_t){ .bChannelRepairPending = GPU->channel_repair, .bTpcRepairPending = GPU->tpc_repair }),
+       nvmlRepairStatus_t *out)
+GETTER(nvmlDeviceGetNvLinkState, link < GPU->nvlinks, link >= GPU->nvlinks_down + GPU->nvlinks_asleep, unsigned link,
+       nvmlEnableState_t *out)
 GETTER(nvmlDeviceGetGpuFabricInfo, 1, ((nvmlGpuFabricInfo_t){ .state = GPU->fabric_state, .status = GPU->fabric_status }),
        nvmlGpuFabricInfo_t *out)
 GETTER(nvmlDeviceGetCurrentClocksEventReasons, 1, GPU->throttle, unsigned long long *out)
@@ -53,6 +57,18 @@ GETTER(nvmlDeviceGetComputeMode, 1, GPU->compute_mode, nvmlComputeMode_t *out)
 GETTER(nvmlDeviceGetMigMode, 1, *pending = !!GPU->mig, unsigned *out, unsigned *pending)
 GETTER(nvmlDeviceGetMaxMigDeviceCount, 1, 7, unsigned *out)
 GETTER(nvmlDeviceGetGpuInstanceId, IS_MIG(device), INSTANCE(device)->id, unsigned *out)
+
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV_t *out)
+{
+	ENTER(out);
+	int is_third = out->version == nvmlGpuFabricInfo_v3 && !scenario.driver.old_fabric;
+
+	if (!is_third && out->version != nvmlGpuFabricInfo_v2)
+		return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+	*out = (nvmlGpuFabricInfoV_t){ .state = GPU->fabric_state, .status = GPU->fabric_status,
+				       .healthMask = GPU->fabric_mask, .healthSummary = is_third ? GPU->fabric_summary : 0 };
+	return NVML_SUCCESS;
+}
 
 nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned length)
 {

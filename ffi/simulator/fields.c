@@ -8,13 +8,15 @@ static uint64_t link_total(const struct gpu *gpu, uint64_t kib_per_second, int i
 {
 	unsigned __int128 elapsed_us = now_us(CLOCK_BOOTTIME) - gpu->nvlink_since_ms * 1000;
 
-	if (!gpu->nvlinks || in_bytes != !!gpu->nvlink5)
+	if (!gpu->nvlinks || gpu->nvlinks == ABSENT || in_bytes != !!gpu->nvlink5)
 		return ABSENT;
 	return elapsed_us * kib_per_second * (in_bytes ? 1024 : 1) / 1000000 / (scope == UINT32_MAX ? 1 : gpu->nvlinks);
 }
 
 static uint64_t value_of(const struct gpu *gpu, unsigned id, unsigned scope)
 {
+	int retires_pages = gpu->retired != ABSENT;
+
 	switch (id) {
 	case NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX:
 	case NVML_FI_DEV_NVLINK_COUNT_XMIT_BYTES:
@@ -24,6 +26,10 @@ static uint64_t value_of(const struct gpu *gpu, unsigned id, unsigned scope)
 		return link_total(gpu, gpu->nvlink_rx, id == NVML_FI_DEV_NVLINK_COUNT_RCV_BYTES, scope);
 	case NVML_FI_DEV_NVLINK_LINK_COUNT:
 		return gpu->nvlinks;
+	case NVML_FI_DEV_NVLINK_GET_STATE:
+		if (scope < gpu->nvlinks_down)
+			return NVML_NVLINK_STATE_INACTIVE;
+		return scope < gpu->nvlinks_down + gpu->nvlinks_asleep ? NVML_NVLINK_STATE_SLEEP : NVML_NVLINK_STATE_ACTIVE;
 	/* Only the last link has errors. */
 	case NVML_FI_DEV_NVLINK_ERROR_DL_CRC:
 	case NVML_FI_DEV_NVLINK_COUNT_SYMBOL_ERRORS:
@@ -35,15 +41,15 @@ static uint64_t value_of(const struct gpu *gpu, unsigned id, unsigned scope)
 	case NVML_FI_DEV_GET_GPU_RECOVERY_ACTION:
 		return gpu->action;
 	case NVML_FI_DEV_REMAPPED_PENDING:
-		return gpu->retired || gpu->mig ? ABSENT : gpu->remap_pending;
+		return retires_pages || gpu->mig ? ABSENT : gpu->remap_pending;
 	case NVML_FI_DEV_REMAPPED_FAILURE:
-		return gpu->retired || gpu->mig ? ABSENT : gpu->remap_failed;
+		return retires_pages || gpu->mig ? ABSENT : gpu->remap_failed;
 	case NVML_FI_DEV_RETIRED_PENDING:
-		return gpu->retired ? gpu->remap_pending : ABSENT;
+		return retires_pages ? gpu->remap_pending : ABSENT;
 	case NVML_FI_DEV_RETIRED_SBE:
-		return gpu->retired ? gpu->retired - 1 : ABSENT;
+		return retires_pages ? gpu->retired / 2 : ABSENT;
 	case NVML_FI_DEV_RETIRED_DBE:
-		return gpu->retired ? 1 : ABSENT;
+		return retires_pages ? gpu->retired - gpu->retired / 2 : ABSENT;
 	default:
 		return ABSENT;
 	}

@@ -33,7 +33,7 @@ struct field {
 static const struct field driver_fields[] = {
 	F(gpus), F(window_ms), F(sample_ms), F(one_lock), F(samples_ahead_ms), F(seed), F(pcie_ms), F(v3_bytes),
 	F(growth), F(resets), F(nodes), F(newer_samples), F(old_events), F(leaked_fds), F(spent), F(version),
-	F(build), {}
+	F(build), F(old_fabric), {}
 };
 #undef OWNER
 #define OWNER process
@@ -50,7 +50,8 @@ static const struct field gpu_fields[] = {
 	F(width), F(max_width), F(action), F(remap_pending), F(remap_failed), F(replays), F(link_errors), F(retired),
 	F(fabric_state), F(fabric_status), F(fabric_mask), F(gpm), F(sm_active), F(tensor), F(occupancy), F(dram),
 	F(gpm_tx_mib), F(gpm_rx_mib), F(sm_active_5), F(sm_active_6), F(name), F(uuid), F(pci_address),
-	F(nvlinks), F(two_instances), {}
+	F(nvlinks), F(two_instances), F(nvlinks_down), F(nvlinks_asleep), F(fabric_summary), F(sram_exceeded),
+	F(channel_repair), F(tpc_repair), {}
 };
 #undef OWNER
 #define OWNER sample
@@ -120,7 +121,7 @@ static void set_defaults(void)
 			.max_sm_clock = 3105, .max_mem_clock = 11501, .width = 16, .max_width = 16, .replays = 9,
 			.sm_active = 31 + i, .tensor = 17 + i, .occupancy = 23 + i, .dram = 13 + i,
 			.gpm_tx_mib = 300 + i, .gpm_rx_mib = 700 + i,
-			.nvlinks = 4, .two_instances = 1, .name = "NVIDIA H100 80GB HBM3",
+			.retired = ANY, .nvlinks = 4, .two_instances = 1, .name = "NVIDIA H100 80GB HBM3",
 		};
 		snprintf(scenario.gpus[i].uuid, sizeof(text), "GPU-51a1a7ed-0000-4000-8000-%012u", i);
 		snprintf(scenario.gpus[i].pci_address, sizeof(text), "0000000F:%02X:00.0", 0xA0 + i);

@@ -11,7 +11,7 @@
 #define ANY UINT64_MAX
 #define MAX_GPUS 32
 #define MAX_PROCESSES 1024
-#define MAX_LINES 256
+#define MAX_LINES 1024
 
 typedef char text[96]; /* written with %XX for odd bytes */
 
@@ -29,6 +29,7 @@ struct driver {
 	uint64_t nodes; /* init needs /dev/nvidia*, and tries to make them; for guests only */
 	uint64_t newer_samples; /* only GetProcessesUtilizationInfo has any */
 	uint64_t old_events; /* only the plain Xid event can be registered */
+	uint64_t old_fabric; /* GetGpuFabricInfoV knows only version 2 */
 	uint64_t leaked_fds; /* by each session */
 	uint64_t spent; /* an init that sees this makes every later one in that process fail */
 	text version;
@@ -51,6 +52,7 @@ struct gpu {
 	uint64_t sm_clock, mem_clock, throttle, pcie_tx, pcie_rx, enc, dec;
 	uint64_t ecc_corrected, ecc_uncorrected, fan, compute_mode, minor, numa;
 	uint64_t nvlinks; /* how many links it has */
+	uint64_t nvlinks_down, nvlinks_asleep; /* how many of them */
 	uint64_t nvlink_tx, nvlink_rx; /* KiB/s over all links */
 	uint64_t nvlink_since_ms; /* boot time at which the totals were 0 */
 	uint64_t nvlink5; /* only the byte counters work */
@@ -60,8 +62,9 @@ struct gpu {
 	uint64_t energy_since_ms; /* if set, the boot time from which the energy follows the power */
 	uint64_t max_sm_clock, max_mem_clock, width, max_width;
 	uint64_t action, remap_pending, remap_failed, replays, link_errors;
-	uint64_t retired; /* if set, it has retired pages instead of remapped rows */
-	uint64_t fabric_state, fabric_status, fabric_mask;
+	uint64_t retired; /* if set, it has that many retired pages instead of remapped rows */
+	uint64_t fabric_state, fabric_status, fabric_mask, fabric_summary;
+	uint64_t sram_exceeded, channel_repair, tpc_repair;
 	uint64_t gpm; /* 1 has profiling; 2 too, but its percentages are NaN */
 	uint64_t sm_active, tensor, occupancy, dram, gpm_tx_mib, gpm_rx_mib;
 	uint64_t sm_active_5, sm_active_6; /* of the two instances, in hundredths of a percent */

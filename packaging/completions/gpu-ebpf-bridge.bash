@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# bash completion for gpu-ebpf-bridge
+# Made by `make generated` from the table of flags in src/cli.
 
 _gpu_ebpf_bridge() {
 	local word=${COMP_WORDS[COMP_CWORD]} flag=${COMP_WORDS[COMP_CWORD - 1]} choices
@@ -11,21 +11,68 @@ _gpu_ebpf_bridge() {
 	fi
 	flag=${flag#-}
 	case ${flag#-} in
-	mode) choices=(-W "auto real mock") ;;
-	log-level) choices=(-W "debug info warn error") ;;
-	format) choices=(-W "plain table json prometheus brief") ;;
-	poll-interval) choices=(-W "50ms 100ms 250ms") ;;
 	refresh) choices=(-W "500ms 1s 15s") ;;
 	since) choices=(-W "1m 1h 24h") ;;
+	format) choices=(-W "plain table json prometheus brief") ;;
+	output) choices=(-f) ;;
+	report) return ;;
+	expect-gpus) choices=(-W "1 2 4 8") ;;
+	probe) choices=(-W "1s 10s 1m") ;;
+	mode) choices=(-W "auto real mock") ;;
+	poll-interval) choices=(-W "50ms 100ms 250ms") ;;
+	pin-dir) choices=(-d) ;;
 	pin-group) choices=(-g) ;;
-	mock-pids | xid-class | ignore-warnings | expect-gpus | probe) return ;;
-	pin-dir | host-path) choices=(-d) ;;
+	log-level) choices=(-W "debug info warn error") ;;
 	vendors) choices=(-W "nvidia amd intel all") ;;
-	nvml-library-path | mock-scenario | output) choices=(-f) ;;
-	*) choices=(-W "--mode --poll-interval --pin-dir --keep-pins --log-level --idle-if-no-gpu --host-path
-		--symlink-nvidia-devs --nvml-library-path --mock-pids --check --dump --format --watch --health
-		--xid-class --ignore-warnings --expect-gpus --pin-group --workloads --output --refresh --follow --since
-		--probe --vendors --drm-clients --profiling --mock-scenario --ready --gpu-health --events --version --help") ;;
+	kernel-log) choices=(-f) ;;
+	host-path) choices=(-d) ;;
+	nvml-library-path) choices=(-f) ;;
+	kubelet-dir) choices=(-d) ;;
+	hpc-job-mapping-dir) choices=(-d) ;;
+	xid-class) return ;;
+	ignore-warnings) return ;;
+	mock-scenario) choices=(-f) ;;
+	mock-pids) return ;;
+	*) choices=(-W "
+		--watch
+		--refresh
+		--dump
+		--events
+		--follow
+		--since
+		--format
+		--output
+		--workloads
+		--report
+		--gpu-health
+		--expect-gpus
+		--check
+		--timings
+		--health
+		--ready
+		--probe
+		--version
+		--help
+		--mode
+		--poll-interval
+		--pin-dir
+		--pin-group
+		--keep-pins
+		--idle-if-no-gpu
+		--log-level
+		--vendors
+		--drm-clients
+		--profiling
+		--kernel-log
+		--host-path
+		--nvml-library-path
+		--symlink-nvidia-devs
+		--kubelet-dir
+		--hpc-job-mapping-dir
+		--xid-class
+		--ignore-warnings
+		--mock-scenario
+		--mock-pids") ;;
 	esac
 	mapfile -t COMPREPLY < <(compgen "${choices[@]}" -- "$word")
 }

@@ -3,7 +3,7 @@
 . packaging/common.sh
 
 root=$work/root
-install -D "$binary" "$root/usr/bin/$name"
+install -D -t "$root/usr/bin" "$binary" "$stalls"
 install -D -m 644 -t "$root/usr/share/doc/$name" LICENSE-*
 # The NVIDIA Container Toolkit writes a loader cache to /etc.
 mkdir "$root/etc"

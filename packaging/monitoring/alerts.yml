@@ -16,6 +16,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} serves old GPU metrics. See gpu-ebpf-bridge-metrics.service there."
 
+      # A node that is up had the metrics within the last day, and has none now.
+      - alert: GpuBridgeMetricsMissing
+        expr: (max_over_time(gpu_bridge_fresh[1d]) unless gpu_bridge_fresh) and on (job, instance) up == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has lost its GPU metrics. See gpu-ebpf-bridge-metrics.timer there."
+
       - alert: GpuBridgeMockData
         expr: gpu_bridge_mock == 1
         for: 5m
@@ -31,7 +39,7 @@ groups:
           summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }}: {{ $labels.state }}. Run gpu-ebpf-bridge --gpu-health there."
 
       - alert: GpuUnreadable
-        expr: gpu_bridge_gpu_health{state="unknown"} == 1
+        expr: gpu_bridge_gpu_health{state="unknown"} == 1 unless on (job, instance) gpu_bridge_fresh == 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -75,3 +83,34 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.workload }} uses under a fifth of the GPU time that it holds."
+
+      # increase() would miss the Xid of a job that has just begun.
+      - alert: GpuWorkloadCausesXids
+        expr: |
+          gpu_bridge_workload_caused_xids_total > 0
+          unless gpu_bridge_workload_caused_xids_total == gpu_bridge_workload_caused_xids_total offset 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.workload }} has caused GPU errors. Run gpu-ebpf-bridge --report on it."
+
+      # On average, nine tenths of a GPU or more.
+      - alert: GpuAllocatedButUnused
+        expr: rate(gpu_bridge_workload_unused_seconds_total[10m]) > 0.9
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.workload }} is allocated a GPU that it has no process on."
+
+      - alert: GpuUsedWithoutAllocation
+        expr: gpu_bridge_workload_unallocated_gpu_info == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.workload }} holds GPU {{ $labels.gpu }} without an allocation."
+
+      - alert: GpuAllocationUnknown
+        expr: gpu_bridge_allocation_source_up == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot read allocations from {{ $labels.source }}. See the bridge's log."

@@ -3,7 +3,7 @@
 
 root=$work/root
 stage "$root" PREFIX=/usr DEFAULTSDIR=/etc/sysconfig
-gzip -9n "$root/usr/share/man/man8/$name.8"
+gzip -9n "$root"/usr/share/man/man8/*.8
 {
 	find "$root" -type d -path "*/$name*" -printf '%%dir /%P\n'
 	find "$root" -type f -printf '/%P\n' | sed -E 's|^/etc/|%config(noreplace) &|; s|.*/LICENSE-|%license &|; s|^/usr/share/(doc\|man)/|%doc &|'

@@ -4,7 +4,7 @@
 
 use super::failure::Failure;
 use super::reading::Reading;
-use crate::model::{Identity, InstanceId, Kind, Load, Metrics, Origin, Partition, Pid, Xid};
+use crate::model::{Identity, InstanceId, Kind, Load, Metrics, NamedProcess, Origin, Partition, Pid, Xid};
 use crate::support::{clock::Offset, problem::Problem, text::Text};
 
 pub trait Backend: Send {
@@ -57,7 +57,7 @@ pub trait Session: Send {
     fn gpu_count(&mut self) -> Result<u32, Failure>;
 
     /// The next event that is waiting, if there is one.
-    fn next_xid(&mut self) -> Result<Option<(GpuKey, Xid)>, Failure>;
+    fn next_xid(&mut self) -> Result<Option<DriverXid>, Failure>;
 
     /// Comes once a tick, for a backend that has to find its GPUs' processes by itself.
     fn search_for_clients(&mut self) {}
@@ -66,6 +66,13 @@ pub trait Session: Send {
     fn shortcomings(&self) -> Vec<Problem> {
         Vec::new()
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct DriverXid {
+    pub gpu: GpuKey,
+    pub xid: Xid,
+    pub process: Option<NamedProcess>,
 }
 
 /// Which GPU an event is about. Indices can change between the event and its publication.

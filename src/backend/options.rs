@@ -2,7 +2,8 @@
 
 use super::mock::Scenario;
 use super::nvml::LibrarySearch;
-use crate::model::{HealthRules, Pid, Vendor};
+use crate::model::{HealthRules, NodePaths, Pid, Vendor};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +25,9 @@ pub struct SourceOptions {
     pub drm_clients: bool,
     pub profiling: bool,
     pub health_rules: HealthRules,
+    /// None if it is not to be read.
+    pub kernel_log: Option<PathBuf>,
+    pub node_paths: NodePaths,
     pub mock_pids: Vec<Pid>,
     pub mock_scenario: Option<Arc<Scenario>>,
 }

@@ -24,6 +24,7 @@ macro_rules! readings {
 }
 
 const EVERY_TICK: u64 = 0;
+const HEALTH_PERIOD: u64 = 10_000;
 
 // A GPU that has just been opened is asked in this order.
 readings! {
@@ -54,18 +55,35 @@ readings! {
     Decoder: "decoder", 1000, [Decoder];
     Nvlink: "nvlink", 1000, [NvlinkTx, NvlinkRx];
     EccCorrected: "ecc-corrected", 1000, [EccCorrected];
-    EccUncorrected: "ecc-uncorrected", 1000, [EccUncorrected];
+    EccUncorrected: "ecc-uncorrected", 1000, [EccUncorrected, EccDeferred];
     Fan: "fan", 1000, [Fan];
     ComputeMode: "compute-mode", 1000, [ComputeMode];
     PowerLimit: "power-limit", 1000, [PowerLimit];
     Energy: "energy", 1000, [Energy];
-    MemoryRepairs: "memory-repairs", 10_000, [RemapPending, RemapFailed, RetiredPages];
-    Fabric: "fabric", 10_000, [FabricDegraded, FabricFailed];
-    LinkWidth: "link-width", 10_000, [LinkWidth];
-    LinkErrors: "link-errors", 10_000, [PcieReplays, NvlinkErrors];
+    MemoryRepairs: "memory-repairs", HEALTH_PERIOD, [RemapPending, RemapFailed, RetiredPages];
+    UnitRepairs: "unit-repairs", HEALTH_PERIOD, [RepairPending];
+    SramErrors: "sram-errors", HEALTH_PERIOD, [SramThresholdExceeded];
+    Fabric: "fabric", HEALTH_PERIOD, [FabricStarting, FabricDegraded, FabricFailed];
+    NvlinkState: "nvlink-state", HEALTH_PERIOD, [NvlinksUp];
+    LinkWidth: "link-width", HEALTH_PERIOD, [LinkWidth];
+    LinkErrors: "link-errors", HEALTH_PERIOD, [PcieReplays, NvlinkErrors];
     PcieTx: "pcie-tx", 2000, [PcieTx];
     PcieRx: "pcie-rx", 2000, [PcieRx];
 }
+
+// A metric that no reading fills would be absent for ever.
+const _: () = {
+    let (mut filled, mut row) = (0u128, 0);
+    while row < Reading::ROWS.len() {
+        let mut rest = Reading::ROWS[row].fills;
+        while let [metric, others @ ..] = rest {
+            filled |= 1 << *metric as u32;
+            rest = others;
+        }
+        row += 1;
+    }
+    assert!(filled.count_ones() as usize == Metric::COUNT, "a metric is in no reading's row");
+};
 
 impl Reading {
     pub const COUNT: usize = Self::ALL.len();
@@ -99,8 +117,7 @@ impl Reading {
     /// A value that is older than this is absent.
     pub fn lifetime_ns(self, interval_ns: u64) -> u64 {
         // The schedule serves values before they expire, so this is also how soon a fault shows on a slow driver.
-        let is_about_health =
-            matches!(self, Self::Recovery | Self::MemoryRepairs | Self::Fabric | Self::LinkWidth | Self::LinkErrors);
+        let is_about_health = self == Self::Recovery || self.row().period_ns == HEALTH_PERIOD * MILLISECOND;
         self.period_ns(interval_ns).saturating_mul(if is_about_health { 3 } else { 5 }).max(3 * SECOND)
     }
 }

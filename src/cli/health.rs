@@ -38,6 +38,7 @@ pub fn rules(given: &Given) -> Result<HealthRules, String> {
         xid_classes: xid_classes(&list(flags::XID_CLASS))?,
         ignored_warnings: items(&list(flags::IGNORE_WARNINGS)).map(warning).collect::<Result<_, _>>()?,
         lists_intel_processes: given.is_on(flags::DRM_CLIENTS),
+        ..HealthRules::default()
     })
 }
 

@@ -1,19 +1,21 @@
 //! The command line, which accepts everything that the Go daemon's does.
 
 mod duration;
-mod flags;
+pub mod flags;
+#[cfg(test)]
+mod generated;
 mod health;
+mod program;
 mod show;
 mod source;
+pub mod stalls;
 mod words;
 
-pub use flags::help;
 pub use health::{GpuHealthFormat, GpuHealthOptions};
 pub use show::{EventOptions, Format, ShowOptions};
 
 use crate::backend::SourceOptions;
 use crate::model::Vendor;
-use flags::Flag;
 use log::LevelFilter;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -32,11 +34,12 @@ pub enum Command {
     Dump(ShowOptions),
     Watch { options: ShowOptions, refresh_ns: u64 },
     Workloads(ShowOptions),
+    Report { options: ShowOptions, name: String },
     Health { pin_dir: PathBuf },
     Ready { pin_dir: PathBuf, vendors: Vec<Vendor> },
     GpuHealth(GpuHealthOptions),
     Events(EventOptions),
-    Check { pin_dir: PathBuf, source: SourceOptions },
+    Check { pin_dir: PathBuf, source: SourceOptions, timings: bool },
     Probe { source: SourceOptions, duration_ns: u64 },
     Version,
     Help,
@@ -56,7 +59,7 @@ pub struct ServeOptions {
 /// The error is a usage message. Every value is checked, also one that the command does not use.
 pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation, String> {
     use LevelFilter::{Debug, Error, Info, Warn};
-    let given = Given::read(arguments)?;
+    let given = Given::read(&flags::BRIDGE, arguments)?;
     let (source, warning) = source::parse(&given)?;
     let levels = [("debug", Debug), ("info", Info), ("warn", Warn), ("warning", Warn), ("error", Error)];
     let log_level = given.choice(flags::LOG_LEVEL, &levels)?.unwrap_or(Info);
@@ -73,7 +76,7 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Invocation
 
 fn command(given: &Given, source: SourceOptions, warning: Option<String>) -> Result<Command, String> {
     refuse_two_tools(given)?;
-    let pin_dir = pin_dir(given)?;
+    let pin_dir = given.pin_dir()?;
     show::refuse_strays(given)?;
     Ok(if given.is_on(flags::DUMP) {
         Command::Dump(show::for_dump(given, pin_dir)?)
@@ -81,6 +84,8 @@ fn command(given: &Given, source: SourceOptions, warning: Option<String>) -> Res
         Command::Watch { options: show::for_watch(given, pin_dir)?, refresh_ns: show::refresh_ns(given)? }
     } else if given.is_on(flags::WORKLOADS) {
         Command::Workloads(show::for_workloads(given, pin_dir)?)
+    } else if let Some(name) = given.text(flags::REPORT) {
+        Command::Report { options: show::for_report(given, pin_dir)?, name: name.trim().into() }
     } else if given.is_on(flags::GPU_HEALTH) {
         Command::GpuHealth(health::for_gpu_health(given, pin_dir)?)
     } else if given.is_on(flags::HEALTH) {
@@ -90,7 +95,7 @@ fn command(given: &Given, source: SourceOptions, warning: Option<String>) -> Res
     } else if given.is_on(flags::EVENTS) {
         Command::Events(show::for_events(given, pin_dir)?)
     } else if given.is_on(flags::CHECK) {
-        Command::Check { pin_dir, source }
+        Command::Check { pin_dir, source, timings: given.is_on(flags::TIMINGS) }
     } else if let Some(duration_ns) = probe_duration(given)? {
         Command::Probe { source, duration_ns }
     } else {
@@ -100,11 +105,11 @@ fn command(given: &Given, source: SourceOptions, warning: Option<String>) -> Res
 }
 
 fn refuse_two_tools(given: &Given) -> Result<(), String> {
-    let is_chosen = |flag: &Flag| if flag.value.is_some() { given.text(*flag).is_some() } else { given.is_on(*flag) };
     let mut chosen = [
         flags::DUMP,
         flags::WATCH,
         flags::WORKLOADS,
+        flags::REPORT,
         flags::HEALTH,
         flags::READY,
         flags::GPU_HEALTH,
@@ -113,18 +118,11 @@ fn refuse_two_tools(given: &Given) -> Result<(), String> {
         flags::PROBE,
     ]
     .into_iter()
-    .filter(is_chosen);
+    .filter(|&flag| given.chooses(flag));
     match (chosen.next(), chosen.next()) {
         (Some(one), Some(other)) => Err(format!("{one} and {other} exclude each other; choose one")),
         _ => Ok(()),
     }
-}
-
-fn pin_dir(given: &Given) -> Result<PathBuf, String> {
-    if given.text(flags::PIN_DIR).is_some_and(|text| text.is_empty()) {
-        return Err("--pin-dir is empty; name a directory on bpffs, such as /sys/fs/bpf".into());
-    }
-    Ok(given.path(flags::PIN_DIR).unwrap_or_else(|| "/sys/fs/bpf".into()))
 }
 
 fn probe_duration(given: &Given) -> Result<Option<u64>, String> {

@@ -1,6 +1,7 @@
 //! The flags of the tools that show the maps: in which format, where to, and how often.
 
-use super::flags::{self, Flag};
+use super::flags;
+use super::program::Flag;
 use super::{duration, words::Given};
 use crate::support::clock::MILLISECOND;
 use std::path::PathBuf;
@@ -17,6 +18,7 @@ pub struct ShowOptions {
 #[derive(Debug, PartialEq)]
 pub struct EventOptions {
     pub pin_dir: PathBuf,
+    pub host_path: Option<PathBuf>,
     pub follow: bool,
     /// The age of the oldest event to print.
     pub since_ns: Option<u64>,
@@ -38,15 +40,16 @@ const PROMETHEUS: (&str, Format) = ("prometheus", Format::Prometheus);
 /// Refuses these flags where they would have no effect.
 pub fn refuse_strays(given: &Given) -> Result<(), String> {
     let users: [(Flag, &[Flag]); _] = [
-        (flags::FORMAT, &[flags::DUMP, flags::WATCH, flags::WORKLOADS, flags::GPU_HEALTH]),
-        (flags::OUTPUT, &[flags::DUMP, flags::WATCH, flags::WORKLOADS]),
+        (flags::FORMAT, &[flags::DUMP, flags::WATCH, flags::WORKLOADS, flags::REPORT, flags::GPU_HEALTH]),
+        (flags::OUTPUT, &[flags::DUMP, flags::WATCH, flags::WORKLOADS, flags::REPORT]),
         (flags::EXPECT_GPUS, &[flags::GPU_HEALTH]),
+        (flags::TIMINGS, &[flags::CHECK]),
         (flags::REFRESH, &[flags::WATCH]),
         (flags::FOLLOW, &[flags::EVENTS]),
         (flags::SINCE, &[flags::EVENTS]),
     ];
     for (flag, tools) in users {
-        if given.text(flag).is_some() && !tools.iter().any(|&tool| given.is_on(tool)) {
+        if given.text(flag).is_some() && !tools.iter().any(|&tool| given.chooses(tool)) {
             let names: Vec<String> = tools.iter().map(Flag::to_string).collect();
             return Err(format!("{flag} only applies to {}; add {}", names.join(", "), tools[0]));
         }
@@ -70,13 +73,22 @@ pub fn for_workloads(given: &Given, pin_dir: PathBuf) -> Result<ShowOptions, Str
     options(given, pin_dir, &[TABLE, JSON])
 }
 
+pub fn for_report(given: &Given, pin_dir: PathBuf) -> Result<ShowOptions, String> {
+    options(given, pin_dir, &[PLAIN, TABLE, JSON])
+}
+
 pub fn for_events(given: &Given, pin_dir: PathBuf) -> Result<EventOptions, String> {
     let since_ns = given.text(flags::SINCE).map(|text| {
         let since_ns = duration::parse(&text).map_err(|reason| format!("--since={text}: {reason}"))?;
         u64::try_from(since_ns)
             .map_err(|_| format!("--since={text} is negative; write how far to look back, such as 1h"))
     });
-    Ok(EventOptions { pin_dir, follow: !given.is_off(flags::FOLLOW), since_ns: since_ns.transpose()? })
+    Ok(EventOptions {
+        pin_dir,
+        host_path: given.path(flags::HOST_PATH),
+        follow: !given.is_off(flags::FOLLOW),
+        since_ns: since_ns.transpose()?,
+    })
 }
 
 pub fn refresh_ns(given: &Given) -> Result<u64, String> {

@@ -4,8 +4,10 @@ use super::words::Given;
 use super::{duration, flags, health};
 use crate::backend::nvml::LibrarySearch;
 use crate::backend::{Mode, Scenario, SourceOptions};
-use crate::model::{Pid, Vendor};
+use crate::host::kernel_log;
+use crate::model::{HealthRules, NodePaths, Pid, Vendor};
 use crate::support::clock::MILLISECOND;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 const DEFAULT_INTERVAL_NS: u64 = 100 * MILLISECOND;
@@ -16,6 +18,7 @@ pub fn parse(given: &Given) -> Result<(SourceOptions, Option<String>), String> {
     let modes = [("auto", Mode::Auto), ("real", Mode::Real), ("mock", Mode::Mock)];
     let mode = given.choice(flags::MODE, &modes)?.unwrap_or(Mode::Auto);
     let mock_scenario = given.path(flags::MOCK_SCENARIO).map(|path| Scenario::load(&path).map(Arc::new)).transpose()?;
+    let vendors = given.text(flags::VENDORS).map_or(Ok(vec![Vendor::Nvidia]), |list| vendors(&list))?;
     let options = SourceOptions {
         // A script is meant to be played, also on a machine that has a GPU.
         mode: if mode == Mode::Auto && mock_scenario.is_some() { Mode::Mock } else { mode },
@@ -23,10 +26,16 @@ pub fn parse(given: &Given) -> Result<(SourceOptions, Option<String>), String> {
         library: LibrarySearch { exact: given.path(flags::NVML_LIBRARY_PATH), host_root: given.path(flags::HOST_PATH) },
         symlink_devices: given.is_on(flags::SYMLINK_NVIDIA_DEVS),
         idle_if_no_gpu: given.is_on(flags::IDLE_IF_NO_GPU),
-        vendors: given.text(flags::VENDORS).map_or(Ok(vec![Vendor::Nvidia]), |list| vendors(&list))?,
         drm_clients: given.is_on(flags::DRM_CLIENTS),
         profiling: !given.is_off(flags::PROFILING),
-        health_rules: health::rules(given)?,
+        health_rules: HealthRules { reads_nvidia: vendors.contains(&Vendor::Nvidia), ..health::rules(given)? },
+        vendors,
+        kernel_log: kernel_log(given)?,
+        node_paths: NodePaths {
+            host_root: given.path(flags::HOST_PATH),
+            kubelet_dir: given.path(flags::KUBELET_DIR).unwrap_or_else(|| "/var/lib/kubelet".into()),
+            hpc_job_mapping_dir: given.path(flags::HPC_JOB_MAPPING_DIR),
+        },
         mock_scenario,
         mock_pids: mock_pids(&given.text(flags::MOCK_PIDS).unwrap_or_default())?,
     };
@@ -64,17 +73,25 @@ fn interval(given: &Given) -> Result<(u64, Option<String>), String> {
     }
 }
 
+fn kernel_log(given: &Given) -> Result<Option<PathBuf>, String> {
+    match given.text(flags::KERNEL_LOG) {
+        None => Ok(Some(kernel_log::DEFAULT_PATH.into())),
+        Some(text) if text.is_empty() => Err("--kernel-log is empty; name a file, or write none".into()),
+        Some(text) => Ok(given.path(flags::KERNEL_LOG).filter(|_| !text.eq_ignore_ascii_case("none"))),
+    }
+}
+
 fn vendors(list: &str) -> Result<Vec<Vendor>, String> {
-    const KNOWN: [(&str, Vendor); 3] = [("nvidia", Vendor::Nvidia), ("amd", Vendor::Amd), ("intel", Vendor::Intel)];
-    const REMEDY: &str = "write a list of nvidia, amd and intel, or all";
+    let words: Vec<&str> = Vendor::ALL.iter().map(|vendor| vendor.word()).collect();
+    let remedy = format!("write a list of {}, or all", words.join(", "));
     let names: Vec<String> =
         list.split(',').map(|name| name.trim().to_lowercase()).filter(|name| !name.is_empty()).collect();
-    if let Some(name) = names.iter().find(|name| *name != "all" && !KNOWN.iter().any(|(known, _)| known == name)) {
-        return Err(format!("--vendors: {name:?} is unknown; {REMEDY}"));
+    if let Some(name) = names.iter().find(|name| *name != "all" && !words.contains(&name.as_str())) {
+        return Err(format!("--vendors: {name:?} is unknown; {remedy}"));
     }
-    let is_named = |known: &str| names.iter().any(|name| name == known || name == "all");
-    let vendors: Vec<Vendor> = KNOWN.iter().filter(|(known, _)| is_named(known)).map(|(_, vendor)| *vendor).collect();
-    if vendors.is_empty() { Err(format!("--vendors is empty; {REMEDY}")) } else { Ok(vendors) }
+    let is_named = |vendor: &Vendor| names.iter().any(|name| name == vendor.word() || name == "all");
+    let vendors: Vec<Vendor> = Vendor::ALL.iter().copied().filter(is_named).collect();
+    if vendors.is_empty() { Err(format!("--vendors is empty; {remedy}")) } else { Ok(vendors) }
 }
 
 fn mock_pids(list: &str) -> Result<Vec<Pid>, String> {

@@ -54,7 +54,7 @@ fn every_spelling_means_the_same_and_the_last_one_wins() {
 #[test]
 fn noise_gives_sane_options_or_a_message() {
     let mut pieces: Vec<&[u8]> = vec![b"-", b"--", b"=", b"\xff", b"", b"1", b"1ms", b"true", b"/", b"\xc2"];
-    pieces.extend(flags::all().map(|flag| flag.name.as_bytes()));
+    pieces.extend(flags::BRIDGE.flags().map(|flag| flag.name.as_bytes()));
     let mut random = Rng::with_seed(4);
     for _ in 0..20_000 {
         let mut word = || (0..random.usize(..5)).flat_map(|_| pieces[random.usize(..pieces.len())]).copied().collect();

@@ -1,6 +1,7 @@
 //! Splits arguments into flags and values the way Go's `flag` package does.
 
-use super::flags::{self, Flag};
+use super::flags::PIN_DIR;
+use super::program::{Flag, Program};
 use lexopt::{Arg, Parser};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -11,7 +12,7 @@ use std::path::PathBuf;
 pub struct Given(BTreeMap<&'static str, OsString>);
 
 impl Given {
-    pub fn read(arguments: impl IntoIterator<Item = OsString>) -> Result<Self, String> {
+    pub fn read(program: &Program, arguments: impl IntoIterator<Item = OsString>) -> Result<Self, String> {
         let mut parser = Parser::from_args(arguments);
         parser.set_short_equals(false);
         let mut given = BTreeMap::new();
@@ -22,7 +23,7 @@ impl Given {
                 Arg::Short(initial) => split_single_dash(initial, &parser.optional_value().unwrap_or_default()),
                 Arg::Value(word) => return Err(stray_word(&word, bare_switch)),
             };
-            let Flag { name, value: value_name, .. } = find(&name)?;
+            let Flag { name, value: value_name, .. } = find(program, &name)?;
             bare_switch = (value_name.is_none() && attached.is_none()).then_some(*name);
             let value = match (value_name, attached) {
                 (None, None) => "true".into(),
@@ -41,6 +42,11 @@ impl Given {
         self.0.get(flag.name).and_then(|value| boolean(value)) == Some(true)
     }
 
+    /// For the flags that choose a tool, some of which take a value.
+    pub fn chooses(&self, flag: Flag) -> bool {
+        if flag.value.is_some() { self.0.contains_key(flag.name) } else { self.is_on(flag) }
+    }
+
     pub fn is_off(&self, flag: Flag) -> bool {
         self.0.get(flag.name).and_then(|value| boolean(value)) == Some(false)
     }
@@ -52,6 +58,13 @@ impl Given {
     /// An empty path counts as none, as it does in Go.
     pub fn path(&self, flag: Flag) -> Option<PathBuf> {
         self.0.get(flag.name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    }
+
+    pub fn pin_dir(&self) -> Result<PathBuf, String> {
+        if self.text(PIN_DIR).is_some_and(|text| text.is_empty()) {
+            return Err("--pin-dir is empty; name a directory on bpffs, such as /sys/fs/bpf".into());
+        }
+        Ok(self.path(PIN_DIR).unwrap_or_else(|| "/sys/fs/bpf".into()))
     }
 
     pub fn choice<T: Copy>(&self, flag: Flag, choices: &[(&str, T)]) -> Result<Option<T>, String> {
@@ -71,11 +84,12 @@ fn split_single_dash(initial: char, rest: &OsStr) -> (String, Option<OsString>) 
     (name, parts.next().map(|value| OsStr::from_bytes(value).into()))
 }
 
-fn find(name: &str) -> Result<&'static Flag, String> {
+fn find(program: &Program, name: &str) -> Result<&'static Flag, String> {
     let name = if name == "h" { "help" } else { name };
-    flags::all().find(|flag| flag.name == name).ok_or_else(|| {
+    program.flags().find(|flag| flag.name == name).ok_or_else(|| {
         let guess = name.to_lowercase().replace('_', "-");
-        match flags::all().find(|flag| guess.len() > 2 && (flag.name.contains(&guess) || guess.contains(flag.name))) {
+        match program.flags().find(|flag| guess.len() > 2 && (flag.name.contains(&guess) || guess.contains(flag.name)))
+        {
             Some(flag) => format!("unknown flag --{name}; did you mean --{}?", flag.name),
             None => format!("unknown flag --{name}"),
         }

@@ -1,19 +1,28 @@
 //! Finds the id that `bpf_get_current_cgroup_id()` gives a process: the inode of its directory in a cgroup2 mount.
 
-use crate::model::{CgroupId, CgroupPlace};
+use super::depth;
+use crate::model::{CgroupId, CgroupPlace, EmptyCgroups};
+use crate::support::problem::Problem;
 use crate::support::text::Text;
 use nix::fcntl::AtFlags;
 use nix::sched::{CloneFlags, setns};
 use nix::sys::stat::fstatat;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
-use std::os::unix::{ffi::OsStrExt, fs::DirEntryExt, fs::MetadataExt};
+use std::os::unix::{ffi::OsStrExt, ffi::OsStringExt, fs::DirEntryExt, fs::MetadataExt};
 use std::path::{Component, Path, PathBuf};
 
 /// The kernel gives the initial namespace this inode.
 const HOST_CGROUP_NAMESPACE: u64 = 0xEFFF_FFFB;
+
+pub fn cgroup_v1_problem() -> Problem {
+    Problem::new(
+        "workloads need cgroup v2, and this host keeps jobs or pods in cgroup v1, where they cannot be told apart",
+        "boot with systemd.unified_cgroup_hierarchy=1, and give Slurm CgroupPlugin=cgroup/v2",
+    )
+}
 
 pub struct Cgroups(Vec<Mount>);
 
@@ -30,19 +39,59 @@ impl Cgroups {
         Self(["/proc/self", "/proc/1"].into_iter().flat_map(mounts_of).collect())
     }
 
+    pub fn is_absent(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The highest cgroup that can be seen, and a directory that stands for it.
+    pub fn widest_view(&self) -> Option<(PathBuf, PathBuf)> {
+        let widest =
+            self.0.iter().min_by_key(|mount| (mount.root.starts_with("/.."), mount.root.components().count()))?;
+        Some((widest.root.clone(), widest.path()))
+    }
+
     /// The path is spelled as in /proc/PID/cgroup. None if there is no such cgroup, or it cannot be seen from here.
     pub fn id_at(&self, path: &[u8]) -> Option<CgroupId> {
         self.find_mount(Path::new(OsStr::from_bytes(path))).map(|(_, id)| id)
     }
 
-    /// For a child whose name is known only in part.
-    pub fn may_have_child(&self, path: &[u8], child: CgroupId) -> bool {
+    /// Those that are certainly gone. A cgroup whose name was cut is looked for in a listing of its parent.
+    pub fn removed_among(&self, families: &[EmptyCgroups]) -> Vec<CgroupId> {
+        // About 20 ms of work. Below a parent with more entries, a long name is taken to be there still.
+        const MOST_LISTED: usize = 20_000;
+        let (mut removed, mut allowance) = (Vec::new(), MOST_LISTED);
+        for EmptyCgroups { parent_path, children } in families {
+            let has_cut_name = children.iter().any(|(_, name)| name.is_full());
+            let listed = if has_cut_name { self.list_children(parent_path, &mut allowance) } else { None };
+            for (id, name) in children {
+                let is_there = match name.is_full() {
+                    true => listed.as_ref().is_none_or(|listed| listed.contains(id)),
+                    false => self.id_at(&[parent_path, name.bytes()].concat()) == Some(*id),
+                };
+                if !is_there {
+                    removed.push(*id);
+                }
+            }
+        }
+        removed
+    }
+
+    /// Empty if the cgroup is gone. None if it cannot be listed, or has more entries than `allowance` has left.
+    fn list_children(&self, path: &[u8], allowance: &mut usize) -> Option<BTreeSet<CgroupId>> {
         let path = Path::new(OsStr::from_bytes(path));
-        let Some((mount, _)) = self.find_mount(path) else { return false };
-        let inside = path.strip_prefix(&mount.root).unwrap_or(path);
-        let directory = Path::new("/proc/self/fd").join(mount.directory.as_raw_fd().to_string()).join(inside);
-        let Ok(mut entries) = fs::read_dir(directory) else { return true };
-        entries.any(|entry| entry.is_err() || entry.is_ok_and(|entry| entry.ino() == child.0))
+        let Some((mount, _)) = self.find_mount(path) else { return Some(BTreeSet::new()) };
+        let mut ids = BTreeSet::new();
+        for entry in fs::read_dir(mount.path().join(path.strip_prefix(&mount.root).ok()?)).ok()? {
+            *allowance = allowance.checked_sub(1)?;
+            ids.insert(CgroupId(entry.ok()?.ino()));
+        }
+        Some(ids)
+    }
+
+    /// A cgroup that every process with too long a path is in or below. Empty if the hierarchy's root cannot be seen.
+    pub fn ancestor_of_overlong_paths(&self) -> Vec<u8> {
+        let Some((mount, _)) = self.find_mount(Path::new("/")) else { return Vec::new() };
+        mount.root.join(depth::ancestor_of_overlong_paths(&mount.path())).into_os_string().into_vec()
     }
 
     /// Adds that cgroup and those of its ancestors that can be seen.
@@ -65,6 +114,10 @@ impl Cgroups {
 }
 
 impl Mount {
+    fn path(&self) -> PathBuf {
+        Path::new("/proc/self/fd").join(self.directory.as_raw_fd().to_string())
+    }
+
     fn id_at(&self, path: &Path) -> Option<CgroupId> {
         let inside = path.strip_prefix(&self.root).ok()?;
         if inside.components().any(|part| part == Component::ParentDir) {

@@ -1,6 +1,6 @@
 //! Facts from /proc.
 
-use crate::model::Pid;
+use crate::model::{Pid, START_TIME_STEP_NS};
 use crate::support::{problem::Problem, text::Text};
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -11,8 +11,6 @@ pub type Buffer = [u8; 8192];
 
 /// The kernel gives the initial namespace this inode.
 const HOST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
-/// /proc counts in USER_HZ, which is 100 on every architecture that NVIDIA supports.
-pub const START_TIME_STEP_NS: u64 = 10_000_000;
 
 pub fn in_host_pid_namespace() -> bool {
     fs::metadata("/proc/self/ns/pid").is_ok_and(|namespace| namespace.ino() == HOST_PID_NAMESPACE)
@@ -47,6 +45,10 @@ pub fn stat(pid: Pid) -> io::Result<Stat> {
     read_stat(&format!("/proc/{pid}/stat"))
 }
 
+pub fn stat_of_thread(thread: Pid) -> io::Result<Stat> {
+    read_stat(&format!("/proc/{thread}/task/{thread}/stat"))
+}
+
 pub fn stat_of_own_thread(thread: nix::unistd::Pid) -> io::Result<Stat> {
     read_stat(&format!("/proc/self/task/{thread}/stat"))
 }
@@ -74,8 +76,23 @@ fn read_stat(path: &str) -> io::Result<Stat> {
 
 /// The process's path in the unified hierarchy, relative to the reader's cgroup namespace.
 pub fn cgroup_path(pid: Pid, buffer: &mut Buffer) -> io::Result<Option<&[u8]>> {
-    let lines = read(&format!("/proc/{pid}/task/{}/cgroup", live_thread(pid)?), buffer)?;
-    Ok(lines.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"0::")))
+    cgroup_lines(pid, buffer).map(unified_path)
+}
+
+/// One for each hierarchy.
+pub fn cgroup_lines(pid: Pid, buffer: &mut Buffer) -> io::Result<&[u8]> {
+    read(&format!("/proc/{pid}/task/{}/cgroup", live_thread(pid)?), buffer)
+}
+
+pub fn unified_path(lines: &[u8]) -> Option<&[u8]> {
+    lines.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"0::"))
+}
+
+/// On a hybrid host, Slurm and kubelet can keep their cgroups in the v1 hierarchies alone.
+pub fn has_job_only_in_v1(lines: &[u8]) -> bool {
+    let has = |text: &[u8], mark: &str| text.windows(mark.len()).any(|part| part == mark.as_bytes());
+    let Some(unified) = unified_path(lines) else { return true };
+    ["/job_", "kubepods"].iter().any(|mark| has(lines, mark) && !has(unified, mark))
 }
 
 /// A main thread that has exited stays behind in its cgroup when the process is moved.
@@ -92,6 +109,17 @@ fn live_thread(pid: Pid) -> io::Result<Pid> {
 
 pub fn name(pid: Pid) -> Option<Vec<u8>> {
     read(&format!("/proc/{pid}/comm"), &mut [0; 128]).ok()?.strip_suffix(b"\n").map(Vec::from)
+}
+
+pub fn owner(pid: Pid) -> Option<u32> {
+    fs::metadata(format!("/proc/{pid}")).ok().map(|directory| directory.uid())
+}
+
+/// Its start, with a NUL after each word.
+pub fn command_line(pid: Pid) -> Option<Vec<u8>> {
+    let mut words = Vec::new();
+    File::open(format!("/proc/{pid}/cmdline")).ok()?.take(1024).read_to_end(&mut words).ok()?;
+    Some(words)
 }
 
 /// These files are produced whole by the first read.

@@ -1,12 +1,14 @@
 //! The totals of each cgroup that holds a GPU process, and of each of its ancestors.
 
-use super::energy::part_of;
-use super::shares::{Shares, Units, WHOLE};
-use super::{IdleWatch, ProcessHistory, ProcessLedger, Span};
-use crate::model::{Activity, CgroupId, CgroupPlace, GpuSet, HostFacts, Process};
+use super::idle::IdleWatch;
+use super::processes::ProcessLedger;
+use super::shares::{Shares, Units};
+use super::span::Span;
+use super::tally::{Tally, Usage};
+use crate::model::{Activity, CgroupId, CgroupPlace, EmptyCgroups, GpuIndex, GpuSet, HostFacts, Xid};
 use crate::support::clock::SECOND;
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// How long the totals of a cgroup stay after it has been removed.
 const KEPT_NS: u64 = 3600 * SECOND;
@@ -16,12 +18,12 @@ pub struct CgroupAccount {
     pub id: CgroupId,
     pub place: CgroupPlace,
     pub peak_memory: u64,
-    pub held_ns: u64,
-    pub busy_ns: u64,
-    pub unjudged_ns: u64,
-    pub unobserved_ns: u64,
-    pub energy_uj: u64,
-    pub has_energy: bool,
+    pub usage: Usage,
+    /// Some of its usage is its part of an MPS server's.
+    pub is_estimated: bool,
+    pub caused_errors: u64,
+    pub last_caused: Xid,
+    pub busy_pct: Option<u8>,
     pub watch: IdleWatch,
     pub empty_since_ns: Option<u64>,
     pub removed_at_ns: Option<u64>,
@@ -31,30 +33,16 @@ pub struct CgroupAccount {
     pub gpus: GpuSet,
 }
 
-/// What is in and below one cgroup at one step.
-#[derive(Clone, Copy, Default)]
-struct Tally {
-    /// None if there is no GPU process, not even an unseen one.
-    activity: Option<Activity>,
-    process_count: u32,
-    gpus: GpuSet,
-    memory: u64,
-    lacks_memory: bool,
-    held: Units,
-    unjudged: Units,
-    /// Those on which it has all the processes, and so is judged by the unit's own figure.
-    judged_as_one: Units,
-    unobserved: Units,
-    busy: u64,
-    energy_uj: Option<u64>,
-}
-
 #[derive(Default)]
 pub struct CgroupTree {
     /// Sorted by id.
     accounts: Vec<CgroupAccount>,
     /// The positions of each child and its parent, the deepest first.
     links: Vec<(usize, usize)>,
+    /// Those that must not make room, because they have been allocated a GPU.
+    kept: BTreeSet<CgroupId>,
+    /// At the latest step: the work of each unit that is known only of all its processes, with their common cgroup.
+    pub(super) joint_work: Vec<(CgroupId, GpuIndex, Tally)>,
     pub evicted: u64,
 }
 
@@ -72,35 +60,78 @@ impl CgroupTree {
         &self.accounts
     }
 
-    /// Writes the parent's path, with a final slash. Returns false if a part of it is not known in full.
-    pub fn write_parent_path(&self, account: &CgroupAccount, path: &mut Vec<u8>) -> bool {
-        let Some(position) = account.place.parent.and_then(|parent| self.position(parent)) else {
-            path.clear();
-            return account.place.level == 0;
-        };
-        let parent = &self.accounts[position];
-        let is_known = parent.place.level < account.place.level && self.write_parent_path(parent, path);
-        path.extend_from_slice(parent.place.name.bytes());
+    pub fn account(&self, id: CgroupId) -> Option<&CgroupAccount> {
+        self.accounts.get(self.position(id)?)
+    }
+
+    /// That cgroup, and then its ancestors.
+    pub fn ancestry(&self, id: CgroupId) -> impl Iterator<Item = &CgroupAccount> {
+        std::iter::successors(self.account(id), |child| {
+            self.account(child.place.parent?).filter(|parent| parent.place.level < child.place.level)
+        })
+    }
+
+    pub(super) fn keep_open(&mut self, places: &BTreeMap<CgroupId, CgroupPlace>) {
+        self.open_accounts(places);
+        self.kept = places.keys().copied().collect();
+    }
+
+    pub(super) fn blame(&mut self, id: CgroupId, xid: Xid, count: u64) {
+        let positions: Vec<usize> = self.ancestry(id).filter_map(|account| self.position(account.id)).collect();
+        for position in positions {
+            let account = &mut self.accounts[position];
+            account.caused_errors = account.caused_errors.saturating_add(count);
+            account.last_caused = xid;
+        }
+    }
+
+    /// Nothing tells when a cgroup is removed, so those without a GPU process take turns to be looked for. This gives
+    /// those of one turn out of `turns`.
+    pub fn empty_cgroups(&self, turn: usize, turns: usize) -> Vec<EmptyCgroups> {
+        let mut by_parent: BTreeMap<usize, Vec<_>> = BTreeMap::new();
+        for &(child, parent) in &self.links {
+            let account = &self.accounts[child];
+            // Siblings with cut names share a turn, because one listing of their parent finds them all.
+            let own_turn = if account.place.name.is_full() { parent } else { child } % turns;
+            if own_turn == turn && account.empty_since_ns.is_some() && account.removed_at_ns.is_none() {
+                by_parent.entry(parent).or_default().push((account.id, account.place.name));
+            }
+        }
+        let with_path = |(parent, children)| Some(EmptyCgroups { parent_path: self.path_of(parent)?, children });
+        by_parent.into_iter().filter_map(with_path).collect()
+    }
+
+    /// With a final slash. None if a part of it is not known in full.
+    fn path_of(&self, position: usize) -> Option<Vec<u8>> {
+        let place = &self.accounts[position].place;
+        if place.level == 0 {
+            return Some(b"/".into());
+        }
+        let parent = self.position(place.parent?).filter(|&parent| self.accounts[parent].place.level < place.level)?;
+        let mut path = self.path_of(parent).filter(|_| !place.name.is_full())?;
+        path.extend_from_slice(place.name.bytes());
         path.push(b'/');
-        is_known && !parent.place.name.is_full()
+        Some(path)
     }
 
     pub(super) fn step(&mut self, host: &HostFacts, processes: &ProcessLedger, shares: &Shares, span: Span) {
-        self.open_accounts(host);
+        self.open_accounts(&host.new_cgroups);
+        self.joint_work.clear();
         let mut tallies = vec![Tally::default(); self.accounts.len()];
         let mut is_in_doubt = false;
         for (history, entries) in processes.all() {
             is_in_doubt |= history.owner.cgroup_is_in_doubt;
             if let Some(position) = history.owner.cgroup.and_then(|id| self.position(id)) {
-                tallies[position].count(history, entries, shares, span);
+                tallies[position].count_process(history, entries, shares, span);
             }
         }
-        for (unit, busy) in shares.joint_work() {
+        for (gpu, unit, busy) in shares.joint_work() {
             if let Some((position, first_seen_ns)) = self.sole_holder(unit, processes, shares) {
                 let is_held = !span.is_gap && first_seen_ns != span.end_ns;
                 let busy = if is_held { busy } else { 0 };
                 let joint = Tally { activity: Some(Activity::Busy), judged_as_one: unit, busy, ..Tally::default() };
                 tallies[position].add(&joint);
+                self.joint_work.push((self.accounts[position].id, gpu, joint));
             }
         }
         for &(child, parent) in &self.links {
@@ -140,8 +171,8 @@ impl CgroupTree {
         Some(one)
     }
 
-    fn open_accounts(&mut self, host: &HostFacts) {
-        let unknown = host.new_cgroups.iter().filter(|(id, _)| self.position(**id).is_none());
+    fn open_accounts(&mut self, places: &BTreeMap<CgroupId, CgroupPlace>) {
+        let unknown = places.iter().filter(|(id, _)| self.position(**id).is_none());
         let opened: Vec<_> = unknown.map(|(&id, &place)| CgroupAccount { id, place, ..Default::default() }).collect();
         if !opened.is_empty() {
             self.accounts.extend(opened);
@@ -180,7 +211,9 @@ impl CgroupTree {
         self.accounts.retain(|account| account.removed_at_ns.is_none_or(|at_ns| now_ns < at_ns + KEPT_NS));
         if self.accounts.len() > Self::CAPACITY {
             // The removed go first, then the longest empty. A child is never newer than its parent, and goes before it.
-            let mut empty: Vec<_> = self.accounts.iter().filter(|account| account.empty_since_ns.is_some()).collect();
+            let may_go =
+                |account: &&CgroupAccount| account.empty_since_ns.is_some() && !self.kept.contains(&account.id);
+            let mut empty: Vec<_> = self.accounts.iter().filter(may_go).collect();
             empty.sort_by_key(|account| {
                 (account.removed_at_ns.is_none(), account.empty_since_ns, Reverse(account.place.level))
             });
@@ -195,72 +228,11 @@ impl CgroupTree {
     }
 }
 
-impl Tally {
-    fn count(&mut self, history: &ProcessHistory, entries: &[Process], shares: &Shares, span: Span) {
-        let mut own = Tally {
-            activity: Some(history.watch.activity),
-            process_count: u32::from(!entries.is_empty()),
-            gpus: history.listed_on,
-            lacks_memory: !history.unseen_on.is_empty(),
-            unobserved: history.unseen_on.into(),
-            ..Tally::default()
-        };
-        for process in entries {
-            own.memory = own.memory.saturating_add(process.memory.unwrap_or(0));
-            own.lacks_memory |= process.memory.is_none();
-            // Nothing shows that a newcomer was there for the time that has just passed.
-            if history.first_seen_ns == span.end_ns {
-                continue;
-            }
-            let share = shares.of(process);
-            if span.is_gap || !share.is_observed {
-                own.unobserved.add(share.unit);
-                continue;
-            }
-            own.held.add(share.unit);
-            if share.activity == Activity::Unknown {
-                own.unjudged.add(share.unit);
-            }
-            own.busy += share.busy;
-            own.energy_uj = sum(own.energy_uj, share.energy_uj);
-        }
-        self.add(&own);
-    }
-
-    fn add(&mut self, other: &Self) {
-        self.activity = self.activity.max(other.activity);
-        self.process_count += other.process_count;
-        self.gpus.0 |= other.gpus.0;
-        self.memory = self.memory.saturating_add(other.memory);
-        self.lacks_memory |= other.lacks_memory;
-        self.held.add(other.held);
-        self.unjudged.add(other.unjudged);
-        self.judged_as_one.add(other.judged_as_one);
-        self.unobserved.add(other.unobserved);
-        self.busy += other.busy;
-        self.energy_uj = sum(self.energy_uj, other.energy_uj);
-    }
-}
-
-fn sum(one: Option<u64>, other: Option<u64>) -> Option<u64> {
-    one.or(other).map(|_| one.unwrap_or(0).saturating_add(other.unwrap_or(0)))
-}
-
 impl CgroupAccount {
     fn charge(&mut self, tally: &Tally, shares: &Shares, span: Span) {
-        let time_of = |fraction: u64| part_of(span.length_ns, fraction, WHOLE);
-        let held_ns = time_of(shares.size_of(tally.held));
-        let busy_ns = time_of(tally.busy);
-        let unjudged_ns =
-            time_of(shares.size_of(tally.unjudged.without(tally.judged_as_one))).min(held_ns.saturating_sub(busy_ns));
-        let unobserved_ns = time_of(shares.size_of(tally.unobserved.without(tally.held)));
-        self.held_ns = self.held_ns.saturating_add(held_ns);
-        self.busy_ns = self.busy_ns.saturating_add(busy_ns);
-        self.unjudged_ns = self.unjudged_ns.saturating_add(unjudged_ns);
-        self.unobserved_ns = self.unobserved_ns.saturating_add(unobserved_ns);
-        self.energy_uj = self.energy_uj.saturating_add(tally.energy_uj.unwrap_or(0));
-        self.has_energy |= tally.energy_uj.is_some();
-
+        self.usage = self.usage.plus(&tally.usage(shares, span));
+        self.is_estimated |= tally.is_estimated;
+        self.busy_pct = tally.busy_pct(shares);
         self.memory = tally.memory;
         self.memory_is_complete = !tally.lacks_memory;
         self.peak_memory = self.peak_memory.max(tally.memory);

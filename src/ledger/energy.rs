@@ -1,7 +1,8 @@
 //! How much of a GPU's energy there is to share out at each step.
 
-use super::Span;
+use super::span::Span;
 use crate::model::{Condition, GpuState, Metric};
+use crate::support::clock::SECOND;
 
 /// The GPU's own counter is read about once a second. Each rise is paid out over as long as it took to come, so the
 /// shares lag by that much. While there is no counter, power is used, and that is taken off the counter's next rise.
@@ -29,9 +30,12 @@ impl EnergyMeter {
             // What was used while nobody looked is nobody's.
             *self = Self::default();
         }
+        if gpu.identity.shares_meter {
+            return;
+        }
         let counter = gpu.metrics[Metric::Energy];
         if let Some(counter_mj) = counter {
-            self.note_counter(counter_mj, span.end_ns);
+            self.note_counter(counter_mj, gpu.metrics[Metric::PowerLimit], span.end_ns);
         }
         self.payout_uj = match gpu.metrics[Metric::Power] {
             Some(milliwatts) if counter.is_none() => {
@@ -41,9 +45,9 @@ impl EnergyMeter {
         };
     }
 
-    fn note_counter(&mut self, counter_mj: u64, now_ns: u64) {
-        // No GPU draws 100 kW: a counter that says so has jumped.
-        const MOST_MILLIWATTS: u64 = 100_000_000;
+    fn note_counter(&mut self, counter_mj: u64, limit_mw: Option<u64>, now_ns: u64) {
+        // No GPU draws 100 kW, or ten times its limit: a counter that says so has jumped.
+        let most_milliwatts = limit_mw.filter(|&limit_mw| limit_mw > 0).map_or(100_000_000, |limit_mw| limit_mw * 10);
         let Some((before_mj, since_ns)) = self.last else {
             self.last = Some((counter_mj, now_ns));
             self.advance = Amount::default();
@@ -54,7 +58,7 @@ impl EnergyMeter {
         }
         let (took_ns, advance) = (now_ns - since_ns, std::mem::take(&mut self.advance));
         let risen_uj = counter_mj.saturating_sub(before_mj).saturating_mul(1000);
-        if risen_uj <= part_of(took_ns, MOST_MILLIWATTS, 1_000_000) {
+        if risen_uj <= part_of(took_ns.max(SECOND), most_milliwatts, 1_000_000) {
             self.credit = Amount {
                 microjoules: self.credit.microjoules.saturating_add(risen_uj.saturating_sub(advance.microjoules)),
                 time_ns: took_ns.saturating_sub(advance.time_ns).max(1),

@@ -1,37 +1,63 @@
 //! Turns what repeats at every tick into a few events.
 
-use crate::model::{EventKind, GpuState, Metric, Severity, Xid, XidReport, throttle};
+use super::witnesses::Sighting;
+use crate::model::{EventKind, GpuError, GpuState, Metric, throttle};
 use crate::support::clock::{MILLISECOND, SECOND};
 
-/// One GPU's Xids. The first of a number is reported at once, and its repeats together, once a second.
+/// One GPU's Xids. The first of a number and culprit is reported at once, and its repeats together, once a second.
 #[derive(Clone, Default)]
 pub struct XidBursts(Vec<Burst>);
 
 #[derive(Clone)]
 struct Burst {
-    xid: Xid,
-    severity: Severity,
-    unreported: u64,
+    /// Its count is of those that have not been reported.
+    error: GpuError,
+    has_news: bool,
     quiet_until_ns: u64,
 }
 
 impl XidBursts {
-    pub fn add(&mut self, report: &XidReport, severity: Severity) {
-        match self.0.iter_mut().find(|burst| (burst.xid, burst.severity) == (report.xid, severity)) {
-            Some(burst) => burst.unreported += report.count,
-            None => self.0.push(Burst { xid: report.xid, severity, unreported: report.count, quiet_until_ns: 0 }),
+    pub fn add(&mut self, sighting: &Sighting, now_ns: u64) {
+        let mut error = sighting.error;
+        if error.culprit.is_some() {
+            // The other witness has counted these without a culprit. If that is not reported yet, this takes its place.
+            let mut counted_before = sighting.blamed - error.count;
+            for burst in self.0.iter_mut().filter(|burst| burst.error.xid == error.xid && burst.error.culprit.is_none())
+            {
+                let taken = counted_before.min(burst.error.count);
+                burst.error.count -= taken;
+                burst.has_news &= burst.error.count > 0;
+                error.count += taken;
+                counted_before -= taken;
+            }
+        } else if error.count == 0 {
+            return;
+        }
+        match self.0.iter_mut().find(|burst| GpuError { count: error.count, ..burst.error } == error) {
+            Some(burst) => {
+                burst.error.count += error.count;
+                burst.has_news = true;
+            }
+            None => {
+                let quiet_until_ns = if sighting.awaits_culprit { now_ns + SECOND } else { 0 };
+                self.0.push(Burst { error, has_news: true, quiet_until_ns });
+            }
         }
     }
 
-    /// Each with its class and its count.
-    pub fn take_due(&mut self, now_ns: u64) -> Vec<(Xid, Severity, u64)> {
-        self.0.retain(|burst| burst.unreported > 0 || burst.quiet_until_ns > now_ns);
+    pub fn take_due(&mut self, now_ns: u64) -> Vec<GpuError> {
+        self.0.retain(|burst| burst.has_news || burst.quiet_until_ns > now_ns);
         let mut due = Vec::new();
         for burst in self.0.iter_mut().filter(|burst| burst.quiet_until_ns <= now_ns) {
-            due.push((burst.xid, burst.severity, std::mem::take(&mut burst.unreported)));
-            burst.quiet_until_ns = now_ns + SECOND;
+            due.push(burst.error);
+            *burst =
+                Burst { error: GpuError { count: 0, ..burst.error }, has_news: false, quiet_until_ns: now_ns + SECOND };
         }
         due
+    }
+
+    pub fn unreported(&self) -> impl Iterator<Item = GpuError> {
+        self.0.iter().filter(|burst| burst.has_news).map(|burst| burst.error)
     }
 }
 
@@ -54,7 +80,7 @@ impl Throttling {
         let reasons = gpu.metrics[Metric::Throttle].unwrap_or(0) & !throttle::IDLE;
         if reasons == 0 {
             let is_over = now_ns >= self.0.as_ref()?.last_seen_ns + LONGEST_BREAK_NS;
-            return if is_over { self.end() } else { None };
+            return if is_over { std::mem::take(self).ending() } else { None };
         }
         let episode =
             self.0.get_or_insert(Episode { since_ns: now_ns, last_seen_ns: now_ns, reasons, is_reported: false });
@@ -67,8 +93,9 @@ impl Throttling {
         Some(EventKind::ThrottleBegin { reasons: episode.reasons })
     }
 
-    pub fn end(&mut self) -> Option<EventKind> {
-        let ended = self.0.take().filter(|episode| episode.is_reported)?;
+    /// The event for if the episode ended now.
+    pub fn ending(&self) -> Option<EventKind> {
+        let ended = self.0.as_ref().filter(|episode| episode.is_reported)?;
         Some(EventKind::ThrottleEnd { reasons: ended.reasons, duration_ns: ended.last_seen_ns - ended.since_ns })
     }
 }

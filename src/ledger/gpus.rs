@@ -1,13 +1,11 @@
-//! What is remembered of each GPU, and which GPU is which.
+//! What is remembered of each GPU.
 
-use super::Span;
 use super::energy::EnergyMeter;
 use super::episodes::{Throttling, XidBursts};
-use super::health::HealthHistory;
-use crate::model::{
-    Condition, GpuIndex, GpuState, HealthRules, Identity, MAX_GPUS, Metric, Snapshot, State, Xid, XidReport,
-    fresh_for_ns,
-};
+use super::health::{Circumstances, HealthHistory};
+use super::span::Span;
+use super::witnesses::Sighting;
+use crate::model::{GpuIndex, GpuState, HealthRules, Identity, Metric, Snapshot, State, Xid, fresh_for_ns};
 
 #[derive(Clone, Default)]
 pub struct GpuHistory {
@@ -36,33 +34,55 @@ pub struct XidHistory {
 }
 
 impl GpuHistory {
-    pub(super) fn step(&mut self, index: GpuIndex, snapshot: &Snapshot, rules: &HealthRules, span: Span) {
-        let gpu = &snapshot.gpus[index.get()];
-        if !gpu.identity.uuid.is_empty() || self.identity.uuid.is_empty() {
+    /// Comes before the step, so that errors can be matched with GPUs by their addresses.
+    pub(super) fn note_identity(&mut self, gpu: &GpuState) {
+        if !gpu.identity.uuid.is_empty() || self.identity.uuid.is_empty() && gpu.identity.is_known() {
             self.identity = gpu.identity;
         }
+        self.identity.vendor = self.identity.vendor.or(gpu.identity.vendor);
         self.is_only_restored = false;
-        let reports = || snapshot.xids.iter().filter(|report| report.gpu == index);
-        for report in reports() {
-            self.count_xid(report, rules);
+    }
+
+    pub(super) fn step(
+        &mut self,
+        index: GpuIndex,
+        snapshot: &Snapshot,
+        sightings: &[Sighting],
+        rules: &HealthRules,
+        span: Span,
+    ) {
+        let gpu = &snapshot.gpus[index.get()];
+        let own = || sightings.iter().filter(|sighting| sighting.gpu == index);
+        for sighting in own() {
+            self.count_xid(sighting, rules, span.end_ns);
         }
         self.watch_utilization(gpu, snapshot.interval_ns);
         self.energy.step(gpu, span);
-        if matches!(snapshot.state, State::Released | State::Waiting) {
-            self.health.may_have_been_reset = true;
+        if snapshot.state == State::Released {
+            self.health.note_release();
         }
-        self.health.step(gpu, self.is_missing, reports(), rules, span.end_ns, snapshot.interval_ns);
+        self.health.widest_link = self.health.widest_link.max(widest_link_of_its_like(gpu, &snapshot.gpus));
+        let around = Circumstances {
+            is_missing: self.is_missing,
+            rules,
+            now_ns: span.end_ns,
+            interval_ns: snapshot.interval_ns,
+        };
+        self.health.step(gpu, own(), &around);
     }
 
-    fn count_xid(&mut self, report: &XidReport, rules: &HealthRules) {
-        let from_applications = if rules.is_from_application(report.xid) { report.count } else { 0 };
-        self.xids = XidHistory {
-            count: self.xids.count.saturating_add(report.count),
-            from_applications: self.xids.from_applications.saturating_add(from_applications),
-            last: report.xid,
-            last_at_ns: report.at_ns,
-        };
-        self.xid_bursts.add(report, rules.class_of(report));
+    fn count_xid(&mut self, sighting: &Sighting, rules: &HealthRules, now_ns: u64) {
+        self.xid_bursts.add(sighting, now_ns);
+        let (xid, count) = (sighting.error.xid, sighting.error.count);
+        if count > 0 {
+            let from_applications = if rules.is_from_application(xid) { count } else { 0 };
+            self.xids = XidHistory {
+                count: self.xids.count.saturating_add(count),
+                from_applications: self.xids.from_applications.saturating_add(from_applications),
+                last: xid,
+                last_at_ns: sighting.at_ns,
+            };
+        }
     }
 
     fn watch_utilization(&mut self, gpu: &GpuState, interval_ns: u64) {
@@ -82,60 +102,9 @@ impl GpuHistory {
     }
 }
 
-/// For each former index, where that GPU is now.
-pub type NewPlaces = [Option<GpuIndex>; MAX_GPUS];
-
-/// Puts each history where its GPU now is, because indices can change between sessions. Those of GPUs that have gone
-/// missing come after the others. Returns None if all were in place.
-pub fn follow_identities(histories: &mut [GpuHistory; MAX_GPUS], snapshot: &Snapshot) -> Option<NewPlaces> {
-    // Releasing the GPUs announces maintenance, after which the operator knows best which there should be.
-    let keeps_missing = snapshot.state != State::Released;
-    let is_in_place = |(history, gpu): (&GpuHistory, &GpuState)| match gpu.condition {
-        Condition::NoDevice => history.identity.uuid.is_empty() || history.is_missing && keeps_missing,
-        _ => !history.is_missing && (history.identity.uuid == gpu.identity.uuid || gpu.identity.uuid.is_empty()),
-    };
-    if histories.iter().zip(&snapshot.gpus).all(is_in_place) {
-        return None;
-    }
-    let counted = &snapshot.gpus[..MAX_GPUS.min(snapshot.gpu_count as usize)];
-    let mut sources = match_up(histories, counted);
-    for (place, history) in histories.iter().enumerate() {
-        let address = history.identity.pci_address;
-        let is_replaced = !address.is_empty() && counted.iter().any(|gpu| gpu.identity.pci_address == address);
-        let is_missed = keeps_missing && !history.identity.uuid.is_empty() && !history.is_only_restored && !is_replaced;
-        if is_missed && !sources.contains(&Some(place)) {
-            sources.push(Some(place));
-        }
-    }
-    let mut before = std::mem::take(histories);
-    let mut new_places = [None; _];
-    for (index, source) in GpuIndex::all().zip(sources) {
-        if let Some(source) = source {
-            histories[index.get()] = std::mem::take(&mut before[source]);
-            histories[index.get()].is_missing = index.get() >= counted.len();
-            new_places[source] = Some(index);
-        }
-    }
-    Some(new_places)
-}
-
-/// The place of each GPU's history, if it has one.
-fn match_up(histories: &[GpuHistory; MAX_GPUS], gpus: &[GpuState]) -> Vec<Option<usize>> {
-    type Test = fn(&Identity, &Identity, bool) -> bool;
-    // The surest matches come first. A GPU that cannot say what it is, is taken for the one that was at its index.
-    const TESTS: [Test; 4] = [
-        |known, now, same_index| same_index && known.uuid == now.uuid && !now.uuid.is_empty(),
-        |known, now, _| known.uuid == now.uuid && !now.uuid.is_empty(),
-        |known, now, same_index| same_index && (now.uuid.is_empty() || known.uuid.is_empty()),
-        |known, now, _| now.uuid.is_empty() && !known.uuid.is_empty(),
-    ];
-    let mut sources = vec![None; gpus.len()];
-    for test in TESTS {
-        for (index, gpu) in gpus.iter().enumerate() {
-            let mut free = (0..MAX_GPUS).filter(|place| !sources.contains(&Some(*place)));
-            let found = free.find(|&place| test(&histories[place].identity, &gpu.identity, place == index));
-            sources[index] = sources[index].or(found);
-        }
-    }
-    sources
+/// Among the GPUs of the same model and capability, itself included. Many cards have fewer lanes than they could use.
+pub fn widest_link_of_its_like(gpu: &GpuState, all: &[GpuState]) -> u64 {
+    let model = |gpu: &GpuState| (gpu.identity.name, gpu.metrics[Metric::MaxLinkWidth]);
+    let alike = all.iter().filter(|other| model(other) == model(gpu));
+    alike.filter_map(|other| other.metrics[Metric::LinkWidth]).max().unwrap_or(0)
 }

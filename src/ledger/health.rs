@@ -2,15 +2,17 @@
 //!
 //! A cause stands until the driver shows that it has gone. A reading that is absent shows nothing.
 
+use super::trends::{Counter, Debounce, is_recent};
+use super::witnesses::Sighting;
 use crate::model::throttle::{HW_SLOWDOWN, POWER_BRAKE};
 use crate::model::{
     Condition, Fault, GpuState, Health, HealthRules, Member, Metric, Metrics, RecoveryAction, Set, Severity, Vendor,
-    Verdict, Warning, Xid, XidReport,
+    Verdict, Warning, Xid,
 };
 use crate::support::clock::SECOND;
 
-/// How long a warning about something that happened once stays up.
-const REMEMBERED_NS: u64 = 600 * SECOND;
+/// CUDA cannot start until the fabric has, which takes a minute or two after a boot.
+const LONGEST_FABRIC_START_NS: u64 = 300 * SECOND;
 const LASTING_THROTTLE_NS: u64 = 30 * SECOND;
 /// Longer than the driver takes to scrub the memory at its start.
 const LASTING_BUSY_NS: u64 = 60 * SECOND;
@@ -24,44 +26,61 @@ pub struct HealthHistory {
     pub verdict: Verdict,
     pub past_faults: Set<Fault>,
     pub last_fault_at_ns: u64,
-    /// It has been released or lost, as it must be for a reset, and has not been read since.
-    pub may_have_been_reset: bool,
+    /// There has been a sign of a reset, and the GPU has not been read since.
+    pub was_reset: bool,
     /// These count from the last reset, so one that falls shows another.
     pub energy: Option<u64>,
     pub uncorrected: Option<u64>,
     pub last_warning_xid_ns: Option<u64>,
-    pub(super) replays: Counter,
-    pub(super) nvlink_errors: Counter,
+    /// From the kernel log's history. It waits until the GPU has shown whether that is over.
+    pub logged_fault: Option<Xid>,
+    /// The recovery action in the kernel's latest line, until a reset.
+    pub logged_action: u64,
+    /// The most that have been seen since the GPUs were last released.
+    pub widest_link: u64,
+    pub most_nvlinks: u64,
+    pub replays: Counter,
+    pub nvlink_errors: Counter,
     pub(super) braking: Debounce,
     pub(super) slowed: Debounce,
     pub(super) busy_alone: Debounce,
+    pub(super) fabric_starting: Debounce,
+    /// As the driver last gave it.
+    pub read_action: u64,
+}
+
+pub struct Circumstances<'a> {
+    pub is_missing: bool,
+    pub rules: &'a HealthRules,
+    pub now_ns: u64,
+    pub interval_ns: u64,
 }
 
 impl HealthHistory {
-    pub fn step<'a>(
-        &mut self,
-        gpu: &GpuState,
-        is_missing: bool,
-        xids: impl Iterator<Item = &'a XidReport>,
-        rules: &HealthRules,
-        now_ns: u64,
-        interval_ns: u64,
-    ) {
+    /// Releasing the GPUs is the operator's word that they have been dealt with.
+    pub(super) fn note_release(&mut self) {
+        *self = Self { was_reset: true, logged_fault: None, widest_link: 0, most_nvlinks: 0, ..*self };
+    }
+
+    pub fn step<'a>(&mut self, gpu: &GpuState, errors: impl Iterator<Item = &'a Sighting>, around: &Circumstances<'_>) {
+        let Circumstances { is_missing, rules, now_ns, interval_ns } = *around;
         let before = self.verdict.faults;
         self.verdict.faults.set(Fault::Missing, is_missing);
         match gpu.condition {
-            Condition::Readable => self.judge_readings(gpu),
+            Condition::Readable => self.judge_readings(gpu, around),
             Condition::Lost | Condition::ResetRequired | Condition::NoDevice => {
-                // A GPU that only timed out for a while looks lost too. Its energy counter will tell.
-                self.may_have_been_reset |= gpu.condition != Condition::Lost || self.energy.is_none();
+                // A GPU that only timed out for a while looks lost too, and silence is no sign of a reset.
+                self.was_reset |= gpu.condition != Condition::Lost;
                 self.verdict.faults.set(Fault::Lost, gpu.condition == Condition::Lost);
                 self.verdict.faults.set(Fault::ResetRequired, gpu.condition == Condition::ResetRequired);
             }
             Condition::Unknown => {}
         }
-        for report in xids {
-            self.note_xid(report.xid, rules.class_of(report), now_ns);
+        for sighting in errors {
+            self.note_error(sighting, now_ns);
         }
+        self.judge_logged_fault(gpu, now_ns);
+        self.judge_recovery_action();
         for &warning in Warning::ALL {
             if let Some(is_present) = self.shows_warning(warning, gpu, now_ns, interval_ns) {
                 self.verdict.warnings.set(warning, is_present);
@@ -93,6 +112,39 @@ impl HealthHistory {
         essence(&self.verdict) != essence(before)
     }
 
+    fn note_error(&mut self, sighting: &Sighting, now_ns: u64) {
+        let (xid, severity) = (sighting.error.xid, sighting.error.severity);
+        if !sighting.is_history {
+            self.logged_action = sighting.recovery_action.map_or(self.logged_action, u64::from);
+            self.note_xid(xid, severity, now_ns);
+        } else if severity == Severity::Fault {
+            self.logged_fault = Some(xid);
+        }
+    }
+
+    /// A line from before the start faults the GPU only if the driver cannot say whether it has been reset since.
+    fn judge_logged_fault(&mut self, gpu: &GpuState, now_ns: u64) {
+        let Some(xid) = self.logged_fault else { return };
+        let still_stands = match (gpu.condition, gpu.metrics[Metric::RecoveryAction]) {
+            (Condition::Unknown, _) => return,
+            (Condition::Readable, _) if xid.means_unreachable() => false,
+            (Condition::Readable, Some(action)) => RecoveryAction(action).needs_reset(),
+            (Condition::Readable, None) if !gpu.lacks_recovery_action => return,
+            _ => true,
+        };
+        self.logged_fault = None;
+        if still_stands {
+            self.note_xid(xid, Severity::Fault, now_ns);
+        }
+    }
+
+    /// The driver's reading can lag behind the kernel's line, or be missing.
+    fn judge_recovery_action(&mut self) {
+        let action = if self.read_action == 0 { self.logged_action } else { self.read_action };
+        self.verdict.recovery_action = action.try_into().unwrap_or(u8::MAX);
+        self.verdict.faults.set(Fault::RecoveryAction, RecoveryAction(action).needs_reset());
+    }
+
     fn note_xid(&mut self, xid: Xid, severity: Severity, now_ns: u64) {
         match severity {
             Severity::Fault => {
@@ -109,32 +161,51 @@ impl HealthHistory {
         }
     }
 
-    fn judge_readings(&mut self, gpu: &GpuState) {
-        let metrics = &gpu.metrics;
-        if self.was_reset(metrics) {
+    fn judge_readings(&mut self, gpu: &GpuState, around: &Circumstances<'_>) {
+        if self.shows_reset(&gpu.metrics) {
             self.verdict.faults.set(Fault::Xid, false);
+            self.logged_action = 0;
         }
         for &fault in Fault::ALL {
-            if let Some(is_present) = shows_fault(fault, gpu) {
+            if let Some(is_present) = self.shows_fault(fault, gpu, around) {
                 self.verdict.faults.set(fault, is_present);
             }
         }
-        if let Some(action) = metrics[Metric::RecoveryAction] {
-            self.verdict.recovery_action = action.try_into().unwrap_or(u8::MAX);
+        if let Some(action) = gpu.metrics[Metric::RecoveryAction].filter(|&action| action != self.read_action) {
+            (self.read_action, self.logged_action) = (action, 0);
         }
     }
 
-    fn was_reset(&mut self, metrics: &Metrics) -> bool {
+    fn shows_reset(&mut self, metrics: &Metrics) -> bool {
         let has_fallen =
             |last: &mut Option<u64>, metric| metrics[metric].is_some_and(|now| last.replace(now) > Some(now));
         let signs = [
-            std::mem::take(&mut self.may_have_been_reset),
-            self.verdict.faults.contains(Fault::Lost) && self.verdict.fault_xid == Xid::FALLEN_OFF_THE_BUS,
+            std::mem::take(&mut self.was_reset),
+            self.verdict.faults.contains(Fault::Lost) && self.verdict.fault_xid.means_unreachable(),
             has_fallen(&mut self.energy, Metric::Energy),
             has_fallen(&mut self.uncorrected, Metric::EccUncorrected),
-            self.verdict.faults.contains(Fault::RecoveryAction) && metrics[Metric::RecoveryAction] == Some(0),
+            RecoveryAction(self.read_action).needs_reset() && metrics[Metric::RecoveryAction] == Some(0),
         ];
         signs.contains(&true)
+    }
+
+    /// The rule for each fault, on a GPU that can be read. None leaves the fault as it is.
+    fn shows_fault(&mut self, fault: Fault, gpu: &GpuState, around: &Circumstances<'_>) -> Option<bool> {
+        let metrics = &gpu.metrics;
+        match fault {
+            // These do not follow from the readings alone: `step` sets them.
+            Fault::Xid | Fault::Missing | Fault::RecoveryAction => None,
+            Fault::Lost => Some(false),
+            Fault::ResetRequired => Some(gpu.needs_reset),
+            Fault::UncorrectedEcc => Some(metrics[Metric::EccUncorrected]? > 0),
+            Fault::RemapFailure => Some(metrics[Metric::RemapFailed]? > 0),
+            Fault::RetiredPages => Some(metrics[Metric::RetiredPages]? >= MOST_RETIRED_PAGES),
+            Fault::SramThreshold => Some(metrics[Metric::SramThresholdExceeded]? > 0),
+            Fault::Fabric if metrics[Metric::FabricStarting]? > 0 => {
+                self.fabric_starting.has_lasted(Some(true), LONGEST_FABRIC_START_NS, around.now_ns, around.interval_ns)
+            }
+            Fault::Fabric => Some(metrics[Metric::FabricFailed]? > 0),
+        }
     }
 
     /// The rule for each warning. None leaves the warning as it is.
@@ -144,14 +215,25 @@ impl HealthHistory {
         match warning {
             Warning::Xid => Some(is_recent(self.last_warning_xid_ns, now_ns)),
             Warning::ProcessesUnknown => Some(!gpu.processes_known),
+            Warning::RecoveryAction => {
+                Some(self.verdict.recovery_action != 0 && !self.verdict.faults.contains(Fault::RecoveryAction))
+            }
             // The other rules need readings.
             _ if gpu.condition != Condition::Readable => None,
-            Warning::RecoveryAction => {
-                metrics[Metric::RecoveryAction].map(|action| action != 0 && !RecoveryAction(action).needs_reset())
-            }
             Warning::RemapPending => Some(metrics[Metric::RemapPending]? > 0),
-            Warning::Fabric => Some(metrics[Metric::FabricDegraded]? > 0),
-            Warning::LinkWidth => Some(metrics[Metric::LinkWidth]? < metrics[Metric::MaxLinkWidth]?),
+            Warning::RepairPending => Some(metrics[Metric::RepairPending]? > 0),
+            Warning::DeferredEcc => Some(metrics[Metric::EccDeferred]? > 0),
+            Warning::Fabric => {
+                let is_impaired = metrics[Metric::FabricDegraded]? > 0 || metrics[Metric::FabricStarting]? > 0;
+                Some(is_impaired && !self.verdict.faults.contains(Fault::Fabric))
+            }
+            Warning::LinkWidth => Some(metrics[Metric::LinkWidth]? < self.widest_link),
+            Warning::NvlinkDown => {
+                // MIG turns the links off.
+                let up = metrics[Metric::NvlinksUp]?;
+                self.most_nvlinks = if metrics[Metric::MigEnabled] == Some(1) { up } else { self.most_nvlinks.max(up) };
+                Some(up < self.most_nvlinks)
+            }
             Warning::PcieReplays => Some(self.replays.is_rising(metrics[Metric::PcieReplays], MANY_REPLAYS, now_ns)),
             Warning::NvlinkErrors => Some(self.nvlink_errors.is_rising(metrics[Metric::NvlinkErrors], 1, now_ns)),
             Warning::PowerBrake => {
@@ -164,32 +246,6 @@ impl HealthHistory {
                 self.busy_alone.has_lasted(is_busy_alone(gpu), LASTING_BUSY_NS, now_ns, interval_ns)
             }
         }
-    }
-
-    /// For a history that an earlier daemon left: its warnings stay up for as long as if they had just been raised.
-    pub fn renew_warnings(&mut self, now_ns: u64) {
-        let since = |warning| self.verdict.warnings.contains(warning).then_some(now_ns);
-        // Earlier releases did not write down when the Xid came.
-        let xid_at_ns = Some(self.verdict.warning_xid_at_ns).filter(|&at_ns| at_ns != 0);
-        self.last_warning_xid_ns = xid_at_ns.or(since(Warning::Xid));
-        self.replays.rose_at_ns = since(Warning::PcieReplays);
-        self.nvlink_errors.rose_at_ns = since(Warning::NvlinkErrors);
-    }
-}
-
-/// The rule for each fault, on a GPU that can be read. None leaves the fault as it is.
-fn shows_fault(fault: Fault, gpu: &GpuState) -> Option<bool> {
-    let metrics = &gpu.metrics;
-    match fault {
-        // No reading shows these two: `step` sets them.
-        Fault::Xid | Fault::Missing => None,
-        Fault::Lost => Some(false),
-        Fault::ResetRequired => Some(gpu.needs_reset),
-        Fault::RecoveryAction => Some(RecoveryAction(metrics[Metric::RecoveryAction]?).needs_reset()),
-        Fault::UncorrectedEcc => Some(metrics[Metric::EccUncorrected]? > 0),
-        Fault::RemapFailure => Some(metrics[Metric::RemapFailed]? > 0),
-        Fault::RetiredPages => Some(metrics[Metric::RetiredPages]? >= MOST_RETIRED_PAGES),
-        Fault::Fabric => Some(metrics[Metric::FabricFailed]? > 0),
     }
 }
 
@@ -208,59 +264,5 @@ fn health(faults: Set<Fault>, condition: Condition) -> Health {
         _ if faults.contains(Fault::ResetRequired) || faults.contains(Fault::RecoveryAction) => Health::ResetRequired,
         _ if faults.is_empty() => Health::Ok,
         _ => Health::Faulted,
-    }
-}
-
-fn is_recent(at_ns: Option<u64>, now_ns: u64) -> bool {
-    at_ns.is_some_and(|at_ns| now_ns.saturating_sub(at_ns) < REMEMBERED_NS)
-}
-
-/// A running total of errors, of which only the rate says anything.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Counter {
-    /// The total at the start of this minute, and when that was.
-    baseline: Option<(u64, u64)>,
-    rose_at_ns: Option<u64>,
-}
-
-impl Counter {
-    fn is_rising(&mut self, total: Option<u64>, in_a_minute: u64, now_ns: u64) -> bool {
-        if let Some(total) = total {
-            let (before, since_ns) = *self.baseline.get_or_insert((total, now_ns));
-            let age_ns = now_ns.saturating_sub(since_ns);
-            // A rise between two distant readings was spread over all the minutes between them.
-            let minutes = if in_a_minute == 1 { 1 } else { ((age_ns + 30 * SECOND) / (60 * SECOND)).max(1) };
-            let has_risen = total.saturating_sub(before) >= in_a_minute * minutes;
-            if has_risen {
-                self.rose_at_ns = Some(now_ns);
-            }
-            if has_risen || total < before || age_ns >= 60 * SECOND {
-                self.baseline = Some((total, now_ns));
-            }
-        }
-        is_recent(self.rose_at_ns, now_ns)
-    }
-}
-
-/// A condition that matters only if it goes on. Short breaks do not end it.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Debounce {
-    since_ns: Option<u64>,
-    last_seen_ns: u64,
-}
-
-impl Debounce {
-    /// None while it has not lasted yet, so that a warning from before a restart stands.
-    fn has_lasted(&mut self, is_present: Option<bool>, length_ns: u64, now_ns: u64, interval_ns: u64) -> Option<bool> {
-        // The time from one tick to the next is never a break, even if that tick is somewhat late.
-        let longest_break_ns = (3 * SECOND).max(interval_ns.saturating_add(interval_ns / 2));
-        if now_ns.saturating_sub(self.last_seen_ns) > longest_break_ns {
-            self.since_ns = None;
-        }
-        if is_present? {
-            self.last_seen_ns = now_ns;
-            return (now_ns - *self.since_ns.get_or_insert(now_ns) >= length_ns).then_some(true);
-        }
-        self.since_ns.is_none().then_some(false)
     }
 }

@@ -1,6 +1,6 @@
 //! Since when something has been seen idle, without a gap.
 
-use super::Span;
+use super::span::Span;
 use crate::model::{Activity, InstanceId, Pace, Snapshot};
 use crate::support::text::Text;
 

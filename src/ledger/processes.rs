@@ -1,12 +1,18 @@
 //! What is remembered of each process, by PID and start time.
 
-use super::gpus::NewPlaces;
+use super::identities::NewPlaces;
+use super::idle::IdleWatch;
 use super::shares::Shares;
-use super::{IdleWatch, Span};
+use super::span::Span;
 use crate::model::*;
+use crate::support::clock::SECOND;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
+
+/// The kernel's line about an error can come after the process that it killed has gone.
+const DEPARTED_ARE_KEPT_NS: u64 = 60 * SECOND;
+const MOST_DEPARTED: usize = 4096;
 
 #[derive(Clone, Copy, Default)]
 pub struct ProcessHistory {
@@ -22,6 +28,9 @@ pub struct ProcessHistory {
     pub born_ns: u64,
     pub first_seen_ns: u64,
     pub watch: IdleWatch,
+    pub busy_pct: Option<u8>,
+    /// It was found by a release that wrote no events.
+    pub lacks_start_event: bool,
 }
 
 #[derive(Default)]
@@ -32,6 +41,8 @@ pub struct ProcessLedger {
     /// As they were before the latest step.
     earlier_histories: BTreeMap<Pid, ProcessHistory>,
     starts_and_exits: Vec<EventKind>,
+    /// With the time at which each left, the newest last.
+    departed: VecDeque<(u64, Culprit)>,
 }
 
 impl ProcessLedger {
@@ -54,12 +65,22 @@ impl ProcessLedger {
         &self.entries
     }
 
-    /// The processes that this snapshot may lack only because their GPU says nothing.
-    pub fn unseen_in(&self, snapshot: &Snapshot) -> impl Iterator<Item = Pid> {
-        let silent: GpuSet = GpuIndex::all().filter(|gpu| !snapshot.gpus[gpu.get()].processes_known).collect();
-        let is_unseen =
-            move |history: &&ProcessHistory| !history.unseen_on.is_empty() || history.listed_on.0 & silent.0 != 0;
-        self.histories.values().filter(is_unseen).map(|history| history.pid)
+    pub fn histories(&self) -> impl Iterator<Item = &ProcessHistory> {
+        self.histories.values()
+    }
+
+    pub(super) fn has_mps_servers_name(&self, pid: Pid) -> bool {
+        self.histories.get(&pid).is_some_and(|history| history.owner.name.bytes().starts_with(b"nvidia-cuda-mps"))
+    }
+
+    /// Adds the cgroup to a process that the kernel has named. `owner` is what has that PID now.
+    pub(super) fn culprit(&self, named: NamedProcess, owner: Option<&Owner>) -> Culprit {
+        let pid = named.pid;
+        let of_owner = |owner: &Owner| Culprit { pid, name: owner.name, cgroup: owner.cgroup };
+        let departed = || self.departed.iter().rev().map(|(_, known)| *known).find(|known| known.pid == pid);
+        let known = self.histories.get(&pid).map(|history| of_owner(&history.owner)).or_else(departed);
+        let known = known.unwrap_or_else(|| of_owner(owner.unwrap_or(&Owner::default())));
+        Culprit { name: if named.name.is_empty() { known.name } else { named.name }, ..known }
     }
 
     /// At the latest step or the one before, since a fault can take its processes with it. Most memory first.
@@ -99,6 +120,9 @@ impl ProcessLedger {
             history.update(owner, listed, silent);
 
             let is_there = !history.possibly_on().is_empty();
+            if mem::take(&mut history.lacks_start_event) {
+                self.starts_and_exits.push(EventKind::ProcessStart(history.summary(history.first_seen_ns)));
+            }
             if same.is_none() || !is_there {
                 self.starts_and_exits.extend(before.map(exit_of));
             }
@@ -114,11 +138,24 @@ impl ProcessLedger {
             }
         }
         self.earlier_histories = earlier;
+        self.remember_departures(now_ns);
+    }
+
+    fn remember_departures(&mut self, now_ns: u64) {
+        for kind in &self.starts_and_exits {
+            if let EventKind::ProcessExit(ProcessSummary { pid, name, cgroup, .. }) = *kind {
+                self.departed.push_back((now_ns, Culprit { pid, name, cgroup }));
+            }
+        }
+        let too_old = self.departed.partition_point(|(left_ns, _)| left_ns + DEPARTED_ARE_KEPT_NS < now_ns);
+        self.departed.drain(..too_old.max(self.departed.len().saturating_sub(MOST_DEPARTED)));
     }
 
     pub(super) fn judge(&mut self, shares: &Shares, span: Span) {
         for history in self.histories.values_mut() {
-            let seen = entries_of(history.pid, &self.entries).iter().map(|process| shares.activity_of(process));
+            let entries = entries_of(history.pid, &self.entries);
+            history.busy_pct = shares.busy_pct(entries).filter(|_| history.unseen_on.is_empty());
+            let seen = entries.iter().map(|process| shares.activity_of(process));
             let unseen = (!history.unseen_on.is_empty()).then_some(Activity::Unknown);
             history.watch.step(seen.chain(unseen).max().unwrap_or_default(), span);
         }
@@ -131,7 +168,12 @@ impl ProcessLedger {
 
 impl ProcessHistory {
     fn is_of(&self, owner: &Owner) -> bool {
-        self.owner.started_at_ns.zip(owner.started_at_ns).is_none_or(|(before, now)| before == now)
+        match (self.owner.started_at_ns, owner.started_at_ns) {
+            (Some(before), Some(now)) => before == now,
+            // There was no process with that PID, unless looking for it failed.
+            (None, Some(_)) => self.owner.cgroup_is_in_doubt,
+            (_, None) => true,
+        }
     }
 
     fn possibly_on(&self) -> GpuSet {

@@ -1,10 +1,10 @@
 //! How a GPU is apportioned among the processes on it at one step. docs/accounting.md gives the rules in words.
 
 use super::energy::part_of;
-use super::gpus::GpuHistory;
 use crate::model::{
-    Activity, GpuSet, GpuState, InstanceId, Kind, MAX_GPUS, Metric, Pace, Partition, Process, Snapshot,
+    Activity, GpuIndex, GpuSet, GpuState, InstanceId, Kind, MAX_GPUS, Metric, Pace, Partition, Pid, Process, Snapshot,
 };
+use std::collections::BTreeSet;
 
 /// Fractions are in millionths.
 pub const WHOLE: u64 = 1_000_000;
@@ -20,6 +20,14 @@ impl Units {
 
     pub fn without(self, other: Self) -> Self {
         Self(self.0 & !other.0)
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
     }
 }
 
@@ -45,13 +53,25 @@ struct Unit {
     attributed: u64,
     /// It is busy, and the driver cannot tell with whose work.
     has_joint_work: bool,
+    mps: Option<Mps>,
+}
+
+/// An MPS server runs the work of its clients, and so has all the samples.
+#[derive(Clone, Copy)]
+struct Mps {
+    server: Pid,
+    clients: u64,
+    /// The server's `busy_part`.
+    busy: u64,
 }
 
 /// One process's part of one unit.
 pub struct Share {
     pub unit: Units,
     pub is_observed: bool,
-    pub activity: Activity,
+    /// It is known to be busy or known to be idle.
+    pub is_judged: bool,
+    pub is_estimated: bool,
     /// The fraction of a whole GPU that its work kept busy.
     pub busy: u64,
     pub energy_uj: Option<u64>,
@@ -61,17 +81,23 @@ pub struct Share {
 pub struct Shares(Vec<Unit>);
 
 impl Shares {
-    pub fn apportion(&mut self, snapshot: &Snapshot, histories: &[GpuHistory; MAX_GPUS], processes: &[Process]) {
+    pub fn apportion(
+        &mut self,
+        snapshot: &Snapshot,
+        energies_uj: [Option<u64>; MAX_GPUS],
+        processes: &[Process],
+        has_mps_servers_name: impl Fn(Pid) -> bool,
+    ) {
         self.0.clear();
         self.0.resize(MAX_GPUS, Unit { size: WHOLE, ..Unit::default() });
-        let counted = snapshot.gpus.iter().zip(histories).take(snapshot.gpu_count as usize);
-        for (index, (gpu, history)) in counted.enumerate() {
+        let counted = snapshot.gpus.iter().zip(energies_uj).take(snapshot.gpu_count as usize);
+        for (index, (gpu, energy_uj)) in counted.enumerate() {
             let whole = Unit {
                 gpu: index,
                 size: WHOLE,
                 is_observed: gpu.pace == Pace::Normal,
                 busy_pct: gpu.metrics[Metric::SmUtil],
-                energy_uj: history.energy.payout_uj,
+                energy_uj,
                 ..Unit::default()
             };
             self.0[index] = whole;
@@ -97,6 +123,23 @@ impl Shares {
                 && !has_own_figure
                 && unit.activity(process) == Activity::Unknown;
         }
+        let is_client = |process: &&Process| process.kinds.contains(Kind::Mps);
+        let with_clients: BTreeSet<usize> =
+            processes.iter().filter(is_client).map(|client| self.place_of(client)).collect();
+        for place in with_clients {
+            let on_it = processes.iter().filter(|process| self.place_of(process) == place);
+            let (clients, mut others): (Vec<&Process>, Vec<&Process>) = on_it.partition(is_client);
+            if others.len() > 1 {
+                others.retain(|process| has_mps_servers_name(process.pid));
+            }
+            let unit = &mut self.0[place];
+            if let [server] = others[..]
+                && unit.activity(server) == Activity::Busy
+            {
+                unit.mps =
+                    Some(Mps { server: server.pid, clients: clients.len() as u64, busy: unit.busy_part(server) });
+            }
+        }
     }
 
     fn add_partitions(&mut self, whole: Unit, gpu: &GpuState, all: &[Partition]) {
@@ -120,9 +163,18 @@ impl Shares {
     }
 
     fn place_of(&self, process: &Process) -> usize {
+        self.place(process.gpu, process.instance)
+    }
+
+    fn place(&self, gpu: GpuIndex, instance: Option<InstanceId>) -> usize {
         let mut partitions = self.0.iter().skip(MAX_GPUS);
-        let found = partitions.position(|unit| unit.gpu == process.gpu.get() && unit.instance == process.instance);
-        found.map_or(process.gpu.get(), |place| MAX_GPUS + place)
+        let found = partitions.position(|unit| unit.gpu == gpu.get() && unit.instance == instance);
+        found.map_or(gpu.get(), |place| MAX_GPUS + place)
+    }
+
+    /// The GPU itself, unless it has that partition.
+    pub fn unit_of(&self, gpu: GpuIndex, instance: Option<InstanceId>) -> Units {
+        Units(1 << self.place(gpu, instance))
     }
 
     pub fn activity_of(&self, process: &Process) -> Activity {
@@ -132,24 +184,38 @@ impl Shares {
     pub fn of(&self, process: &Process) -> Share {
         let place = self.place_of(process);
         let unit = &self.0[place];
-        let busy = unit.busy_part(process);
+        let is_server = unit.mps.is_some_and(|mps| mps.server == process.pid);
+        let from_server = unit.mps.filter(|_| process.kinds.contains(Kind::Mps)).map(|mps| mps.busy / mps.clients);
         // Energy follows the work, and what no work explains is split evenly.
-        let energy = busy + WHOLE.saturating_sub(unit.attributed) / unit.processes.max(1);
+        let sharers = (unit.processes - u64::from(unit.mps.is_some())).max(1);
+        let busy = if is_server { 0 } else { unit.busy_part(process) + from_server.unwrap_or(0) };
+        let energy = if is_server { 0 } else { busy + WHOLE.saturating_sub(unit.attributed) / sharers };
         Share {
             unit: Units(1 << place),
             is_observed: unit.is_observed,
-            activity: unit.activity(process),
+            is_judged: from_server.is_some() || !is_server && unit.activity(process) != Activity::Unknown,
+            is_estimated: from_server.is_some(),
             busy: busy * unit.size / WHOLE,
             energy_uj: unit.energy_uj.map(|energy_uj| part_of(energy_uj, energy, WHOLE)),
         }
     }
 
     /// Each unit whose work is known only of all its processes together, and what `of` gives none of them.
-    pub fn joint_work(&self) -> impl Iterator<Item = (Units, u64)> {
-        self.0.iter().enumerate().filter(|(_, unit)| unit.has_joint_work).map(|(place, unit)| {
+    pub fn joint_work(&self) -> impl Iterator<Item = (GpuIndex, Units, u64)> {
+        self.0.iter().enumerate().filter(|(_, unit)| unit.has_joint_work).filter_map(|(place, unit)| {
             let unattributed = (unit.busy_pct.unwrap_or(0) * WHOLE / 100).saturating_sub(unit.attributed);
-            (Units(1 << place), unattributed * unit.size / WHOLE)
+            Some((GpuIndex::new(unit.gpu)?, Units(1 << place), unattributed * unit.size / WHOLE))
         })
+    }
+
+    /// Of all that these entries hold. None if any of that is unknown.
+    pub fn busy_pct(&self, entries: &[Process]) -> Option<u8> {
+        let (mut busy, mut held) = (0, 0);
+        for share in entries.iter().map(|process| self.of(process)) {
+            busy += Some(share.busy).filter(|_| share.is_observed && share.is_judged)?;
+            held += self.size_of(share.unit);
+        }
+        Some((busy * 100 + held / 2).checked_div(held)?.min(100) as u8)
     }
 
     pub fn has_entry_on(&self, unit: Units, entries: &[Process]) -> bool {

@@ -84,12 +84,12 @@ fn random_step(random: &mut Rng, now_ns: u64, energy_mj: &mut [u64; GPUS]) -> (S
 
 fn totals(account: &CgroupAccount) -> [u64; 6] {
     [
-        account.held_ns,
-        account.busy_ns,
-        account.energy_uj,
+        account.usage.held_ns,
+        account.usage.busy_ns,
+        account.usage.energy_uj.unwrap_or(0),
         account.peak_memory,
-        account.unjudged_ns,
-        account.unobserved_ns,
+        account.usage.unjudged_ns,
+        account.usage.unobserved_ns,
     ]
 }
 
@@ -115,23 +115,23 @@ fn totals_never_fall_and_no_part_exceeds_its_whole() {
             for (id, account) in &now {
                 let earlier = before.get(id).map(totals).unwrap_or_default();
                 assert!(totals(account).iter().zip(earlier).all(|(now, earlier)| *now >= earlier), "seed {seed}");
-                assert!(account.busy_ns + account.unjudged_ns <= account.held_ns, "seed {seed}");
+                assert!(account.usage.busy_ns + account.usage.unjudged_ns <= account.usage.held_ns, "seed {seed}");
                 let children = || now.values().filter(|child| child.place.parent == Some(*id));
                 assert!(
-                    children()
-                        .all(|child| child.held_ns <= account.held_ns && child.peak_memory <= account.peak_memory)
+                    children().all(|child| child.usage.held_ns <= account.usage.held_ns
+                        && child.peak_memory <= account.peak_memory)
                 );
                 for part in [
-                    |account: &CgroupAccount| account.busy_ns,
-                    |account: &CgroupAccount| account.energy_uj,
+                    |account: &CgroupAccount| account.usage.busy_ns,
+                    |account: &CgroupAccount| account.usage.energy_uj.unwrap_or(0),
                     |account: &CgroupAccount| account.memory,
                 ] {
                     assert!(children().map(part).sum::<u64>() <= part(account), "seed {seed}");
                 }
             }
             let all = now[&ROOT];
-            assert!(all.held_ns <= GPUS as u64 * observed_ns && all.busy_ns <= gpus_busy_ns, "seed {seed}");
-            assert!(all.energy_uj <= energy_mj.iter().sum::<u64>() * 1000, "seed {seed}");
+            assert!(all.usage.held_ns <= GPUS as u64 * observed_ns && all.usage.busy_ns <= gpus_busy_ns, "seed {seed}");
+            assert!(all.usage.energy_uj.unwrap_or(0) <= energy_mj.iter().sum::<u64>() * 1000, "seed {seed}");
             before = now;
         }
         assert!(totals(&before[&ROOT]).iter().all(|&total| total > 0), "seed {seed} exercised every total");

@@ -1,8 +1,9 @@
 //! Reads whole maps back into records.
 
-use super::{Map, MapSet};
+use super::{EventRing, Map, MapSet};
+use crate::schema::checkpoint::{Checkpoint, Leftovers};
 use crate::schema::spec::{self, Spec};
-use crate::schema::{Plain, Records, with_maps};
+use crate::schema::{EVENT_LANES, EventRecord, Plain, Records, with_maps};
 use std::io;
 
 macro_rules! read_records {
@@ -17,12 +18,32 @@ macro_rules! read_records {
                 $($single: single(maps, spec::$single_spec)?,)*
                 $($array: array(maps, spec::$array_spec)?,)*
                 $($hash: hash(maps, spec::$hash_spec)?,)*
+                saved: Default::default(),
             })
         }
     };
 }
 
 with_maps!(read_records);
+
+pub fn leftovers(maps: &MapSet) -> io::Result<Leftovers> {
+    Ok(Leftovers { records: read_records(maps)?, checkpoint: checkpoint(maps)?, newest_event: newest_event(maps)? })
+}
+
+fn checkpoint(maps: &MapSet) -> io::Result<Option<Checkpoint>> {
+    let Some(map) = maps.newest(spec::GPU_CHECKPOINT).cloned().map(Map::new).transpose()? else { return Ok(None) };
+    Checkpoint::decode(|page: u32| map.get(page))
+}
+
+/// All zeros if there is none.
+fn newest_event(maps: &MapSet) -> io::Result<EventRecord> {
+    let mut newest = Vec::new();
+    for map in maps.named(spec::GPU_EVENTS) {
+        let ring = EventRing::new(map.clone())?;
+        newest.extend((0..EVENT_LANES).map(|lane| ring.newest(lane)).collect::<io::Result<Vec<_>>>()?);
+    }
+    Ok(newest.into_iter().max_by_key(|event| event.sequence).unwrap_or_default())
+}
 
 pub fn single<Value: Plain>(maps: &MapSet, spec: &Spec) -> io::Result<Value> {
     array(maps, spec).map(|[value]| value)

@@ -5,12 +5,21 @@ use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
 use std::{fs, io};
 
 const CAP_SYS_ADMIN: u64 = 1 << 21;
+const CAP_PERFMON: u64 = 1 << 38;
 const CAP_BPF: u64 = 1 << 39;
 
-pub fn has_bpf_capability() -> bool {
+fn has_capability(capability: u64) -> bool {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let effective = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
-    effective.is_some_and(|capabilities| capabilities & (CAP_BPF | CAP_SYS_ADMIN) != 0)
+    effective.is_some_and(|capabilities| capabilities & (capability | CAP_SYS_ADMIN) != 0)
+}
+
+pub fn has_bpf_capability() -> bool {
+    has_capability(CAP_BPF)
+}
+
+pub fn may_trace() -> bool {
+    has_capability(CAP_BPF) && has_capability(CAP_PERFMON)
 }
 
 pub fn kernel_release() -> String {

@@ -15,6 +15,9 @@ impl Xid {
     fn cause(self, when: &str) -> String {
         let meaning = match (self.0, self.severity()) {
             (0, _) => return format!("was reset by its driver{when}"),
+            (1000, _) => return format!("failed to start{when}"),
+            (1001, _) => return format!("hung{when}, and its driver could not reset it"),
+            _ if self.is_from_switch() => return format!("is on an NVSwitch that raised SXid {self}{when}"),
             (48 | 171 | 172, _) => "an uncorrectable memory error",
             (63, _) => "a memory row that was marked for repair",
             (64, _) => "a failed memory repair",
@@ -38,7 +41,8 @@ impl Xid {
     fn remedy(self, severity: Severity) -> &'static str {
         match (severity, self.0) {
             (Severity::Fault, 64) => REPLACE,
-            (Severity::Fault, 79) => REBOOT,
+            (Severity::Fault, 79 | 1000 | 1001) => REBOOT,
+            (Severity::Fault, _) if self.is_from_switch() => "drain the node, then reset all its GPUs and NVSwitches",
             (Severity::Fault, _) => RESET,
             (Severity::Warning, 0) => "restart the jobs that were on it",
             (Severity::Warning, 63) => "reset the GPU when it is next free",

@@ -60,6 +60,7 @@ causes!(Fault {
     ResetRequired = FAULT_RESET_REQUIRED, "reset-required", "needs a reset, says its driver", RESET;
     Lost = FAULT_LOST, "lost", "is lost", REBOOT;
     Missing = FAULT_MISSING, "missing", "is missing: the driver no longer counts it", REBOOT;
+    SramThreshold = FAULT_SRAM_THRESHOLD, "sram-threshold", "has had more SRAM errors than NVIDIA allows", REPLACE;
 });
 
 causes!(Warning {
@@ -70,7 +71,7 @@ causes!(Warning {
     RemapPending = WARN_REMAP_PENDING, "remap-pending", "has a memory repair pending", "reset it when it is next free";
     Fabric = WARN_FABRIC, "fabric",
         "has an NVLink fabric that is degraded or not ready", "see the fabric manager's log";
-    LinkWidth = WARN_LINK_WIDTH, "link-width", "has a PCIe link below its full width", "reseat it, or check the slot";
+    LinkWidth = WARN_LINK_WIDTH, "link-width", "has a PCIe link that is narrower than it was, or than its neighbours'", "reseat it, or check the slot";
     PcieReplays = WARN_PCIE_REPLAYS, "pcie-replays", "has many PCIe replays", "reseat it, or check the slot";
     NvlinkErrors = WARN_NVLINK_ERRORS, "nvlink-errors",
         "has new NVLink errors", "check its bridge or cables if they go on";
@@ -82,6 +83,12 @@ causes!(Warning {
         "is busy with no process on it", "reset it if that lasts";
     ProcessesUnknown = WARN_PROCESSES_UNKNOWN, "processes-unknown",
         "has processes that cannot be listed", "see the bridge's log";
+    RepairPending = WARN_REPAIR_PENDING, "repair-pending",
+        "has a repair of a memory channel or a TPC pending", "reset it when it is next free";
+    NvlinkDown = WARN_NVLINK_DOWN, "nvlink-down",
+        "has lost NVLinks that were up", "reset it; if they stay down, check its bridge or cables";
+    DeferredEcc = WARN_DEFERRED_ECC, "deferred-ecc",
+        "has poisoned memory that nothing has read yet", "reset it when it is next free";
 });
 
 #[test]

@@ -1,6 +1,6 @@
 //! Something that happened.
 
-use super::{CgroupId, GpuIndex, GpuSet, Health, Pid, Severity, State, Verdict, Xid};
+use super::{CgroupId, GpuIndex, GpuSet, Health, InstanceId, Pid, Severity, State, Verdict, Xid};
 use crate::support::text::Text;
 
 #[derive(Clone, Debug)]
@@ -22,9 +22,7 @@ pub struct EventGpu {
 pub enum EventKind {
     /// The processes that were on the GPU come with the most memory first.
     Xid {
-        xid: Xid,
-        severity: Severity,
-        count: u64,
+        error: GpuError,
         processes: Vec<Pid>,
     },
     Health {
@@ -54,4 +52,22 @@ pub struct ProcessSummary {
     pub gpus: GpuSet,
     pub peak_memory: u64,
     pub lifetime_ns: u64,
+}
+
+/// An error of one GPU, after both witnesses have been heard.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GpuError {
+    pub xid: Xid,
+    pub severity: Severity,
+    /// 0 if the other witness has reported it already, and this only adds to what is known.
+    pub count: u64,
+    pub instance: Option<InstanceId>,
+    pub culprit: Option<Culprit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Culprit {
+    pub pid: Pid,
+    pub name: Text<16>,
+    pub cgroup: Option<CgroupId>,
 }

@@ -1,8 +1,11 @@
-//! What the kernel says about processes and cgroups.
+//! What the node knows: processes, cgroups and their names, the kernel log, and allocations.
 
-use super::{CgroupId, Pid};
+use super::{Allocations, CgroupId, LogFacts, Pid, WorkloadName};
 use crate::support::text::Text;
 use std::collections::BTreeMap;
+
+/// /proc counts in USER_HZ, which is 100 on every architecture that NVIDIA supports.
+pub const START_TIME_STEP_NS: u64 = 10_000_000;
 
 #[derive(Default)]
 pub struct HostFacts {
@@ -10,6 +13,12 @@ pub struct HostFacts {
     /// Each cgroup that a process has been found in since the last snapshot, and its ancestors.
     pub new_cgroups: BTreeMap<CgroupId, CgroupPlace>,
     pub removed_cgroups: Vec<CgroupId>,
+    /// A GPU process has been found whose job or pod shows only in cgroup v1.
+    pub needs_cgroup_v2: bool,
+    /// The workloads that the new cgroups lie in, and those whose names have become known.
+    pub new_workloads: Vec<(CgroupId, WorkloadName)>,
+    pub allocations: Allocations,
+    pub log: LogFacts,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,11 +32,18 @@ pub struct Owner {
     pub cgroup_is_in_doubt: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CgroupPlace {
     /// None at the top of what can be seen.
     pub parent: Option<CgroupId>,
     /// The root's is 0.
     pub level: u16,
     pub name: Text<96>,
+}
+
+/// Cgroups of one parent that have no GPU process, and so may have been removed.
+pub struct EmptyCgroups {
+    /// With a final slash.
+    pub parent_path: Vec<u8>,
+    pub children: Vec<(CgroupId, Text<96>)>,
 }

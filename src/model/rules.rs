@@ -1,6 +1,6 @@
 //! What the operator has changed about how GPUs are judged: `--xid-class` and `--ignore-warnings`.
 
-use super::{Set, Severity, Warning, Xid, XidReport};
+use super::{Set, Severity, Warning, Xid, XidDetails};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -9,21 +9,26 @@ pub struct HealthRules {
     pub ignored_warnings: Set<Warning>,
     /// Only `--drm-clients` does. Without it, not knowing them is no failure.
     pub lists_intel_processes: bool,
+    /// If not, an NVIDIA GPU that only the kernel log knows of is not missed.
+    pub reads_nvidia: bool,
 }
 
 impl HealthRules {
     /// The operator's choice comes first, then a kernel line that calls the error fatal, then NVIDIA's catalogue.
-    pub fn classify(&self, xid: Xid, is_fatal: bool) -> Severity {
-        let usual = if is_fatal { Severity::Fault } else { xid.severity() };
+    pub fn classify(&self, xid: Xid, details: &XidDetails) -> Severity {
+        let usual = if details.is_fatal && !xid.is_from_switch() { Severity::Fault } else { xid.severity() };
         self.xid_classes.get(&xid).copied().unwrap_or(usual)
-    }
-
-    pub fn class_of(&self, report: &XidReport) -> Severity {
-        self.classify(report.xid, false)
     }
 
     /// An application's error stays one when the operator makes it a fault: the same job still caused it.
     pub fn is_from_application(&self, xid: Xid) -> bool {
-        xid.is_from_application() || self.classify(xid, false) == Severity::Application
+        xid.is_from_application() || self.xid_classes.get(&xid) == Some(&Severity::Application)
+    }
+
+    /// Whether the process that a line names is to blame. For other errors it is whoever was calling the driver.
+    pub fn blames_process(&self, xid: Xid, details: &XidDetails) -> bool {
+        // The line for a hang of an AMD or Intel GPU names the owner of the work that hung.
+        xid == Xid::RESET
+            || [Some(xid), details.caused_by].into_iter().flatten().all(|xid| self.is_from_application(xid))
     }
 }

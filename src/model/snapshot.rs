@@ -1,6 +1,6 @@
 //! What is known about the GPUs at one tick.
 
-use super::{GpuIndex, InstanceId, MAX_GPUS, Metrics, Process, Xid};
+use super::{GpuIndex, InstanceId, MAX_GPUS, Metrics, NamedProcess, Process, Vendor, Xid};
 use crate::support::clock::{MILLISECOND, Offset};
 use crate::support::text::Text;
 
@@ -15,13 +15,6 @@ pub enum Origin {
     Nvml,
     Drm,
     Mock,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Vendor {
-    Nvidia,
-    Amd,
-    Intel,
 }
 
 /// The daemon's.
@@ -78,6 +71,8 @@ pub struct GpuState {
     /// A reading says so, although the GPU still answers.
     pub needs_reset: bool,
     pub xids_watched: bool,
+    /// Its driver has no recovery action, and so cannot say whether it has been reset since an earlier fault.
+    pub lacks_recovery_action: bool,
     /// If not, a process that the snapshot lacks may still be there.
     pub processes_known: bool,
     pub has_processes: bool,
@@ -97,7 +92,7 @@ pub enum Condition {
 pub enum Pace {
     #[default]
     Normal,
-    /// Older values stand in for a moment, and the stamp does not vouch for them.
+    /// Its last values are kept for a moment, and the stamp does not vouch for them.
     Held,
     Slow,
     Hung,
@@ -111,6 +106,14 @@ pub struct Identity {
     pub pci_address: Text<32>,
     pub minor: Option<u32>,
     pub numa_node: Option<u16>,
+    /// Its power and energy are those of another GPU too, as on the two dies of an MI250.
+    pub shares_meter: bool,
+}
+
+impl Identity {
+    pub fn is_known(&self) -> bool {
+        !self.uuid.is_empty() || !self.pci_address.is_empty()
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -120,6 +123,8 @@ pub struct XidReport {
     /// How often it came in a row.
     pub count: u64,
     pub at_ns: u64,
+    /// Only the mock names one.
+    pub process: Option<NamedProcess>,
 }
 
 /// A MIG instance, or a compute partition.
@@ -134,4 +139,6 @@ pub struct Partition {
     pub mem_used: Option<u64>,
     pub sm_active: Option<u8>,
     pub tensor_active: Option<u8>,
+    /// The N of /dev/dri/renderDN, for a partition of an AMD GPU.
+    pub render_minor: Option<u32>,
 }

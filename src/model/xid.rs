@@ -1,6 +1,9 @@
 //! Xids, and what NVIDIA's catalogue says to do about each.
 
-/// The number of an error in NVIDIA's catalogue.
+use super::{InstanceId, Pid};
+use crate::support::text::Text;
+
+/// The number of an error in NVIDIA's catalogue. From 10000 up it is an SXid, an error of an NVSwitch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Xid(pub u32);
 
@@ -30,9 +33,14 @@ impl Severity {
 impl Xid {
     /// For drivers that have no Xids: the GPU was reset, and works again.
     pub const RESET: Self = Self(0);
+    /// AMD's and Intel's page faults get NVIDIA's number for them.
+    pub const PAGE_FAULT: Self = Self(31);
     pub const FALLEN_OFF_THE_BUS: Self = Self(79);
     pub const RECOVERY_ACTION_CHANGED: Self = Self(154);
     pub const UNKNOWN: Self = Self(999);
+    /// These two stand for lines of the kernel log that have no number.
+    pub const FAILED_TO_START: Self = Self(1000);
+    pub const RECOVERY_FAILED: Self = Self(1001);
 
     /// By the catalogue alone. `HealthRules::classify` also knows what the operator and the kernel log say.
     pub fn severity(self) -> Severity {
@@ -52,6 +60,9 @@ impl Xid {
             14 | 37 | 38 | 44 | 66 | 67 | 93 | 106..=108 | 137 | 141 | 152..=154 | 157 | 160..=162 => {
                 Severity::Harmless
             }
+            // These SXids take down the whole fabric. Another fatal one also raises an Xid on the GPU that it hits.
+            10003 | 12020 | 22003 | 22011 | 23001..=23017 => Severity::Fault,
+            _ if self.is_from_switch() => Severity::Warning,
             _ => Severity::Fault,
         }
     }
@@ -59,4 +70,31 @@ impl Xid {
     pub fn is_from_application(self) -> bool {
         self.severity() == Severity::Application || self.0 == 109
     }
+
+    pub fn is_from_switch(self) -> bool {
+        self.0 >= 10_000
+    }
+
+    /// Whether it says that the driver cannot reach the GPU at all.
+    pub fn means_unreachable(self) -> bool {
+        self == Self::FALLEN_OFF_THE_BUS || self == Self::FAILED_TO_START
+    }
+}
+
+/// What a line of the kernel log says besides the number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct XidDetails {
+    pub instance: Option<InstanceId>,
+    pub is_fatal: bool,
+    /// The new one.
+    pub recovery_action: Option<u8>,
+    pub caused_by: Option<Xid>,
+    /// It need not be to blame.
+    pub process: Option<NamedProcess>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NamedProcess {
+    pub pid: Pid,
+    pub name: Text<16>,
 }

@@ -5,15 +5,13 @@ use super::ticker::Tick;
 use super::timing::Timing;
 use super::workers::WorkerId;
 use crate::backend::failure::Failure;
-use crate::backend::interface::{GpuKey, Session};
-use crate::model::Xid;
+use crate::backend::interface::{DriverXid, Session};
 use crate::support::clock::{self, MILLISECOND, SECOND};
 
 const RECOUNT_NS: u64 = 5 * SECOND;
 
 pub struct HeardXid {
-    pub gpu: GpuKey,
-    pub xid: Xid,
+    pub event: DriverXid,
     /// How often it came in a row.
     pub count: u64,
     pub at_ns: u64,
@@ -43,11 +41,11 @@ impl Listening {
         const LONGEST_NS: u64 = 2 * MILLISECOND;
         const MOST_EVENTS: usize = 4096;
         for _ in 0..MOST_EVENTS {
-            let Some((gpu, xid)) = self.session.next_xid()? else { break };
+            let Some(event) = self.session.next_xid()? else { break };
             let at_ns = clock::boot_ns();
             match self.xids.last_mut() {
-                Some(last) if last.gpu == gpu && last.xid == xid => last.count += 1,
-                _ => self.xids.push(HeardXid { gpu, xid, count: 1, at_ns }),
+                Some(last) if last.event == event => last.count += 1,
+                _ => self.xids.push(HeardXid { event, count: 1, at_ns }),
             }
             if at_ns >= started_ns + LONGEST_NS {
                 break;

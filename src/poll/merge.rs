@@ -5,6 +5,7 @@ use super::plausible;
 use super::supervisor::Supervisor;
 use super::ticker::Tick;
 use super::workers::WorkerId;
+use crate::backend::interface::DriverXid;
 use crate::model::{GpuIndex, GpuState, Partition, Process, Snapshot, XidReport};
 use std::collections::BTreeMap;
 
@@ -73,8 +74,9 @@ impl Merge {
         let Supervisor { roster, listener, .. } = supervisor;
         listener.xids.retain(|heard| {
             // It may be from a GPU that has moved, and has not yet told who it is.
-            let Some(index) = roster.index_of(&heard.gpu) else { return roster.has_unidentified() };
-            let report = |gpu| XidReport { gpu, xid: heard.xid, count: heard.count, at_ns: heard.at_ns };
+            let Some(index) = roster.index_of(&heard.event.gpu) else { return roster.has_unidentified() };
+            let DriverXid { xid, process, .. } = heard.event;
+            let report = |gpu| XidReport { gpu, xid, process, count: heard.count, at_ns: heard.at_ns };
             self.snapshot.xids.extend(GpuIndex::new(first + index).map(report));
             false
         });

@@ -1,5 +1,6 @@
 //! When each GPU is read, and on which thread. Nothing here knows of vendors or BPF.
 
+mod background;
 mod budget;
 mod cadence;
 mod device_log;
@@ -25,6 +26,7 @@ mod timing;
 mod values;
 mod workers;
 
+pub use background::Background;
 pub use overseer::Overseer;
 pub use poller::{Command, Poller};
 pub use relay::{Message, Relay, Service};

@@ -18,6 +18,10 @@ pub fn metrics(read: &Metrics) -> Metrics {
     for (metric, limit, most_pct) in LIMITS {
         metrics[metric] = read[metric].filter(|&value| is_within(value, read[limit], most_pct));
     }
+    // Power is often worked out from the energy counter, and never the other way round.
+    if read[Metric::Power].is_some() && metrics[Metric::Power].is_none() {
+        metrics[Metric::Energy] = None;
+    }
     for (metric, profiled) in [(Metric::PcieTx, Metric::ProfiledPcieTx), (Metric::PcieRx, Metric::ProfiledPcieRx)] {
         // No link so far carries 16 GiB/s a lane.
         let capacity = read[Metric::MaxLinkWidth].map(|lanes| lanes.saturating_mul(16 << 20));

@@ -35,6 +35,7 @@ pub struct Poller {
     has_started: bool,
     /// What the last snapshot was published as.
     published_state: Option<State>,
+    snapshot_is_wanted: bool,
     stamp_ns: u64,
     /// Time spent in jobs on the poll thread since the last snapshot.
     driver_ns: u64,
@@ -52,6 +53,7 @@ impl Poller {
             is_released: false,
             has_started: false,
             published_state: None,
+            snapshot_is_wanted: false,
             stamp_ns: 0,
             driver_ns: 0,
         }
@@ -131,12 +133,17 @@ impl Poller {
     }
 
     /// Whether snapshots have anything to say.
-    fn is_ticking(&self) -> bool {
+    pub fn is_ticking(&self) -> bool {
         self.supervisors.iter().any(|supervisor| supervisor.is_open() || supervisor.has_gpu(Gpu::is_readable))
     }
 
     fn owes_a_snapshot(&self) -> bool {
-        self.published_state.is_some_and(|published| published != self.state())
+        self.snapshot_is_wanted || self.published_state.is_some_and(|published| published != self.state())
+    }
+
+    /// For news that does not come from a driver, while no driver is open.
+    pub fn ask_for_snapshot(&mut self) {
+        self.snapshot_is_wanted = true;
     }
 
     fn due_ns(&self) -> u64 {
@@ -176,6 +183,7 @@ impl Poller {
             self.start_tick_again(now_ns);
             return Ok(false);
         }
+        self.snapshot_is_wanted = false;
         let slow_round_ns = schedule::round_of_a_slow_driver_ns(&self.supervisors, &self.ticker.tick, now_ns);
         self.merge.write_snapshot(&mut self.supervisors, slow_round_ns.is_some(), &self.ticker.tick, now_ns);
         let (origin, state) = (self.origin(), self.state());

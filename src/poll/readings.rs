@@ -8,7 +8,7 @@ use super::ticker::Tick;
 use super::values::Values;
 use crate::backend::failure::Failure;
 use crate::backend::reading::Reading;
-use crate::model::{Condition, GpuState};
+use crate::model::{Condition, GpuState, Metric, Partition};
 
 /// What became of the latest round.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,6 +117,10 @@ impl Readings {
         state.condition = Condition::Readable;
         state.read_at_ns = read_at_ns;
         state.metrics = plausible::metrics(&values.metrics);
+        if state.metrics[Metric::SmUtil].is_none() {
+            state.metrics[Metric::SmUtil] = busiest_partition_pct(&values.partitions);
+        }
+        state.lacks_recovery_action = values.cadence.is_unsupported(Reading::Recovery);
         state.needs_reset = values.needs_reset();
         state.xids_watched = values.cadence.has_value(Reading::XidWatch);
         state.processes_known = values.knows_all_processes();
@@ -154,4 +158,11 @@ impl Readings {
     fn extras(&self) -> impl Iterator<Item = Reading> {
         Reading::ALL.iter().copied().filter(|&reading| self.values.is_useful_extra(reading))
     }
+}
+
+/// A GPU under MIG has no utilization, and gadgets would take a 0 for starvation. Kernels ran for at least this share
+/// of the time. None if it may be more than 0 without that being known.
+fn busiest_partition_pct(partitions: &[Partition]) -> Option<u64> {
+    let busiest = partitions.iter().filter_map(|partition| partition.sm_active).max()?;
+    (busiest > 0 || partitions.iter().all(|partition| partition.sm_active.is_some())).then_some(busiest.into())
 }

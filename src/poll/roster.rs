@@ -72,7 +72,7 @@ impl Roster {
         if let Some(outdated) = gpu.take_back(request, tick, stamp_ns, now_ns) {
             self.retired.push(outdated);
         } else if was_opening && gpu.is_open() {
-            if is_known(&expected) && !is_same_gpu(&expected, &gpu.identity) {
+            if expected.is_known() && !is_same_gpu(&expected, &gpu.identity) {
                 self.doubt_the_unopened();
             }
             self.recognise(index);
@@ -100,7 +100,7 @@ impl Roster {
     /// A GPU that hangs cannot tell who it is. If as many hang now as did before the GPUs were numbered afresh, they
     /// are taken for those, in the same order.
     pub fn settle(&mut self) {
-        let is_nameless = |gpu: &Gpu| !is_known(&gpu.identity);
+        let is_nameless = |gpu: &Gpu| !gpu.identity.is_known();
         let hangs_by_name = |gpu: &Gpu| gpu.call().is_some() && !is_nameless(gpu);
         let mut nameless: Vec<&mut Gpu> = self.counted.iter_mut().filter(|gpu| is_nameless(gpu)).collect();
         let mut hung: Vec<&mut Gpu> = self.displaced.iter_mut().filter(|gpu| hangs_by_name(gpu)).collect();
@@ -116,12 +116,8 @@ impl Roster {
 
     /// Whether a GPU is still being opened for the first time.
     pub fn has_unidentified(&self) -> bool {
-        self.counted.iter().any(|gpu| !is_known(&gpu.identity) && !gpu.is_open() && gpu.failure().is_none())
+        self.counted.iter().any(|gpu| !gpu.identity.is_known() && !gpu.is_open() && gpu.failure().is_none())
     }
-}
-
-fn is_known(identity: &Identity) -> bool {
-    !identity.uuid.is_empty() || !identity.pci_address.is_empty()
 }
 
 fn is_same_gpu(one: &Identity, other: &Identity) -> bool {

@@ -168,7 +168,7 @@ impl Supervisor {
         let known_xids = self.listener.xids.len();
         let heard = self.listener.take_back(listening, tick, now_ns);
         for xid in &self.listener.xids[known_xids..] {
-            if let Some(index) = self.roster.index_of(&xid.gpu) {
+            if let Some(index) = self.roster.index_of(&xid.event.gpu) {
                 self.roster.counted[index].ask_again_now(Reading::Recovery);
             }
         }

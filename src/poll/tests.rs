@@ -11,7 +11,7 @@ use super::timing::Timing;
 use crate::backend::failure::{Failure, Next};
 use crate::backend::interface::*;
 use crate::backend::reading::Reading;
-use crate::model::{GpuState, Origin, Pace, Xid};
+use crate::model::{GpuState, Origin, Pace};
 use crate::support::clock::{MILLISECOND as MS, SECOND};
 use crate::support::text::Text;
 
@@ -46,7 +46,7 @@ impl Session for Fake {
         Ok(self.0 as u32)
     }
 
-    fn next_xid(&mut self) -> Result<Option<(GpuKey, Xid)>, Failure> {
+    fn next_xid(&mut self) -> Result<Option<DriverXid>, Failure> {
         Ok(None)
     }
 }

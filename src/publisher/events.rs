@@ -1,6 +1,7 @@
 //! Numbers events, appends them to gpu_events, and tells tracers of each.
 
 use crate::maps::{EventRing, MapSet};
+use crate::schema::checkpoint::QueuedEvent;
 use crate::schema::{EVENT_LANE_SIZE, EVENT_LANES, EventRecord, event_place, spec};
 use std::io;
 
@@ -42,7 +43,13 @@ impl EventWriter {
         Ok(())
     }
 
-    pub fn append(&mut self, lane: usize, record: EventRecord) -> io::Result<()> {
+    /// The number of the newest event.
+    pub fn sequence(&self) -> u64 {
+        self.sequence
+    }
+
+    pub fn append(&mut self, QueuedEvent { lane, record }: QueuedEvent) -> io::Result<()> {
+        let lane = lane as usize;
         let (sequence, lane_sequence) = (self.sequence.wrapping_add(1), self.lane_sequences[lane].wrapping_add(1));
         let record = EventRecord { sequence, sequence_again: sequence, lane_sequence, ..record };
         for ring in &self.rings {

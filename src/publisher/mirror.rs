@@ -1,8 +1,7 @@
 //! A copy of what a map holds, so that only differences need writing.
 
 use crate::maps::{Map, MapSet};
-use crate::records::MOST_ENTRIES;
-use crate::schema::{Plain, spec::Spec};
+use crate::schema::{MOST_ENTRIES, Plain, spec::Spec};
 use crate::support::sorted;
 use std::collections::BTreeMap;
 use std::io;
@@ -46,9 +45,13 @@ impl<Key: Plain + Ord, Value: Plain> Mirrors<Key, Value> {
     pub fn reload(&mut self) -> io::Result<u64> {
         let mut lost = 0;
         for mirror in &mut self.mirrors {
-            let found: BTreeMap<Key, Value> = mirror.map.read().map_err(naming(self.spec))?.into_iter().collect();
-            lost += mirror.contents.keys().filter(|key| !found.contains_key(key)).count() as u64;
-            mirror.contents = found;
+            let mut found = mirror.map.read().map_err(naming(self.spec))?;
+            found.sort_unstable_by_key(|&(key, _)| key);
+            for key in mirror.departed(&found) {
+                mirror.contents.remove(&key);
+                lost += 1;
+            }
+            mirror.contents.extend(found);
         }
         Ok(lost)
     }

@@ -1,14 +1,17 @@
 //! Writes records into the maps: only what changed, and in an order that keeps readers right at every instant.
 
 mod all_mirrors;
+mod checkpoint;
 mod events;
 mod home_cpu;
 mod mirror;
 
 use crate::maps::MapSet;
+use crate::schema::checkpoint::{QueuedEvent, encode};
 use crate::schema::*;
 use crate::support::clock::{self, SECOND};
 use all_mirrors::AllMirrors;
+use checkpoint::CheckpointWriter;
 use events::EventWriter;
 use home_cpu::HomeCpu;
 use std::io;
@@ -19,7 +22,8 @@ const DISTRUST_NS: u64 = 60 * SECOND;
 
 pub struct Publisher {
     maps: AllMirrors,
-    pub events: EventWriter,
+    events: EventWriter,
+    checkpoint: CheckpointWriter,
     home_cpu: HomeCpu,
     sequence: u64,
     restored_entries: u64,
@@ -32,6 +36,7 @@ impl Publisher {
         Self {
             maps: AllMirrors::new(),
             events: EventWriter::default(),
+            checkpoint: CheckpointWriter::default(),
             home_cpu: HomeCpu::continuing(left),
             sequence: left.sequence,
             restored_entries: 0,
@@ -42,7 +47,15 @@ impl Publisher {
     /// From now on, writes to exactly these maps.
     pub fn follow(&mut self, maps: &MapSet) -> io::Result<()> {
         self.maps.follow(maps)?;
+        self.checkpoint.follow(maps)?;
         self.events.follow(maps)
+    }
+
+    /// Must come before the first checkpoint, or the next daemon would take those totals for this one's.
+    pub fn remove_totals(&mut self) -> io::Result<()> {
+        self.maps.cgroup_tree.remove_departed(&[])?;
+        self.maps.workloads.remove_departed(&[])?;
+        self.maps.workload_devices.remove_departed(&[])
     }
 
     pub fn restored_entries(&self) -> u64 {
@@ -56,12 +69,23 @@ impl Publisher {
         Ok(())
     }
 
-    /// If this fails, the freshness stamp has not moved.
-    pub fn publish(&mut self, records: &Records) -> io::Result<()> {
+    /// The checkpoint comes first, so that whichever write is the last, the next daemon knows what was under way. The
+    /// events come last, so that whoever reacts to one finds the maps as it left them.
+    pub fn publish(&mut self, records: &Records, events: &[QueuedEvent]) -> io::Result<()> {
         self.home_cpu.return_to_it();
+        let status = Status { sequence: self.sequence, ..records.status };
+        let saved =
+            self.checkpoint.write(encode(status, &records.device_info, &records.saved, events, self.events.sequence()));
+        let written = self.write_snapshot(records);
+        let appended = events.iter().try_for_each(|&event| self.events.append(event));
+        written.and(saved).and(appended.map_err(|error| io::Error::other(format!("gpu_events: {error}"))))
+    }
+
+    /// If this fails, the freshness stamp has not moved on.
+    fn write_snapshot(&mut self, records: &Records) -> io::Result<()> {
+        self.withdraw_stamp(records.meta.last_update_boottime_ns)?;
         self.sequence = self.sequence.wrapping_add(1) | 1;
         self.write_status(&records.status)?;
-        self.withdraw_stamp(records.meta.last_update_boottime_ns)?;
         self.change_clock_offset(records.meta.clock_offset_ns)?;
 
         self.maps.update_hashes(records)?;

@@ -24,21 +24,30 @@ fn totals(account: &CgroupAccount) -> CgroupTotals {
         parent_id: account.place.parent.unwrap_or_default().0,
         used_gpu_memory_total: account.memory,
         peak_gpu_memory: account.peak_memory,
-        held_ns: account.held_ns,
-        busy_ns: account.busy_ns,
-        unjudged_ns: account.unjudged_ns,
-        unobserved_ns: account.unobserved_ns,
-        energy_mj: account.energy_uj / 1000,
+        held_ns: account.usage.held_ns,
+        busy_ns: account.usage.busy_ns,
+        unjudged_ns: account.usage.unjudged_ns,
+        unobserved_ns: account.usage.unobserved_ns,
+        energy_mj: account.usage.energy_uj.unwrap_or(0) / 1000,
         idle_since_boottime_ns: account.watch.idle_since_ns.unwrap_or(0),
         empty_since_boottime_ns: account.empty_since_ns.unwrap_or(0),
         removed_boottime_ns: account.removed_at_ns.unwrap_or(0),
         process_count: account.process_count,
         device_mask: account.gpus.0.into(),
-        valid_fields: bit_if(account.memory_is_complete, PID_VALID_MEMORY)
-            | bit_if(account.has_energy, CGROUP_VALID_ENERGY),
+        valid_fields: valid_fields(account),
+        caused_xid_count: account.caused_errors,
+        last_caused_xid: account.last_caused.0,
+        busy_pct: account.busy_pct.unwrap_or(0).into(),
         activity: number_of(ACTIVITY_NUMBERS, account.watch.activity),
         level: account.place.level,
         name: account.place.name,
         ..CgroupTotals::default()
     }
+}
+
+pub fn valid_fields(account: &CgroupAccount) -> u32 {
+    bit_if(account.memory_is_complete, PID_VALID_MEMORY)
+        | bit_if(account.usage.energy_uj.is_some(), CGROUP_VALID_ENERGY)
+        | bit_if(account.is_estimated, CGROUP_ESTIMATED)
+        | bit_if(account.busy_pct.is_some(), PID_VALID_BUSY_PCT)
 }

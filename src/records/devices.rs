@@ -1,44 +1,23 @@
 //! The records of each GPU.
 
 use crate::ledger::{GpuHistory, IdleWatch};
-use crate::model::{Condition, GpuState, Metric, Pace, Partition};
+use crate::model::{Condition, GpuState, Pace, Partition};
 use crate::schema::*;
 use crate::support::clock::Offset;
 
-pub fn metrics(gpu: &GpuState, offset: Offset) -> DeviceMetrics {
-    if gpu.condition != Condition::Readable {
-        return DeviceMetrics::default();
-    }
-    let wide = |metric| gpu.metrics[metric].unwrap_or(0);
-    DeviceMetrics {
-        timestamp_ns: offset.to_wall(gpu.read_at_ns),
-        sm_util_pct: narrow(gpu, Metric::SmUtil),
-        mem_util_pct: narrow(gpu, Metric::MemUtil),
-        mem_total: wide(Metric::MemTotal),
-        mem_used: wide(Metric::MemUsed),
-        mem_reserved: wide(Metric::MemReserved),
-        temp_c: narrow(gpu, Metric::Temperature),
-        power_mw: narrow(gpu, Metric::Power),
-        sm_clock_mhz: narrow(gpu, Metric::SmClock),
-        mem_clock_mhz: narrow(gpu, Metric::MemClock),
-        throttle_reasons: wide(Metric::Throttle),
-        pcie_tx_kbps: wide(Metric::PcieTx),
-        pcie_rx_kbps: wide(Metric::PcieRx),
-        enc_util_pct: narrow(gpu, Metric::Encoder),
-        dec_util_pct: narrow(gpu, Metric::Decoder),
-        nvlink_tx_kbps: wide(Metric::NvlinkTx),
-        nvlink_rx_kbps: wide(Metric::NvlinkRx),
-        ecc_corrected_total: wide(Metric::EccCorrected),
-        ecc_uncorrected_total: wide(Metric::EccUncorrected),
-        fan_speed_pct: narrow(gpu, Metric::Fan),
-        compute_mode: narrow(gpu, Metric::ComputeMode),
-    }
+pub fn records(gpu: &GpuState, history: &GpuHistory, offset: Offset) -> (DeviceMetrics, DeviceInfo) {
+    let GpuRecords { device, info: measured } = GpuRecords::with_metrics(&gpu.metrics);
+    let device = match gpu.condition {
+        Condition::Readable => DeviceMetrics { timestamp_ns: offset.to_wall(gpu.read_at_ns), ..device },
+        _ => DeviceMetrics::default(),
+    };
+    (device, info(gpu, history, measured))
 }
 
-pub fn info(gpu: &GpuState, history: &GpuHistory) -> DeviceInfo {
+fn info(gpu: &GpuState, history: &GpuHistory, measured: DeviceInfo) -> DeviceInfo {
     let (identity, verdict) = (&history.identity, &history.health.verdict);
     DeviceInfo {
-        valid_fields: bits_of(METRIC_BITS, |metric| gpu.metrics[metric].is_some())
+        valid_fields: measured.valid_fields
             | bit_if(gpu.condition == Condition::Readable, VALID_TIMESTAMP_NS)
             | bit_if(identity.minor.is_some(), VALID_MINOR)
             | bit_if(identity.numa_node.is_some(), VALID_NUMA_NODE)
@@ -53,10 +32,7 @@ pub fn info(gpu: &GpuState, history: &GpuHistory) -> DeviceInfo {
         last_fault_boottime_ns: history.health.last_fault_at_ns,
         numa_node: identity.numa_node.map_or(-1, i32::from),
         minor: identity.minor.unwrap_or(0),
-        mig_enabled: narrow(gpu, Metric::MigEnabled),
-        power_limit_mw: narrow(gpu, Metric::PowerLimit),
         last_xid: history.xids.last.0,
-        energy_mj: gpu.metrics[Metric::Energy].unwrap_or(0),
         last_active_boottime_ns: history.last_active_ns.unwrap_or(0),
         idle_since_boottime_ns: history.idle_since_ns.unwrap_or(0),
         xid_count: history.xids.count,
@@ -71,13 +47,10 @@ pub fn info(gpu: &GpuState, history: &GpuHistory) -> DeviceInfo {
             Pace::Slow => PACE_SLOW,
             Pace::Hung => PACE_HUNG,
         },
-        vendor: identity.vendor.map_or(0, |vendor| number_of(VENDOR_NUMBERS, vendor)),
-        recovery_action: narrow(gpu, Metric::RecoveryAction).try_into().unwrap_or(u8::MAX),
-        sm_active_pct: narrow(gpu, Metric::SmActive) as u8,
-        tensor_active_pct: narrow(gpu, Metric::TensorActive) as u8,
-        sm_occupancy_pct: narrow(gpu, Metric::Occupancy) as u8,
-        dram_active_pct: narrow(gpu, Metric::DramActive) as u8,
-        ..DeviceInfo::default()
+        vendor: identity.vendor.map_or(0, |vendor| vendor as u8),
+        // The kernel log can tell it too.
+        recovery_action: if verdict.recovery_action == 0 { measured.recovery_action } else { verdict.recovery_action },
+        ..measured
     }
 }
 
@@ -100,8 +73,4 @@ pub fn partition((partition, watch): (&Partition, &IdleWatch)) -> (u64, Partitio
         ..PartitionRecord::default()
     };
     (u64::from(record.device) << 32 | u64::from(record.instance), record)
-}
-
-fn narrow(gpu: &GpuState, metric: Metric) -> u32 {
-    gpu.metrics[metric].and_then(|value| value.try_into().ok()).unwrap_or(0)
 }

@@ -1,11 +1,12 @@
 //! The records of gpu_events.
 
-use crate::model::{Event, EventKind, Pid, ProcessSummary, Severity};
+use crate::model::{Event, EventKind, GpuError, Pid, ProcessSummary, Severity};
+use crate::schema::checkpoint::QueuedEvent;
 use crate::schema::*;
 use crate::support::{clock::Offset, text::Text};
 
-/// Also returns its lane. The publisher adds the sequence numbers.
-pub fn event_record(event: &Event, records: &Records) -> (usize, EventRecord) {
+/// The publisher adds the sequence numbers.
+pub fn event_record(event: &Event, records: &Records) -> QueuedEvent {
     let mut record = EventRecord {
         boottime_ns: event.at_ns,
         timestamp_ns: Offset(records.meta.clock_offset_ns).to_wall(event.at_ns),
@@ -21,10 +22,7 @@ pub fn event_record(event: &Event, records: &Records) -> (usize, EventRecord) {
         record.warnings = bits_of(WARNING_BITS, |warning| verdict.warnings.contains(warning));
     }
     let record = match &event.kind {
-        EventKind::Xid { xid, severity, count, processes } => {
-            let xid_class = number_of(XID_CLASS_NUMBERS, *severity);
-            naming(processes, EventRecord { kind: EVENT_XID, value: xid.0, xid_class, count: *count, ..record })
-        }
+        EventKind::Xid { error, processes } => naming(processes, of_error(error, record)),
         EventKind::Health { previous, processes } => {
             let [value, previous] = [verdict.health, *previous].map(|health| number_of(HEALTH_NUMBERS, health));
             naming(processes, EventRecord { kind: EVENT_HEALTH, value, previous, ..record })
@@ -45,8 +43,22 @@ pub fn event_record(event: &Event, records: &Records) -> (usize, EventRecord) {
             ..record
         },
     };
-    let is_serious = matches!(event.kind, EventKind::Xid { severity: Severity::Fault, .. });
-    (if is_serious { 0 } else { record.kind as usize }, record)
+    let is_serious = matches!(&event.kind, EventKind::Xid { error, .. } if error.severity == Severity::Fault);
+    QueuedEvent { lane: if is_serious { 0 } else { record.kind.into() }, record }
+}
+
+fn of_error(error: &GpuError, record: EventRecord) -> EventRecord {
+    EventRecord {
+        kind: EVENT_XID,
+        value: error.xid.0,
+        xid_class: number_of(XID_CLASS_NUMBERS, error.severity),
+        count: error.count,
+        mig_instance_plus_one: error.instance.map_or(0, |instance| u32::from(instance.0) + 1),
+        pid: error.culprit.map_or(0, |culprit| culprit.pid.0),
+        comm: error.culprit.map(|culprit| culprit.name).unwrap_or_default(),
+        cgroup_id: error.culprit.and_then(|culprit| culprit.cgroup).unwrap_or_default().0,
+        ..record
+    }
 }
 
 fn naming(processes: &[Pid], mut record: EventRecord) -> EventRecord {

@@ -3,12 +3,17 @@
 mod cgroup_tree;
 mod devices;
 mod events;
+mod handover;
 mod processes;
 mod restore;
+mod restore_workloads;
+mod saved;
+mod workloads;
 
 pub use events::event_record;
-pub use processes::MOST_ENTRIES;
-pub use restore::{restore_ledger, verdict_of};
+pub use handover::{Handover, take_over};
+pub use restore::verdict_of;
+pub use restore_workloads::{devices_of, workload_name};
 
 use crate::ledger::Ledger;
 use crate::model::{MAX_GPUS, Origin, Snapshot, State, fresh_for_ns};
@@ -20,6 +25,7 @@ use crate::support::clock::MILLISECOND;
 pub struct Builder {
     records: Records,
     slots_in_use: usize,
+    workloads: workloads::Summary,
 }
 
 impl Builder {
@@ -32,8 +38,7 @@ impl Builder {
         let records = &mut self.records;
         let in_use = ledger.gpus_in_use(snapshot);
         for (index, (gpu, history)) in snapshot.gpus.iter().zip(&ledger.gpus).enumerate().take(in_use) {
-            records.devices[index] = devices::metrics(gpu, snapshot.offset);
-            records.device_info[index] = devices::info(gpu, history);
+            (records.devices[index], records.device_info[index]) = devices::records(gpu, history, snapshot.offset);
         }
         for index in in_use..std::mem::replace(&mut self.slots_in_use, in_use) {
             records.devices[index] = DeviceMetrics::default();
@@ -69,8 +74,15 @@ impl Builder {
             dropped_cgroups,
             driver_ns: snapshot.driver_ns,
             stretch_pct: snapshot.stretch_pct.try_into().unwrap_or(u32::MAX),
+            format: FORMAT,
+            kernel_log_state: number_of(KERNEL_LOG_NUMBERS, ledger.log_progress.state),
+            kernel_log_sequence: ledger.log_progress.next_sequence,
+            kernel_log_lost: ledger.log_progress.lost,
+            needs_cgroup_v2: ledger.needs_cgroup_v2.into(),
             ..Status::default()
         };
+        workloads::fill(records, ledger, &mut self.workloads);
+        saved::fill(records, ledger, snapshot.taken_at_ns);
         if snapshot.state != State::Publishing {
             self.make_stale(snapshot.taken_at_ns);
         }
@@ -80,6 +92,8 @@ impl Builder {
 
     pub fn mark_stopped(&mut self, now_ns: u64) -> &Records {
         self.records.status.state = STATE_STOPPED;
+        // The ledger has given them out with the stop.
+        self.records.saved.events.clear();
         self.make_stale(now_ns);
         self.note_end_of_freshness();
         &self.records

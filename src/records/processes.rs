@@ -7,10 +7,6 @@ use crate::support::clock::Offset;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-/// An LRU map hands its free nodes to CPUs 128 at a time, and evicts live entries when none are left to hand out.
-/// This leaves room for the writer's CPU and two that it used before.
-pub const MOST_ENTRIES: usize = HASH_ENTRIES - 3 * 128;
-
 /// Most memory first. The PID settles ties, so that the same processes win at every tick.
 type Rank = (Reverse<u64>, Pid);
 
@@ -105,6 +101,7 @@ fn info(entries: &[Process], history: &ProcessHistory, snapshot: &Snapshot) -> P
         pid: entries[0].pid.0,
         valid_fields: bit_if(is_complete && entries.iter().all(|process| process.memory.is_some()), PID_VALID_MEMORY)
             | bit_if(is_complete && entries.iter().all(|process| process.load.is_some()), PID_VALID_UTILIZATION)
+            | bit_if(history.busy_pct.is_some(), PID_VALID_BUSY_PCT)
             | bit_if(owner.cgroup.is_some(), PID_VALID_CGROUP_ID)
             | bit_if(owner.started_at_ns.is_some(), PID_VALID_START_TIME)
             | bit_if(numa_bits().all(|bit| bit.is_some()), PID_VALID_NUMA_MASK),
@@ -115,6 +112,7 @@ fn info(entries: &[Process], history: &ProcessHistory, snapshot: &Snapshot) -> P
         start_boottime_ns: owner.started_at_ns.unwrap_or(0),
         peak_gpu_memory: history.peak_memory,
         activity: number_of(ACTIVITY_NUMBERS, history.watch.activity).into(),
+        busy_pct: history.busy_pct.unwrap_or(0).into(),
         idle_since_boottime_ns: history.watch.idle_since_ns.unwrap_or(0),
         first_seen_boottime_ns: history.first_seen_ns,
         ..PidInfo::default()

@@ -1,19 +1,25 @@
 //! The way back, from the maps that an earlier daemon left to a ledger. No idle time survives: nobody watched.
 
+use super::restore_workloads::restore_workloads;
 use crate::ledger::*;
 use crate::model::*;
+use crate::schema::checkpoint::{Checkpoint, SavedGpu, SavedProcess};
 use crate::schema::*;
-use crate::support::{clock::Offset, sorted};
+use crate::support::clock::Offset;
 
-/// Takes over as much as can be trusted.
-pub fn restore_ledger(left: &Records, origin: Origin) -> Ledger {
-    if !left.has_status() || (left.status.source == SOURCE_MOCK) != (origin == Origin::Mock) {
-        return Ledger::default();
-    }
-    let stamp_ns = left.meta.last_update_boottime_ns;
-    let gpus = std::array::from_fn(|index| gpu_history(&left.device_info[index], &left.devices[index], stamp_ns));
-    let cgroups = CgroupTree::restore(left.cgroup_tree.iter().map(account).collect());
-    Ledger::restore(gpus, processes(left), cgroups, name_of(STATE_NUMBERS, left.status.state), unless_zero(stamp_ns))
+/// The totals come from `left`, and all else from the checkpoint.
+pub fn restore_ledger(checkpoint: &Checkpoint, left: &Records) -> Ledger {
+    let Checkpoint { status, device_info, saved, .. } = checkpoint;
+    let mut ledger = Ledger::default();
+    ledger.gpus =
+        std::array::from_fn(|index| gpu_history(&device_info[index], &saved.gpus[index], saved.stepped_at_ns));
+    ledger.processes =
+        ProcessLedger::restore(saved.processes.iter().filter_map(process_history).collect(), entries(left));
+    ledger.cgroups = CgroupTree::restore(left.cgroup_tree.iter().map(account).collect());
+    ledger.workloads = restore_workloads(left);
+    ledger.state = name_of(STATE_NUMBERS, status.state);
+    ledger.stepped_at_ns = unless_zero(saved.stepped_at_ns);
+    ledger
 }
 
 pub fn verdict_of(info: &DeviceInfo) -> Verdict {
@@ -43,16 +49,17 @@ fn unless_zero(value: u64) -> Option<u64> {
     Some(value).filter(|&value| value != 0)
 }
 
-fn gpu_history(info: &DeviceInfo, metrics: &DeviceMetrics, stamp_ns: u64) -> GpuHistory {
+fn gpu_history(info: &DeviceInfo, saved: &SavedGpu, stepped_at_ns: u64) -> GpuHistory {
     let is_valid = |bit: u64| info.valid_fields & bit != 0;
     let mut history = GpuHistory::default();
     history.identity = Identity {
-        vendor: name_of(VENDOR_NUMBERS, info.vendor),
+        vendor: Vendor::with_number(info.vendor),
         uuid: info.uuid,
         name: info.name,
         pci_address: info.pci_address,
         minor: is_valid(VALID_MINOR).then_some(info.minor),
         numa_node: info.numa_node.try_into().ok().filter(|_| is_valid(VALID_NUMA_NODE)),
+        shares_meter: false,
     };
     history.last_active_ns = unless_zero(info.last_active_boottime_ns);
     history.xids = XidHistory {
@@ -65,46 +72,54 @@ fn gpu_history(info: &DeviceInfo, metrics: &DeviceMetrics, stamp_ns: u64) -> Gpu
     health.verdict = verdict_of(info);
     health.past_faults = names_in(FAULT_BITS, info.past_fault_causes).collect();
     health.last_fault_at_ns = info.last_fault_boottime_ns;
-    // With no counters left to compare, being slow or hung is the only excuse that rules out a reset.
-    health.may_have_been_reset = !is_valid(VALID_TIMESTAMP_NS) && info.pace < PACE_SLOW;
-    health.energy = is_valid(VALID_ENERGY_MJ).then_some(info.energy_mj);
-    health.uncorrected = is_valid(VALID_ECC_UNCORRECTED_TOTAL).then_some(metrics.ecc_uncorrected_total);
-    health.renew_warnings(stamp_ns);
+    health.was_reset = saved.flags & SavedGpu::WAS_RESET != 0;
+    health.energy = (saved.flags & SavedGpu::HAS_ENERGY != 0).then_some(saved.energy_mj);
+    health.uncorrected = (saved.flags & SavedGpu::HAS_UNCORRECTED_ERRORS != 0).then_some(saved.uncorrected_errors);
+    health.logged_fault = Some(Xid(saved.logged_fault)).filter(|xid| xid.0 != 0);
+    (health.logged_action, health.read_action) = (saved.logged_action, saved.read_action);
+    (health.widest_link, health.most_nvlinks) = (saved.widest_link, saved.most_nvlinks);
+    health.replays.rose_at_ns = unless_zero(saved.replays_rose_at_ns);
+    health.nvlink_errors.rose_at_ns = unless_zero(saved.nvlink_errors_rose_at_ns);
+    // Earlier releases did not write down when the Xid came.
+    let if_warned = health.verdict.warnings.contains(Warning::Xid).then_some(stepped_at_ns);
+    health.last_warning_xid_ns = unless_zero(info.last_warning_xid_boottime_ns).or(if_warned);
     history.is_missing = health.verdict.faults.contains(Fault::Missing);
     history.is_only_restored = health.verdict.faults.is_empty() && info.pace < PACE_SLOW;
     history
 }
 
-fn processes(left: &Records) -> ProcessLedger {
-    let (mut histories, mut entries) = (Vec::<ProcessHistory>::new(), Vec::new());
-    for (key, entry) in &left.per_pid_per_device {
+/// They carry the time of each process's last sample, which a new session does not have.
+fn entries(left: &Records) -> Vec<Process> {
+    let entry = |(key, entry): &(u64, PidMetrics)| {
         let (pid, index) = split_pid_device_key(*key);
-        // Without a start time, nothing shows that the PID has not been reused.
-        let info = sorted::find(&left.pid_info, pid).filter(|info| info.valid_fields & PID_VALID_START_TIME != 0);
-        let (Some(info), Some(pid), Some(gpu)) = (info, Pid::new(pid), GpuIndex::new(index as usize)) else { continue };
-        if histories.last().is_none_or(|last| last.pid != pid) {
-            histories.push(process_history(pid, info));
-        }
         let sampled_at_ns =
             unless_zero(entry.timestamp_ns).and_then(|at| Offset(left.meta.clock_offset_ns).to_boot(at));
-        entries.push(Process { pid, gpu, sampled_at_ns, ..Process::default() });
-    }
-    ProcessLedger::restore(histories, entries)
+        Some(Process { pid: Pid::new(pid)?, gpu: GpuIndex::new(index as usize)?, sampled_at_ns, ..Process::default() })
+    };
+    left.per_pid_per_device.iter().filter_map(entry).collect()
 }
 
-fn process_history(pid: Pid, info: &PidInfo) -> ProcessHistory {
-    let gpus = GpuSet(info.device_mask as u16);
-    let cgroup = unless_zero(info.cgroup_id).map(CgroupId);
-    ProcessHistory {
-        pid,
-        owner: Owner { started_at_ns: Some(info.start_boottime_ns), cgroup, ..Owner::default() },
-        peak_memory: info.peak_gpu_memory,
-        listed_on: gpus,
-        ever_on: gpus,
-        born_ns: info.start_boottime_ns,
-        first_seen_ns: unless_zero(info.first_seen_boottime_ns).unwrap_or(info.start_boottime_ns),
+fn process_history(saved: &SavedProcess) -> Option<ProcessHistory> {
+    let has = |flag: u32| saved.flags & flag != 0;
+    Some(ProcessHistory {
+        pid: Pid::new(saved.pid)?,
+        owner: Owner {
+            started_at_ns: has(SavedProcess::HAS_START_TIME).then_some(saved.started_at_ns),
+            name: saved.name,
+            cgroup: unless_zero(saved.cgroup_id).map(CgroupId),
+            has_ended: has(SavedProcess::HAS_ENDED),
+            cgroup_is_in_doubt: has(SavedProcess::CGROUP_IS_IN_DOUBT),
+        },
+        // Without a start time, nothing shows that the PID is still the same process.
+        peak_memory: if has(SavedProcess::HAS_START_TIME) { saved.peak_memory } else { 0 },
+        listed_on: GpuSet(saved.listed_on),
+        unseen_on: GpuSet(saved.unseen_on),
+        ever_on: GpuSet(saved.ever_on),
+        born_ns: saved.born_ns,
+        first_seen_ns: saved.first_seen_ns,
+        lacks_start_event: has(SavedProcess::LACKS_START_EVENT),
         ..ProcessHistory::default()
-    }
+    })
 }
 
 fn account((id, totals): &(u64, CgroupTotals)) -> CgroupAccount {
@@ -116,12 +131,16 @@ fn account((id, totals): &(u64, CgroupTotals)) -> CgroupAccount {
             name: totals.name,
         },
         peak_memory: totals.peak_gpu_memory,
-        held_ns: totals.held_ns,
-        busy_ns: totals.busy_ns,
-        unjudged_ns: totals.unjudged_ns,
-        unobserved_ns: totals.unobserved_ns,
-        energy_uj: totals.energy_mj.saturating_mul(1000),
-        has_energy: totals.valid_fields & CGROUP_VALID_ENERGY != 0,
+        usage: Usage {
+            held_ns: totals.held_ns,
+            busy_ns: totals.busy_ns,
+            unjudged_ns: totals.unjudged_ns,
+            unobserved_ns: totals.unobserved_ns,
+            energy_uj: (totals.valid_fields & CGROUP_VALID_ENERGY != 0).then(|| totals.energy_mj.saturating_mul(1000)),
+        },
+        is_estimated: totals.valid_fields & CGROUP_ESTIMATED != 0,
+        caused_errors: totals.caused_xid_count,
+        last_caused: Xid(totals.last_caused_xid),
         empty_since_ns: unless_zero(totals.empty_since_boottime_ns),
         removed_at_ns: unless_zero(totals.removed_boottime_ns),
         ..CgroupAccount::default()

@@ -167,7 +167,7 @@ fn xid_history_follows_a_gpu_to_another_index() {
         gpu.condition = Condition::Readable;
         gpu.identity.uuid = Text::new(uuid);
     }
-    input.0.xids.push(XidReport { gpu: GpuIndex::new(1).unwrap(), xid: Xid(48), count: 3, at_ns: 1 });
+    input.0.xids.push(XidReport { gpu: GpuIndex::new(1).unwrap(), xid: Xid(48), count: 3, at_ns: 1, process: None });
     builder.build(&input);
     input.0.xids.clear();
     input.0.gpus.swap(0, 1);
@@ -178,12 +178,9 @@ fn xid_history_follows_a_gpu_to_another_index() {
 #[test]
 fn xids_that_fault_a_gpu_have_a_lane_that_no_other_xid_can_flood() {
     let lane = |xid| {
-        let event = Event {
-            at_ns: 1,
-            gpu: None,
-            kind: EventKind::Xid { xid: Xid(xid), severity: Xid(xid).severity(), count: 1, processes: Vec::new() },
-        };
-        event_record(&event, &Records::default()).0
+        let error = GpuError { xid: Xid(xid), severity: Xid(xid).severity(), count: 1, instance: None, culprit: None };
+        let event = Event { at_ns: 1, gpu: None, kind: EventKind::Xid { error, processes: Vec::new() } };
+        event_record(&event, &Records::default()).lane as usize
     };
     assert_eq!([79, 94, 13].map(lane), [0, EVENT_XID as usize, EVENT_XID as usize]);
 }

@@ -1,7 +1,7 @@
 //! The header's constants, and which of them stands for what in the model.
 
 pub use crate::model::header::*;
-use crate::model::{Activity, Fault, Health, Kind, Metric, Severity, State, Vendor, Warning};
+use crate::model::{Activity, AllocationSource, Fault, Health, Kind, LogState, Severity, State, Warning, WorkloadKind};
 
 macro_rules! constants {
     ($($name:ident: $type:ty = $value:expr;)*) => {
@@ -62,41 +62,33 @@ constants! {
     XID_CLASS_APPLICATION: u32 = 2;
     XID_CLASS_WARNING: u32 = 3;
     XID_CLASS_FAULT: u32 = 4;
+    FORMAT: u32 = 3;
+    KERNEL_LOG_OFF: u16 = 0;
+    KERNEL_LOG_READING: u16 = 1;
+    KERNEL_LOG_UNREADABLE: u16 = 2;
+    ALLOCATION_DEVICE_PLUGINS: u32 = 1;
+    ALLOCATION_DRA: u32 = 1 << 1;
+    ALLOCATION_JOB_FILES: u32 = 1 << 2;
+    ALLOCATION_JOBSTATS: u32 = 1 << 3;
+    ALLOCATION_HPC_JOB_MAPPING: u32 = 1 << 4;
+    ALLOCATION_UNMATCHED: u32 = 1 << 16;
+    PID_VALID_BUSY_PCT: u32 = 1 << 7;
+    CGROUP_ESTIMATED: u32 = 1 << 6;
+    WORKLOAD_POD: u32 = 1;
+    WORKLOAD_JOB: u32 = 2;
+    WORKLOAD_CONTAINER: u32 = 3;
+    WORKLOAD_UNIT: u32 = 4;
+    WORKLOAD_CGROUP: u32 = 5;
+    WORKLOAD_VALID_ALLOCATION: u32 = 1 << 8;
+    WORKLOAD_VALID_ALLOCATION_TOTALS: u32 = 1 << 9;
+    WORKLOAD_DEVICE_ENTRIES: usize = 8192;
+    WORKLOAD_DEVICE_ALLOCATED: u32 = 1;
+    WORKLOAD_DEVICE_EVER_ALLOCATED: u32 = 1 << 1;
+    WORKLOAD_DEVICE_EVER_USED: u32 = 1 << 2;
     EVENT_LANES: usize = 8;
     EVENT_LANE_SIZE: u64 = 1024;
     EVENT_NO_DEVICE: u32 = u32::MAX;
 }
-
-pub const METRIC_BITS: &[(Metric, u64)] = &[
-    (Metric::SmUtil, VALID_SM_UTIL_PCT),
-    (Metric::MemUtil, VALID_MEM_UTIL_PCT),
-    (Metric::MemTotal, VALID_MEM_TOTAL),
-    (Metric::MemUsed, VALID_MEM_USED),
-    (Metric::MemReserved, VALID_MEM_RESERVED),
-    (Metric::Temperature, VALID_TEMP_C),
-    (Metric::Power, VALID_POWER_MW),
-    (Metric::SmClock, VALID_SM_CLOCK_MHZ),
-    (Metric::MemClock, VALID_MEM_CLOCK_MHZ),
-    (Metric::Throttle, VALID_THROTTLE_REASONS),
-    (Metric::PcieTx, VALID_PCIE_TX_KBPS),
-    (Metric::PcieRx, VALID_PCIE_RX_KBPS),
-    (Metric::Encoder, VALID_ENC_UTIL_PCT),
-    (Metric::Decoder, VALID_DEC_UTIL_PCT),
-    (Metric::NvlinkTx, VALID_NVLINK_TX_KBPS),
-    (Metric::NvlinkRx, VALID_NVLINK_RX_KBPS),
-    (Metric::EccCorrected, VALID_ECC_CORRECTED_TOTAL),
-    (Metric::EccUncorrected, VALID_ECC_UNCORRECTED_TOTAL),
-    (Metric::Fan, VALID_FAN_SPEED_PCT),
-    (Metric::ComputeMode, VALID_COMPUTE_MODE),
-    (Metric::MigEnabled, VALID_MIG_ENABLED),
-    (Metric::PowerLimit, VALID_POWER_LIMIT_MW),
-    (Metric::Energy, VALID_ENERGY_MJ),
-    (Metric::RecoveryAction, VALID_RECOVERY_ACTION),
-    (Metric::SmActive, VALID_SM_ACTIVE_PCT),
-    (Metric::TensorActive, VALID_TENSOR_ACTIVE_PCT),
-    (Metric::Occupancy, VALID_SM_OCCUPANCY_PCT),
-    (Metric::DramActive, VALID_DRAM_ACTIVE_PCT),
-];
 
 pub const KIND_BITS: [(Kind, u32); 3] =
     [(Kind::Compute, KIND_COMPUTE), (Kind::Graphics, KIND_GRAPHICS), (Kind::Mps, KIND_MPS)];
@@ -129,8 +121,27 @@ pub const STATE_NUMBERS: &[(State, u32)] = &[
     (State::Releasing, STATE_RELEASING),
 ];
 
-pub const VENDOR_NUMBERS: &[(Vendor, u8)] =
-    &[(Vendor::Nvidia, VENDOR_NVIDIA), (Vendor::Amd, VENDOR_AMD), (Vendor::Intel, VENDOR_INTEL)];
+pub const KERNEL_LOG_NUMBERS: &[(LogState, u16)] = &[
+    (LogState::Off, KERNEL_LOG_OFF),
+    (LogState::Reading, KERNEL_LOG_READING),
+    (LogState::Unreadable, KERNEL_LOG_UNREADABLE),
+];
+
+pub const WORKLOAD_KIND_NUMBERS: &[(WorkloadKind, u32)] = &[
+    (WorkloadKind::Pod, WORKLOAD_POD),
+    (WorkloadKind::Job, WORKLOAD_JOB),
+    (WorkloadKind::Container, WORKLOAD_CONTAINER),
+    (WorkloadKind::Unit, WORKLOAD_UNIT),
+    (WorkloadKind::Cgroup, WORKLOAD_CGROUP),
+];
+
+pub const ALLOCATION_SOURCE_BITS: &[(AllocationSource, u32)] = &[
+    (AllocationSource::DevicePlugins, ALLOCATION_DEVICE_PLUGINS),
+    (AllocationSource::Dra, ALLOCATION_DRA),
+    (AllocationSource::JobFiles, ALLOCATION_JOB_FILES),
+    (AllocationSource::Jobstats, ALLOCATION_JOBSTATS),
+    (AllocationSource::DcgmMapping, ALLOCATION_HPC_JOB_MAPPING),
+];
 
 pub const ACTIVITY_NUMBERS: &[(Activity, u16)] =
     &[(Activity::Unknown, ACTIVITY_UNKNOWN), (Activity::Busy, ACTIVITY_BUSY), (Activity::Idle, ACTIVITY_IDLE)];
@@ -161,7 +172,7 @@ pub fn bit_if<Bits: Default>(condition: bool, bit: Bits) -> Bits {
 
 #[test]
 fn constants_agree_with_the_header() {
-    use crate::{host::procfs::START_TIME_STEP_NS, model::MAX_GPUS, model::fresh_for_ns, model::throttle};
+    use crate::model::{MAX_GPUS, START_TIME_STEP_NS, fresh_for_ns, throttle};
     let mut claims = constant_claims();
     claims.push(format!("GPU_MAX_DEVICES == {MAX_GPUS} && GPU_START_TIME_STEP_NS == {START_TIME_STEP_NS}"));
     claims.push(format!("GPU_FRESH_FLOOR_NS == {}", fresh_for_ns(0)));

@@ -47,18 +47,43 @@ unsafe impl<const N: usize> Plain for Text<N> {
     }
 }
 
-/// Declares the Rust twin of a C struct. Padding is spelled out, in fields that start with an underscore.
-macro_rules! record {
-    ($name:ident = $c_name:literal { $($field:ident: $type:ty,)* }) => {
+pub fn bytes_of<Item: Plain>(items: &[Item]) -> &[u8] {
+    // SAFETY: a Plain type has no padding, so all its bytes are initialized.
+    unsafe { std::slice::from_raw_parts(items.as_ptr().cast(), size_of_val(items)) }
+}
+
+/// Takes one value from the start of the bytes. None if they are too few.
+pub fn take<Item: Plain>(bytes: &mut &[u8]) -> Option<Item> {
+    let own = bytes.split_off(..size_of::<Item>())?;
+    // SAFETY: the length is the type's, and any bytes make a valid value of a Plain type.
+    Some(unsafe { own.as_ptr().cast::<Item>().read_unaligned() })
+}
+
+/// Declares a struct that can be copied to and from the kernel. Padding is spelled out, in fields that start with an
+/// underscore.
+macro_rules! plain_struct {
+    ($name:ident { $($field:ident: $type:ty),* $(,)? }) => {
         #[derive(Clone, Copy, Debug, Default, PartialEq)]
         #[repr(C)]
         pub struct $name { $(pub $field: $type,)* }
 
-        const _: () = assert!(size_of::<$name>() == 0 $(+ size_of::<$type>())*, "implicit padding");
+        const _: () = {
+            const fn size_of_plain<Field: Plain>() -> usize {
+                size_of::<Field>()
+            }
+            assert!(size_of::<$name>() == 0 $(+ size_of_plain::<$type>())*, "implicit padding");
+        };
 
         #[allow(unsafe_code)]
-        // SAFETY: the assertion above rules out padding, and `fields` compiles only if every field is Plain.
+        // SAFETY: the assertion above rules out padding, and compiles only if every field is Plain.
         unsafe impl Plain for $name {}
+    };
+}
+
+/// Declares the Rust twin of a C struct.
+macro_rules! record {
+    ($name:ident = $c_name:literal { $($field:ident: $type:ty,)* }) => {
+        plain_struct!($name { $($field: $type,)* });
 
         impl Record for $name {
             fn fields(&self) -> Vec<(&'static str, Value<'_>)> {
@@ -77,4 +102,4 @@ macro_rules! record {
     };
 }
 
-pub(super) use record;
+pub(crate) use {plain_struct, record};

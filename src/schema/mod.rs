@@ -1,18 +1,25 @@
 //! The Rust twins of bpf/gpu_ebpf_bridge.h, and the table of maps.
 
 mod bits;
+pub mod checkpoint;
 mod layout;
+mod metrics;
 pub mod spec;
 mod structs;
 mod table;
 
 pub use bits::*;
-pub use layout::{Plain, Record, Value};
+pub use layout::{Plain, Record, Value, take};
+pub use metrics::GpuRecords;
 pub use structs::*;
-pub use table::Records;
 pub(crate) use table::with_maps;
+pub use table::{Format, Records};
 
 use crate::model::{GpuIndex, Pid};
+
+/// An LRU map hands its free nodes to CPUs 128 at a time, and evicts live entries when none are left to hand out.
+/// This leaves room for the writer's CPU and two that it used before.
+pub const MOST_ENTRIES: usize = HASH_ENTRIES - 3 * 128;
 
 pub fn pid_device_key(pid: Pid, gpu: GpuIndex) -> u64 {
     u64::from(pid.0) << 32 | gpu.get() as u64
@@ -20,6 +27,10 @@ pub fn pid_device_key(pid: Pid, gpu: GpuIndex) -> u64 {
 
 pub fn split_pid_device_key(key: u64) -> (u32, u32) {
     ((key >> 32) as u32, key as u32)
+}
+
+pub fn workload_device_key(cgroup_id: u64, device: u8) -> u64 {
+    cgroup_id << 8 | u64::from(device)
 }
 
 /// Where a lane's event of that number is in gpu_events.

@@ -1,6 +1,6 @@
 //! The records. A test in table.rs holds them to the header.
 
-use super::layout::{Plain, Record, Value, record};
+use super::layout::{Plain, Record, Value, plain_struct, record};
 use crate::support::text::Text;
 
 record!(Meta = "struct gpu_meta" {
@@ -80,9 +80,17 @@ record!(Status = "struct gpu_status" {
     third_cpu: u16,
     evicted_cgroups: u64,
     dropped_cgroups: u32,
-    _pad: u32,
+    format: u32,
     fresh_until_boottime_ns: u64,
-    _reserved: [u64; 8],
+    kernel_log_sequence: u64,
+    kernel_log_lost: u64,
+    workload_levels: u64,
+    kernel_log_state: u16,
+    needs_cgroup_v2: u16,
+    dropped_workload_devices: u32,
+    allocation_sources: u32,
+    allocation_failures: u32,
+    _reserved: [u64; 3],
 });
 
 record!(DeviceInfo = "struct gpu_device_info" {
@@ -118,7 +126,10 @@ record!(DeviceInfo = "struct gpu_device_info" {
     fresh_until_boottime_ns: u64,
     last_warning_xid_boottime_ns: u64,
     last_warning_xid: u32,
-    most_nvlinks: u32,
+    link_width: u8,
+    max_link_width: u8,
+    nvlinks_up: u8,
+    _pad2: u8,
     _reserved: [u64; 3],
 });
 
@@ -132,7 +143,7 @@ record!(PidInfo = "struct gpu_pid_info" {
     start_boottime_ns: u64,
     peak_gpu_memory: u64,
     activity: u32,
-    _pad: u32,
+    busy_pct: u32,
     idle_since_boottime_ns: u64,
     first_seen_boottime_ns: u64,
     _reserved: [u64; 3],
@@ -167,7 +178,77 @@ record!(CgroupTotals = "struct gpu_cgroup_totals" {
     activity: u16,
     level: u16,
     name: Text<96>,
-    _reserved: [u64; 6],
+    caused_xid_count: u64,
+    last_caused_xid: u32,
+    busy_pct: u32,
+    _reserved: [u64; 4],
+});
+
+record!(WorkloadRecord = "struct gpu_workload" {
+    cgroup_id: u64,
+    kind: u32,
+    valid_fields: u32,
+    activity: u16,
+    level: u16,
+    busy_pct: u32,
+    process_count: u32,
+    device_mask: u32,
+    allocated_mask: u32,
+    unallocated_mask: u32,
+    idle_since_boottime_ns: u64,
+    used_gpu_memory_total: u64,
+    ever_used_mask: u32,
+    ever_allocated_mask: u32,
+    peak_gpu_memory: u64,
+    first_seen_boottime_ns: u64,
+    last_seen_boottime_ns: u64,
+    removed_boottime_ns: u64,
+    allocated_ns: u64,
+    unused_ns: u64,
+    unallocated_ns: u64,
+    held_ns: u64,
+    busy_ns: u64,
+    unjudged_ns: u64,
+    unobserved_ns: u64,
+    energy_mj: u64,
+    xid_count: u32,
+    caused_xid_count: u32,
+    last_xid_boottime_ns: u64,
+    last_xid: u32,
+    _pad: u32,
+    id: Text<96>,
+    pod_namespace: Text<64>,
+    name: Text<256>,
+    _reserved: [u64; 21],
+});
+
+record!(WorkloadDevice = "struct gpu_workload_device" {
+    cgroup_id: u64,
+    device: u32,
+    flags: u32,
+    allocated_ns: u64,
+    unused_ns: u64,
+    unallocated_ns: u64,
+    held_ns: u64,
+    busy_ns: u64,
+    unjudged_ns: u64,
+    unobserved_ns: u64,
+    energy_mj: u64,
+    peak_gpu_memory: u64,
+    mem_total: u64,
+    sm_active_ns: u64,
+    sm_measured_ns: u64,
+    throttled_ns: u64,
+    throttle_reasons: u64,
+    last_xid_boottime_ns: u64,
+    xid_count: u32,
+    caused_xid_count: u32,
+    last_xid: u32,
+    last_caused_xid: u32,
+    counted_until_boottime_ns: u64,
+    unconfirmed_ns: u64,
+    uuid: Text<96>,
+    _reserved: [u64; 7],
 });
 
 record!(PartitionRecord = "struct gpu_partition" {
@@ -209,6 +290,7 @@ record!(EventRecord = "struct gpu_event" {
     uuid: Text<64>,
     source: u32,
     xid_class: u32,
-    _reserved: [u32; 14],
+    mig_instance_plus_one: u32,
+    _reserved: [u32; 13],
     sequence_again: u64,
 });

@@ -1,15 +1,16 @@
 //! The daemon's side of the poll loop: the pins, the maps and systemd.
 
 use super::map_writer::MapWriter;
+use super::pipeline::{Output, Pipeline};
 use super::systemd::Systemd;
-use super::{Output, Service, other_writer, signals};
+use super::{other_writer, signals};
 use crate::cli::ServeOptions;
 use crate::host::{self, procfs};
-use crate::ledger::Ledger;
 use crate::maps::directory::{Idle, Refusal};
 use crate::maps::{Pins, ReaderGroup};
 use crate::model::{Event, Origin, State};
-use crate::poll::{Poller, Relay};
+use crate::poll::{Poller, Relay, Service};
+use crate::records::Handover;
 use crate::schema::Records;
 use crate::support::clock::{self, MILLISECOND};
 use crate::support::{lock, problem::Problem};
@@ -32,8 +33,8 @@ pub fn run(options: ServeOptions) -> Result<(), Problem> {
         warn!("{warning}");
     }
     let daemon = Daemon { options, pins: pins.clone(), systemd, writer: None, upkeep_due_ns: 0 };
-    let service = Service::new(&source, Box::new(daemon));
-    let relay = Relay::new(service.poller.patience_ns());
+    let mut service = Pipeline::new(&source, Box::new(daemon));
+    let relay = Relay::new(service.poller().patience_ns());
     let when_stopping = move || notifier.send(&[NotifyState::Stopping], None);
     signals::listen(&relay, when_stopping, move || lock(&pins_when_stuck).close(keep_pins))?;
 
@@ -77,12 +78,12 @@ impl Daemon {
 }
 
 impl Output for Daemon {
-    fn start(&mut self, origin: Origin) -> Result<Ledger, Problem> {
+    fn start(&mut self, origin: Origin) -> Result<Handover, Problem> {
         let pin_dir = &self.options.pin_dir;
         lock(&self.pins).claim()?;
         let is_locked = lock(&self.pins).is_locked();
         other_writer::refuse_beside_one(pin_dir, is_locked)?;
-        let (writer, ledger) = MapWriter::open(&mut lock(&self.pins), origin, &mut self.systemd)?;
+        let (writer, handover) = MapWriter::open(&mut lock(&self.pins), origin, &mut self.systemd)?;
         self.writer = Some(writer);
         self.upkeep_due_ns = clock::boot_ns() + UPKEEP_NS;
         let interval = Duration::from_nanos(self.options.source.interval_ns);
@@ -90,7 +91,7 @@ impl Output for Daemon {
         if let Some(problem) = procfs::pid_namespace_problem().filter(|_| origin != Origin::Mock) {
             warn!("{problem}");
         }
-        Ok(ledger)
+        Ok(handover)
     }
 
     fn publish(&mut self, records: &Records, events: &[Event], poller: &Poller) -> Result<(), Problem> {

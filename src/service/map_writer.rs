@@ -1,18 +1,20 @@
 //! Keeps the records in the maps and the maps pinned, and logs what goes wrong with either.
 
 use super::systemd::Systemd;
-use crate::ledger::Ledger;
 use crate::maps::{Pins, contents, privilege};
 use crate::model::{Event, MAX_GPUS, Origin};
 use crate::publisher::Publisher;
-use crate::records::{MOST_ENTRIES, event_record, restore_ledger};
-use crate::schema::{Records, STATE_PUBLISHING, Status};
+use crate::records::{Handover, event_record, take_over};
+use crate::schema::checkpoint::QueuedEvent;
+use crate::schema::{MOST_ENTRIES, Records, STATE_PUBLISHING, Status};
 use crate::support::{change_log::ChangeLog, problem::Problem, text};
 use log::{info, warn};
 use std::io;
 
 pub struct MapWriter {
     publisher: Publisher,
+    /// Those that an earlier daemon did not get to write.
+    inherited_events: Vec<QueuedEvent>,
     pins_mended: usize,
     mended_log: ChangeLog<usize>,
     pin_problem_log: ChangeLog<Option<Problem>>,
@@ -23,19 +25,24 @@ pub struct MapWriter {
 
 impl MapWriter {
     /// Also returns what an earlier daemon knew.
-    pub fn open(pins: &mut Pins, origin: Origin, systemd: &mut Systemd) -> Result<(Self, Ledger), Problem> {
+    pub fn open(pins: &mut Pins, origin: Origin, systemd: &mut Systemd) -> Result<(Self, Handover), Problem> {
         let adopted = pins.establish()?;
         if adopted > 0 {
             info!("adopted {}", text::counted(adopted, "existing map", "existing maps"));
         }
         let maps = pins.maps();
         let unreadable = |error| privilege::explain("read the maps", &error);
-        let left = contents::read_records(maps).map_err(unreadable)?;
-        let mut publisher = Publisher::new(&left.status);
+        let left = contents::leftovers(maps).map_err(unreadable)?;
+        let mut handover = take_over(&left, origin);
+        let mut publisher = Publisher::new(&left.records.status);
         publisher.follow(maps).map_err(unreadable)?;
+        if handover.ledger.is_none() {
+            publisher.remove_totals().map_err(|error| privilege::explain("empty the maps", &error))?;
+        }
         systemd.store(maps);
         let writer = Self {
             publisher,
+            inherited_events: std::mem::take(&mut handover.events),
             pins_mended: 0,
             mended_log: ChangeLog::default(),
             pin_problem_log: ChangeLog::default(),
@@ -43,11 +50,13 @@ impl MapWriter {
             restored_log: ChangeLog::default(),
             left_out_log: ChangeLog::default(),
         };
-        Ok((writer, restore_ledger(&left, origin)))
+        Ok((writer, handover))
     }
 
     pub fn publish(&mut self, records: &Records, events: &[Event]) {
-        let written = self.publisher.publish(records).and(self.append(events, records));
+        let mut queue = std::mem::take(&mut self.inherited_events);
+        queue.extend(events.iter().map(|event| event_record(event, records)));
+        let written = self.publisher.publish(records, &queue);
         if written.is_err() {
             // Part of it may have been written. If reading fails too, the next write says so.
             let _ = self.publisher.audit();
@@ -63,18 +72,6 @@ impl MapWriter {
                 ),
             }
         }
-    }
-
-    /// After the snapshot, so that whoever reacts to an event finds the maps as it left them.
-    fn append(&mut self, events: &[Event], records: &Records) -> io::Result<()> {
-        for event in events {
-            let (lane, record) = event_record(event, records);
-            self.publisher
-                .events
-                .append(lane, record)
-                .map_err(|error| io::Error::other(format!("gpu_events: {error}")))?;
-        }
-        Ok(())
     }
 
     pub fn upkeep(&mut self, pins: &mut Pins, systemd: &mut Systemd) {

@@ -1,11 +1,12 @@
 //! `--probe`: the daemon's readings as lines of JSON, where BPF is not allowed.
 
-use super::{Output, Service, signals};
+use super::pipeline::{Output, Pipeline};
+use super::signals;
 use crate::backend::SourceOptions;
 use crate::host;
-use crate::ledger::Ledger;
 use crate::model::{Event, Origin};
-use crate::poll::{Poller, Relay};
+use crate::poll::{Poller, Relay, Service};
+use crate::records::Handover;
 use crate::schema::Records;
 use crate::support::clock::{self, MILLISECOND};
 use crate::support::{output, problem::Problem};
@@ -13,8 +14,8 @@ use crate::support::{output, problem::Problem};
 pub fn probe(options: &SourceOptions, duration_ns: u64) -> Result<(), Problem> {
     host::join_host_namespace();
     let printer = Printer { duration_ns, end_ns: u64::MAX, line_due_ns: 0 };
-    let service = Service::new(options, Box::new(printer));
-    let relay = Relay::new(service.poller.patience_ns());
+    let mut service = Pipeline::new(options, Box::new(printer));
+    let relay = Relay::new(service.poller().patience_ns());
     signals::listen(&relay, || {}, || {})?;
     relay.run(service)
 }
@@ -27,8 +28,8 @@ struct Printer {
 }
 
 impl Output for Printer {
-    fn start(&mut self, _: Origin) -> Result<Ledger, Problem> {
-        Ok(Ledger::default())
+    fn start(&mut self, _: Origin) -> Result<Handover, Problem> {
+        Ok(Handover::default())
     }
 
     fn publish(&mut self, records: &Records, _: &[Event], _: &Poller) -> Result<(), Problem> {

@@ -11,6 +11,15 @@ pub fn boot_ns() -> u64 {
     read(ClockId::CLOCK_BOOTTIME).unsigned_abs()
 }
 
+/// The kernel log's clock, which stands still while the machine is suspended.
+pub fn monotonic_ns() -> u64 {
+    read(ClockId::CLOCK_MONOTONIC).unsigned_abs()
+}
+
+pub fn thread_cpu_ns() -> u64 {
+    read(ClockId::CLOCK_THREAD_CPUTIME_ID).unsigned_abs()
+}
+
 pub fn wall_ns() -> i64 {
     read(ClockId::CLOCK_REALTIME)
 }
@@ -26,7 +35,7 @@ pub fn rfc3339_seconds(wall_ns: u64) -> impl Display {
 }
 
 fn read(clock: ClockId) -> i64 {
-    // Both clocks exist on every kernel that has BPF.
+    // These clocks exist on every kernel that has BPF.
     clock_gettime(clock).map_or(0, |time| time.tv_sec().saturating_mul(SECOND as i64).saturating_add(time.tv_nsec()))
 }
 

@@ -15,7 +15,7 @@ pub fn start(level: LevelFilter, style: Style) {
     let mut logger = env_logger::Builder::new();
     logger.filter_level(level).format(move |out, record| {
         // Messages quote the driver, paths and arguments, none of which may forge a line or drive a terminal.
-        let message = text::printable(record.args().to_string().as_bytes());
+        let message = text::shortened(&text::printable(record.args().to_string().as_bytes()), 3000);
         match style {
             _ if journal => writeln!(out, "<{}>{message}", syslog_priority(record.level())),
             Style::Daemon => writeln!(out, "{} {:5} {message}", clock::rfc3339(clock::wall_ns()), record.level()),

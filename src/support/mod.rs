@@ -8,6 +8,7 @@ pub mod clock;
 #[cfg(test)]
 #[path = "../../tests/support/fixtures.rs"]
 pub mod fixtures;
+pub mod host_path;
 pub mod log_queue;
 pub mod logging;
 pub mod output;

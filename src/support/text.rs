@@ -1,6 +1,7 @@
 //! Text that comes from the driver or from other processes.
 
 use std::fmt::{self, Write};
+use unicode_width::UnicodeWidthChar;
 
 /// A C `char[N]` that always ends in NUL. Its bytes need not be UTF-8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +64,38 @@ pub fn printable(bytes: &[u8]) -> String {
         text.extend(chunk.invalid().iter().map(|byte| format!("\\x{byte:02x}")));
     }
     text
+}
+
+/// Cuts the middle out of a message that is longer than that, because it quotes something huge. Its start names the
+/// cause, and its end the remedy.
+pub fn shortened(message: &str, most_characters: usize) -> String {
+    let characters: Vec<char> = message.chars().collect();
+    let half = most_characters / 2;
+    match characters.len().checked_sub(most_characters) {
+        Some(1..) => characters[..half].iter().chain(&['…']).chain(&characters[characters.len() - half..]).collect(),
+        _ => message.into(),
+    }
+}
+
+/// Breaks at spaces, and indents what follows the first line.
+pub fn wrap(text: &str, columns: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        match lines.last_mut() {
+            Some(line) if width(line) + width(word) < columns => *line += &format!(" {word}"),
+            Some(_) => lines.push(format!("  {word}")),
+            None => lines.push(word.into()),
+        }
+    }
+    lines
+}
+
+pub fn width(text: &str) -> usize {
+    text.chars().map(cells).sum()
+}
+
+pub fn cells(character: char) -> usize {
+    character.width().unwrap_or(0)
 }
 
 /// "1 GPU", "2 GPUs".

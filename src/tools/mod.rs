@@ -1,11 +1,14 @@
 //! The tools that look at a bridge from outside. None takes a lock or writes to a map.
 
+mod activity;
 mod check;
 mod dump;
 mod events;
 mod health;
 #[cfg(test)]
 mod samples;
+mod stalls;
+mod tables;
 mod text;
 mod view;
 mod watch;
@@ -16,5 +19,6 @@ pub use dump::{dump, json_line};
 pub use events::events;
 pub use health::gpus::gpu_health;
 pub use health::probe::{health, ready};
+pub use stalls::run_stalls;
 pub use watch::watch;
-pub use workloads::command::workloads;
+pub use workloads::command::{report, workloads};

@@ -12,7 +12,13 @@ pub const CONTAINER_ID: &str = "4e1f0c9ab7d2365880aa17c3de94f6b20b5d7c1e9f3a48d6
 pub fn view() -> View {
     let records = Records {
         meta: Meta { helper_pid: 7, last_update_boottime_ns: NOW_NS, ..Meta::default() },
-        status: Status { helper_pid: 7, state: STATE_PUBLISHING, source: SOURCE_NVML, ..Status::default() },
+        status: Status {
+            helper_pid: 7,
+            state: STATE_PUBLISHING,
+            source: SOURCE_NVML,
+            format: FORMAT,
+            ..Status::default()
+        },
         ..Records::default()
     };
     View { now_ns: NOW_NS, ..View::of(records) }

@@ -1,12 +1,15 @@
 //! One reading of the pinned maps, and what can be concluded from it.
 
+use super::activity::Activity;
 use super::text::units;
 use crate::backend::Mock;
-use crate::maps::{MapSet, contents, directory, open_pinned, privilege};
+use crate::maps::directory::{self, Idle};
+use crate::maps::{MapSet, contents, open_pinned, privilege};
 use crate::model::{Metric, Verdict, Warning, fresh_for_ns};
 use crate::records::verdict_of;
 use crate::schema::*;
 use crate::support::{clock, problem::Problem, sorted};
+use serde_json::json;
 use std::path::Path;
 use std::{io, thread, time::Duration};
 
@@ -15,6 +18,8 @@ pub struct View {
     /// The names of the maps that are not pinned.
     pub missing: Vec<&'static str>,
     pub now_ns: u64,
+    /// A daemon that waits for its first GPU writes no map, so they show what the one before it left.
+    pub is_writer_waiting: bool,
 }
 
 impl View {
@@ -32,11 +37,28 @@ impl View {
         }
         let records = read_between_snapshots(&maps).map_err(|error| privilege::explain("read the maps", &error))?;
         let missing = spec::ALL.iter().filter(|spec| maps.newest(spec).is_none()).map(|spec| spec.name).collect();
-        Ok(Self { missing, ..Self::of(records) })
+        let mut view = Self { missing, ..Self::of(records) };
+        view.is_writer_waiting =
+            !view.is_fresh() && directory::writer(path).is_some_and(|writer| writer.idle == Some(Idle::Waiting));
+        view.forget_what_is_not_kept_up();
+        Ok(view)
     }
 
     pub fn of(records: Records) -> Self {
-        Self { records, missing: Vec::new(), now_ns: clock::boot_ns() }
+        Self { records, missing: Vec::new(), now_ns: clock::boot_ns(), is_writer_waiting: false }
+    }
+
+    /// An older release leaves the maps that it does not know as they were.
+    fn forget_what_is_not_kept_up(&mut self) {
+        let records = &mut self.records;
+        if records.format() < Format::Third {
+            (records.workloads, records.workload_devices) = Default::default();
+            self.missing.extend([spec::GPU_WORKLOAD.name, spec::GPU_WORKLOAD_DEVICE.name]);
+        }
+        if records.format() < Format::Second {
+            (records.cgroup_tree, records.partitions) = Default::default();
+            self.missing.extend([spec::GPU_CGROUP_TREE.name, spec::GPU_PARTITION.name]);
+        }
     }
 
     /// None if nothing was ever published, or the stamp lies in the future.
@@ -73,6 +95,7 @@ impl View {
             None => "never updated".into(),
         };
         let reason = match self.status().map(|status| status.state) {
+            _ if self.is_writer_waiting => "the bridge is waiting for a GPU",
             Some(STATE_WAITING) => "the bridge is waiting for a GPU",
             Some(STATE_RELEASED) => "the bridge has released the GPUs",
             Some(STATE_RELEASING) => "the bridge is releasing the GPUs, and the driver has not let go yet",
@@ -89,6 +112,15 @@ impl View {
     pub fn caveats(&self) -> Vec<String> {
         let mock = self.is_mock().then(|| "MOCK data: no GPU was measured".into());
         mock.into_iter().chain(self.staleness().map(|why| format!("STALE data: {why}"))).collect()
+    }
+
+    /// What every JSON document starts with.
+    pub fn caveats_in_json(&self) -> serde_json::Value {
+        json!({"mock": self.is_mock(), "stale": !self.is_fresh(), "age_ns": self.age_ns()})
+    }
+
+    pub fn ago(&self, boot_ns: u64) -> String {
+        units::duration(self.now_ns.saturating_sub(boot_ns)) + " ago"
     }
 
     /// Every GPU that there is something to say about.
@@ -124,24 +156,6 @@ impl View {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Activity {
-    Unknown,
-    Busy,
-    Idle { for_ns: u64 },
-}
-
-impl Activity {
-    /// 0 while busy.
-    pub fn idle_ns(self) -> Option<u64> {
-        match self {
-            Self::Unknown => None,
-            Self::Busy => Some(0),
-            Self::Idle { for_ns } => Some(for_ns),
-        }
-    }
-}
-
 pub struct Gpu<'a> {
     pub index: usize,
     pub metrics: &'a DeviceMetrics,
@@ -159,18 +173,17 @@ impl Gpu<'_> {
         Some(verdict)
     }
 
-    /// A field of `gpu_device_info`, if it was measured.
-    pub fn measured_info<T: Into<u64>>(&self, metric: Metric, field: impl FnOnce(&DeviceInfo) -> T) -> Option<u64> {
-        self.measured(metric, field(self.info?))
+    /// Without `gpu_device_info`, a zero counts only where every GPU has the metric.
+    pub fn measured(&self, metric: Metric) -> Option<u64> {
+        use Metric::{ComputeMode, MemUsed, MemUtil, SmUtil, Throttle};
+        let records = GpuRecords { device: *self.metrics, info: self.info.copied().unwrap_or_default() };
+        let (value, is_valid) = records.field(metric)?;
+        let is_universal = matches!(metric, SmUtil | MemUtil | MemUsed | Throttle | ComputeMode);
+        (is_valid || self.info.is_none() && (value != 0 || is_universal)).then_some(value)
     }
 
-    /// `value`, if it was measured. Without `gpu_device_info` a zero counts only where every GPU has the metric.
-    pub fn measured(&self, metric: Metric, value: impl Into<u64>) -> Option<u64> {
-        use Metric::{ComputeMode, MemUsed, MemUtil, SmUtil, Throttle};
-        let universal = matches!(metric, SmUtil | MemUtil | MemUsed | Throttle | ComputeMode);
-        let bit = bits_of(METRIC_BITS, |listed| listed == metric);
-        Some(value.into())
-            .filter(|&value| self.info.map_or(value != 0 || universal, |info| info.valid_fields & bit != 0))
+    pub fn name(&self) -> String {
+        units::known(self.info.map(|info| info.name))
     }
 }
 

@@ -16,7 +16,7 @@ fn crowded_node(processes: u64, leaves: u64, window: Duration) -> Figures {
         let path = format!("/fleet/team{}/queue{}/job{}/step{}/task{leaf}", leaf / 100, leaf / 20, leaf / 4, leaf / 2);
         cgroups.place(sleeper.id().into(), &path);
     }
-    let figures = measure_in(&sandbox, &sleepers, BRIDGE, GPUS, window);
+    let figures = measure_in(&sandbox, &sleepers, (BRIDGE, &[]), GPUS, window);
     let charged = Maps::open(&sandbox.pins).keys("gpu_cgroup_tree").len() as u64;
     assert!(charged > leaves * 3 / 2, "{charged} cgroups are charged");
     print_row("bridge", (GPUS, processes), &figures);

@@ -6,6 +6,8 @@ mod support;
 mod accounting;
 mod drm;
 mod latency;
+mod stalls;
+mod workloads;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -56,15 +58,21 @@ impl Drop for Sleepers {
 type Target = (String, f64, f64);
 
 fn measure(binary: &str, gpus: u64, entries: u64, window: Duration) -> Figures {
-    measure_in(&Sandbox::new(), &Sleepers::start(entries), binary, gpus, window)
+    measure_in(&Sandbox::new(), &Sleepers::start(entries), (binary, &[]), gpus, window)
 }
 
-fn measure_in(sandbox: &Sandbox, processes: &Sleepers, binary: &str, gpus: u64, window: Duration) -> Figures {
+fn measure_in(
+    sandbox: &Sandbox,
+    processes: &Sleepers,
+    (binary, flags): (&str, &[String]),
+    gpus: u64,
+    window: Duration,
+) -> Figures {
     let driver = sandbox.simulator(&processes.machine(gpus));
     sleep(Duration::from_millis(500));
 
     let mut command = Command::new(binary);
-    command.args(sandbox.bridge(&driver.arguments()).arg("--keep-pins").get_args());
+    command.args(sandbox.bridge(&driver.arguments()).arg("--keep-pins").get_args()).args(flags);
     StandInCgroups::show_to(&mut command, sandbox);
     let started_ns = boot_ns();
     let mut daemon = Daemon::spawn(&mut command);
@@ -212,6 +220,8 @@ fn main() -> ExitCode {
         ("latency", latency::measure_all),
         ("instant", on_an_instant_driver),
         ("accounting", accounting::measure_all),
+        ("workloads", workloads::measure_all),
+        ("stalls", stalls::measure_all),
         ("drm", drm::measure_all),
     ];
     let mut targets: Vec<Target> = Vec::new();

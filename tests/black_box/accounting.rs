@@ -190,7 +190,7 @@ fn a_read_across_a_write_is_not_intact() {
     let mut answers = Vec::new();
     rig.each_write(100, || answers.push(program.ask("intact")));
     answers.dedup();
-    assert_eq!((answers, program.ask("intact 2")), (vec![vec![3, 0], vec![4, 1]], vec![4, 0]));
+    assert_eq!((answers, program.ask("intact 2")), (vec![vec![2, 1], vec![3, 0], vec![4, 1]], vec![4, 0]));
 }
 
 #[test]

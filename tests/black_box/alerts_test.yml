@@ -129,3 +129,63 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, kind: job, workload: starved}
             exp_annotations: {summary: "job starved uses under a fifth of the GPU time that it holds."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'gpu_bridge_fresh{instance="a"}', values: 1 1 stale}
+      - {series: 'up{instance="a"}', values: 1x10}
+      - {series: 'gpu_bridge_fresh{instance="down"}', values: 1 1 stale}
+      - {series: 'up{instance="down"}', values: 1 1 0+0x8}
+      - {series: 'gpu_bridge_fresh{instance="b"}', values: 1x10}
+      - {series: 'up{instance="b"}', values: 1x10}
+    alert_rule_test:
+      - alertname: GpuBridgeMetricsMissing
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a has lost its GPU metrics. See gpu-ebpf-bridge-metrics.timer there."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'gpu_bridge_workload_caused_xids_total{kind="job",workload="new"}', values: _x25 1x5}
+      - {series: 'gpu_bridge_workload_caused_xids_total{kind="job",workload="old"}', values: 2x30}
+      - {series: 'gpu_bridge_workload_caused_xids_total{kind="job",workload="clean"}', values: 0+0x30}
+    alert_rule_test:
+      - alertname: GpuWorkloadCausesXids
+        eval_time: 28m
+        exp_alerts:
+          - exp_labels: {severity: info, kind: job, workload: new}
+            exp_annotations: {summary: "job new has caused GPU errors. Run gpu-ebpf-bridge --report on it."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'gpu_bridge_workload_unused_seconds_total{kind="job",workload="greedy"}', values: 0+180x50}
+      - {series: 'gpu_bridge_workload_unused_seconds_total{kind="job",workload="started"}', values: 0+60x10 600x40}
+    alert_rule_test:
+      - alertname: GpuAllocatedButUnused
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: info, kind: job, workload: greedy}
+            exp_annotations: {summary: "job greedy is allocated a GPU that it has no process on."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'gpu_bridge_workload_unallocated_gpu_info{kind="job",workload="rogue",gpu="3"}', values: 1x15}
+      - {series: 'gpu_bridge_workload_unallocated_gpu_info{kind="job",workload="brief",gpu="1"}', values: 1 1 stale}
+    alert_rule_test:
+      - alertname: GpuUsedWithoutAllocation
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: job, workload: rogue, gpu: "3"}
+            exp_annotations: {summary: "job rogue holds GPU 3 without an allocation."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'gpu_bridge_allocation_source_up{instance="a",source="dra"}', values: 0+0x20}
+      - {series: 'gpu_bridge_allocation_source_up{instance="b",source="dra"}', values: 1x20}
+    alert_rule_test:
+      - alertname: GpuAllocationUnknown
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, source: dra}
+            exp_annotations: {summary: "a cannot read allocations from dra. See the bridge's log."}

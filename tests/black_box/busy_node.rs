@@ -11,14 +11,28 @@ pub const POD: &str = "recommendations/ranker-finetune-7d9f8c6b5-x2k4q";
 /// GPU 0 has a busy job, 1 is split and has a unit, 2 has a fault and a warning, and 3 an idle pod.
 pub struct BusyNode {
     pub daemon: Daemon,
-    _workers: [Program; 3],
+    workers: [Program; 3],
     _driver: Simulator,
     pub sandbox: Sandbox,
 }
 
 impl BusyNode {
     pub fn start(gpus: u64) -> Self {
+        Self::start_in(Sandbox::new(), gpus, "")
+    }
+
+    /// Besides, the job has been given GPU 2 in place of the one that it uses, and has caused an Xid.
+    pub fn start_with_allocation() -> Self {
         let sandbox = Sandbox::new();
+        sandbox.write("host/run/gpu-ebpf-bridge/allocations/4812", "job=4812\ngpus=2\n");
+        let arguments = format!("--host-path={} {}", sandbox.path("host").display(), sandbox.log_in_kernel(""));
+        let node = Self::start_in(sandbox, 4, &arguments);
+        let job = node.workers[0].pid();
+        node.sandbox.log_in_kernel(&format!("NVRM: Xid (PCI:000f:a0:00): 31, pid={job}, name=workload, Ch 00000008"));
+        node
+    }
+
+    fn start_in(sandbox: Sandbox, gpus: u64, arguments: &str) -> Self {
         let cgroups = StandInCgroups::new(&sandbox);
         let slice = format!("kubepods-burstable-pod{}.slice", POD_UID.replace('-', "_"));
         let paths = [
@@ -31,6 +45,7 @@ impl BusyNode {
             cgroups.place(worker.pid(), path);
             worker
         });
+        cgroups.populate("/system.slice/slurmstepd.scope/job_4812", true);
         fs::create_dir_all(sandbox.path(&format!("host/var/log/pods/{}_{POD_UID}", POD.replace('/', "_")))).unwrap();
         let [job, unit, pod] = workers.each_ref().map(Program::pid);
         let driver = sandbox.simulator(&format!(
@@ -45,8 +60,8 @@ impl BusyNode {
             4096 * MIB,
             8192 * MIB
         ));
-        let (daemon, _) = Daemon::start(&sandbox, &format!("{} --poll-interval=500ms", driver.arguments()));
-        Self { daemon, _workers: workers, _driver: driver, sandbox }
+        let (daemon, _) = Daemon::start(&sandbox, &format!("{} --poll-interval=500ms {arguments}", driver.arguments()));
+        Self { daemon, workers, _driver: driver, sandbox }
     }
 
     pub fn host_flag(&self) -> String {

@@ -9,10 +9,10 @@ fn each_reading_is_taken_as_often_as_promised_and_no_more() {
         ("ProcessUtilization", 50),
         ("GraphicsRunning MPSComputeRunning Temperature", 20),
         ("GetClockInfo", 40),
-        ("FieldValues", 10 + 10 + 3),
-        ("FabricInfo CurrPcieLinkWidth", 1),
+        ("FieldValues", 10 + 10 + 5),
+        ("FabricInfo CurrPcieLinkWidth SramEcc RepairStatus", 1),
         ("Encoder Decoder Fan ComputeMode MigMode PowerLimit Energy PcieThroughput", 10),
-        ("Ecc", 20),
+        ("TotalEcc", 20),
         ("UUID GetName PciInfo GetHandle Init RegisterEvents", 0),
     ];
     for gpus in [1, 8, 16] {
@@ -77,7 +77,7 @@ fn entries_that_did_not_change_are_not_written() {
     rig.run(3000);
     let mut writes = 0;
     rig.each_write(1000, || writes += 1);
-    assert_eq!(writes, 10 * 5, "gpu_status twice, gpu_device, gpu_device_info and gpu_meta");
+    assert_eq!(writes, 10 * 6, "gpu_checkpoint, gpu_status twice, gpu_device, gpu_device_info and gpu_meta");
 }
 
 #[test]

@@ -276,3 +276,67 @@ fn full_load_beside_an_idle_hip_process_is_published_as_read() {
     assert_fields(&rig, 0, "sm_util_pct=100 power_mw=20000");
     assert_eq!(rig.maps.pid_info(4_000_001)["valid_fields"] & PID_VALID_UTILIZATION, 0);
 }
+
+#[test]
+fn an_apu_with_a_discrete_cards_table_has_the_hosts_memory() {
+    let (rig, _card) = rig("--vendors=amd", || {
+        let card = Card::amd(0, ADDRESS);
+        card.set_table(&Table::navi());
+        card.set_all(&format!(
+            "mem_info_vram_total=0 mem_info_vram_used=0 mem_info_gtt_total={} mem_info_gtt_used=7",
+            128 * GIB
+        ));
+        card
+    });
+    assert_fields(&rig, 0, &format!("mem_total={} mem_used=7", 128 * GIB));
+}
+
+#[test]
+fn newer_cards_count_memory_errors_in_another_file() {
+    for (counts, verdict) in
+        [("ue: 3\nce: 0", [FAULT_UNCORRECTED_ECC, 0]), ("ue: 0\nce: 0\nde: 2", [0, WARN_DEFERRED_ECC])]
+    {
+        let (rig, ()) = rig("--vendors=amd", || Card::amd(0, ADDRESS).set("ras/aca_umc", counts));
+        rig.run(2000);
+        assert_eq!(rig.maps.info(0).pick("fault_causes warnings"), verdict);
+    }
+}
+
+#[test]
+fn energy_that_rises_faster_than_any_limit_allows_is_absent() {
+    for limit in ["power1_max", "power1_rated_max", "power1_crit"] {
+        for (watts, is_possible) in [(140, true), (3800, false)] {
+            let (rig, card) = rig("--vendors=intel", || {
+                let card = Card::i915(0, ADDRESS);
+                card.set_all(&format!("hwmon/hwmon0/power1_max=0 hwmon/hwmon0/{limit}=150000000"));
+                card
+            });
+            rig.each_tick(3000, |elapsed_ms| card.set("hwmon/hwmon0/energy1_input", (elapsed_ms + 1) * watts * 1000));
+            assert_eq!(
+                ["power_mw", "energy_mj"].map(|name| field(&rig, 0, name).is_some()),
+                [is_possible; 2],
+                "{limit}"
+            );
+        }
+    }
+}
+
+#[test]
+fn clients_that_cannot_be_found_from_a_pid_namespace_get_the_right_advice() {
+    let sandbox = Sandbox::new();
+    mount_empty(&sandbox);
+    Card::i915(0, ADDRESS);
+    let mut unshare = std::process::Command::new("unshare");
+    unshare.args([
+        "--pid",
+        "--fork",
+        "--mount-proc",
+        BRIDGE,
+        "--probe=1s",
+        "--mode=real",
+        "--vendors=intel",
+        "--drm-clients",
+    ]);
+    let log = run(&mut unshare).stderr;
+    assert!(log.contains("hostPID") && !log.contains("set --drm-clients"), "{log}");
+}

@@ -43,7 +43,7 @@ fn idle_gpu_burn_fires() {
     let (sandbox, job) = (Sandbox::new(), Program::workload("burn"));
     let _running = Daemon::start(&sandbox, &playing("idle_gpu_burn", &[job.pid()]));
     let example = Program::example(&sandbox, "idle_gpu_burn", job.pid(), &[]);
-    assert_contains(&example.line(), &["has burnt 500 ms of CPU; its cgroup holds 30720 MiB"]);
+    assert_contains(&example.line(), &["has burnt 500 ms of CPU; its cgroup holds 30720 MiB on GPUs that are "]);
 }
 
 #[test]
@@ -85,6 +85,7 @@ fn the_demo_tells_its_story() {
         "was killed by signal 9 holding 30720 MiB",
         r#""xid""#,
         r#""process_exit""#,
+        "GPU 0 was idle for ",
     ] {
         rest = rest.split_once(part).unwrap_or_else(|| panic!("no {part:?} in its place:\n{}", demo.stdout)).1;
     }

@@ -89,7 +89,7 @@ fn survive(seed: u64) {
                 assert_timestamp_rule(&rig);
                 assert_nothing_is_made_up(&rig, &truth);
                 // It goes back only to make the data stale, when the daemon stops publishing.
-                let earliest = if rig.maps.status()["state"] == 1 { stamp } else { 0 };
+                let earliest = if rig.now() - rig.maps.stamp() <= 300 * MS { stamp } else { 0 };
                 stamp = rig.maps.stamp();
                 assert!((earliest..=rig.now()).contains(&stamp), "{faults}");
             });

@@ -48,6 +48,12 @@ fn two_gpus() -> Machine {
     };
     machine
         .answer("q", &[gpu("A0", 7), process(100, "N/A"), gpu("A1", 8), process(101, "6"), process(101, "5")].concat());
+    let samples = "GPU 0000000F:A0:00.0\n    GPU Utilization Samples\n        Duration : 11.75 sec\n        Number of Samples : 71";
+    machine.answer("samples", samples);
+    let secrets = "<serial>1650000000047</serial><uuid>GPU-51a1a7ed</uuid><process_name>train\nhush</process_name>";
+    let xml =
+        format!("<nvidia_smi_log><driver_version>570.86.15</driver_version><gpu>{secrets}</gpu></nvidia_smi_log>");
+    machine.answer("xml", &xml);
     machine.answer("pmon", "# gpu pid type sm mem enc dec command\n0 100 C 38 21 60 2 train\n1 101 C - - - - train\n");
     machine.answer(
         "topo",
@@ -76,8 +82,9 @@ fn one_command_loads_compares_times_and_measures() {
     }
     assert_contains(report.section("Load"), &["devices loaded: 2, failures: 0"]);
 
-    let unanswered = ["GPU 0 dec_util_pct", "GPU 1 name", "GPU 1 nvlink_rx_kbps", "GPU 1 nvlink_tx_kbps"];
-    assert_eq!(report.subjects("bridge-only"), unanswered);
+    for unanswered in ["GPU 0 dec_util_pct", "GPU 1 name", "GPU 1 nvlink_rx_kbps", "GPU 0 fit"] {
+        assert_eq!(report.verdicts()[unanswered], "bridge-only");
+    }
     assert_eq!(report.subjects("agrees").len(), 27 + 5 + 21 + 2, "{}", report.stdout);
 
     // The simulator sleeps in that call, so this bound holds on however slow a machine.
@@ -90,8 +97,14 @@ fn one_command_loads_compares_times_and_measures() {
     }
 
     assert_contains(&report.text, &["GPU-(masked)", "Serial Number : (masked)", "\"energy_mj\": 9000001"]);
+    let recording = fs::read_to_string(machine.sandbox.path("gpu-report.nvidia-smi.xml")).unwrap();
     for secret in ["51a1a7ed", "165000000004", "hush"] {
-        assert!(!report.text.contains(secret) && !report.stdout.contains(secret), "{secret}");
+        assert!([&report.text, &report.stdout, &recording].iter().all(|text| !text.contains(secret)), "{secret}");
+    }
+    assert!(crate::recording::Recording::parse(&recording).unwrap().gpus()[0].uuid().ends_with("0001"));
+    assert_contains(report.section("Sample window"), &["168 ms"]);
+    for row in ["launch alone", "launch with the bridge"] {
+        assert!(report.row("Cost to a job", row)[1].parse::<f64>().unwrap() >= 10.0, "the stand-in sleeps that long");
     }
     assert_eq!(processes_of(&machine), 0);
     assert_eq!(fs::read_dir(machine.sandbox.path("tmp")).unwrap().count(), 0);
@@ -110,6 +123,37 @@ fn the_comparison_tells_right_from_wrong() {
     assert_eq!(report.verdicts()["GPU 1 fan_speed_pct"], "MISSING");
     assert_eq!(report.verdicts()["GPU 0 PID 100 used_gpu_memory"], "MISSING");
     assert_eq!(report.code, Some(1));
+}
+
+#[test]
+fn a_verdict_that_differs_from_the_tools_is_no_pass() {
+    let healthy = "gpu gpm=1 fabric_state=3 energy_since_ms=1";
+    let machine = Machine::new(healthy);
+    machine.answer("csv", "index, pci.bus_id, power.draw\n0, 0000000F:A0:00.0, 250 W\n");
+    machine.answer("q", &crate::recorded_machines::REPORT.replace("00000000:3B", "0000000F:A0"));
+    machine.answer("dmon", "# gpu pwr a b c d\n# Idx W GPM:% GPM:% GPM:% GPM:%\n0 250 - - - -\n0 250 31 23 17 13\n");
+    let fields = [
+        "dram_active_pct",
+        "energy_mj_per_s",
+        "fabric_ok",
+        "fit",
+        "link_width",
+        "recovery_action",
+        "remap_failed",
+        "remap_pending",
+        "sm_active_pct",
+        "sm_occupancy_pct",
+        "tensor_active_pct",
+    ];
+    let verdicts = || {
+        let report = machine.comparison();
+        fields.map(|field| report.verdicts()[format!("GPU 0 {field}").as_str()].to_owned())
+    };
+    assert_eq!(verdicts(), ["agrees"; 11]);
+    let sick =
+        "fabric_summary=2 action=1 width=8 remap_pending=1 remap_failed=1 sm_active=90 occupancy=90 tensor=90 dram=90";
+    machine.driver.set(&format!("{healthy} {sick} power=90000"));
+    assert_eq!(verdicts(), ["DIFFERS"; 11]);
 }
 
 #[test]

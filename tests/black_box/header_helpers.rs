@@ -67,6 +67,8 @@ fn the_header_declares_only_what_is_asked_for_with_either_kind_of_kernel_header(
             "CGROUP_TREE",
             "PARTITION",
             "EVENTS",
+            "WORKLOAD",
+            "WORKLOAD_DEVICE",
         ]
         .map(|map| ("linux/types.h", map)),
     ) {
@@ -78,7 +80,7 @@ fn the_header_declares_only_what_is_asked_for_with_either_kind_of_kernel_header(
         let declared: Vec<&str> =
             compiled.stdout.lines().filter_map(|line| line.strip_prefix("gpu_")?.split(':').next()).collect();
         match wanted {
-            "ALL" => assert_eq!(declared.len(), RELEASED.len()),
+            "ALL" => assert_eq!(declared.len(), RELEASED.len() - 1, "all but gpu_checkpoint"),
             "NOTHING" => assert_eq!(declared, [""; 0]),
             _ => assert_eq!(declared, [wanted.to_lowercase()]),
         }
@@ -133,6 +135,6 @@ fn idle_gpu_burn_finds_a_process_that_never_opened_the_gpu() {
     driver.set(&scenario(0));
     assert_contains(
         &example.line(),
-        &[&format!("thread {} has burnt 500 ms", loader.pid()), "holds 654 MiB on GPUs idle for"],
+        &[&format!("thread {} has burnt 500 ms", loader.pid()), "holds 654 MiB on GPUs that are 0% busy"],
     );
 }

@@ -358,14 +358,15 @@ fn check_judges_as_the_daemon_does() {
     let check = || run(sandbox.bridge(&driver.arguments()).arg("--check")).stdout;
     assert_contains(
         &check(),
-        &["warn  GPU 0          has failed to remap", "warn  GPU 0          has a PCIe link below"],
+        &["warn  GPU 0          UNFIT: has failed to remap", ", and has a PCIe link that is narrower", "ok    GPU 1 "],
     );
     assert!(!check().contains("warn  GPU 1"));
 
     let (_daemon, maps) = Daemon::start(&sandbox, &driver.arguments());
     driver.set("driver gpus=2\nxid gpu=1 code=48");
     eventually("the fault", || maps.info(1)["health"] == HEALTH_FAULTED);
-    assert_contains(&check(), &["warn  GPU 1          raised Xid 48"]);
+    assert_contains(&check(), &["warn  GPU 1          UNFIT: raised Xid 48"]);
+    assert!(!check().contains("ok    GPU 1"));
 }
 
 #[test]

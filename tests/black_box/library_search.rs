@@ -87,7 +87,7 @@ fn a_driver_that_arrives_late_is_found_and_its_nodes_are_linked() {
     rig.run(60_000);
     assert_eq!(
         (rig.sandbox.pinned().len(), rig.daemon.warnings().len(), fs::read_dir("/dev").unwrap().count()),
-        (0, 1, 1)
+        (0, 1, 2)
     );
 
     let dev = rig.sandbox.path("host/dev");

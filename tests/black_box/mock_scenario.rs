@@ -172,6 +172,8 @@ fn a_mistake_gets_its_line_and_its_cause() {
         ("[[step]]\nprocess = 43210", 2, "for a PID, use pid"),
         ("[[step]]\nprocess = 1\npid = 1", 3, "remove one"),
         ("[[step]]\nat = 2\npid = 1\n[[step]]\nat = 1\npid = 1\ngone = true", 4, "not on GPU 0 by then"),
+        ("[[step]]\nxid = 31\nculprit = true", 3, "add xid, and process or pid"),
+        ("window = 2", 1, r#"must be "1s" or less"#),
         ("repeat = 0", 1, "100ms or more"),
         ("repeat = 2\n[[step]]\nat = 2", 3, "never reached"),
         ("# nothing\n", 1, "the scenario is empty"),

@@ -51,9 +51,43 @@ fn query(expression: &str) -> Option<Vec<Value>> {
     serde_json::from_str(&answer.stdout).ok()
 }
 
+#[track_caller]
+fn answers(expression: &str) {
+    eventually(expression, || query(expression).is_some_and(|series| !series.is_empty()));
+}
+
+/// From the bridge through node_exporter into Prometheus, with all the shipped rules, in a network of the test's own.
+fn serve_metrics(node: &BusyNode) -> [Daemon; 3] {
+    unshare(CloneFlags::CLONE_NEWNET).unwrap();
+    assert_eq!(run(Command::new("ip").args(["link", "set", "lo", "up"])).code, Some(0));
+    let settings = format!(
+        "global: {{scrape_interval: 1s, evaluation_interval: 1s}}\n\
+         rule_files: ['{CHECKOUT}/packaging/monitoring/*.yml']\n\
+         scrape_configs: [{{job_name: node, static_configs: [{{targets: ['{EXPORTER}']}}]}}]\n"
+    );
+    let here = node.sandbox.path("");
+    fs::write(here.join("prometheus.yml"), settings).unwrap();
+    let serve = |program: &str, address: &str, flags: &str| {
+        let listen = format!("--web.listen-address={address}");
+        Daemon::spawn(debian(program).arg(listen).args(flags.split(' ')).current_dir(&here).env_clear())
+    };
+    let running = [
+        Daemon::spawn(node.tool("--watch --format=prometheus --output=gpu.prom").current_dir(&here)),
+        serve(
+            "prometheus-node-exporter",
+            EXPORTER,
+            "--collector.disable-defaults --collector.textfile --collector.textfile.directory=.",
+        ),
+        serve("prometheus", PROMETHEUS, "--config.file=prometheus.yml --storage.tsdb.path=data"),
+    ];
+    answers("up == 1");
+    answers("node_textfile_scrape_error == 0");
+    running
+}
+
 #[test]
 fn the_manual_lists_the_metrics_and_the_alerts_use_no_other() {
-    let metrics = metrics_in(&all_metrics(&BusyNode::start(4)));
+    let metrics = metrics_in(&all_metrics(&BusyNode::start_with_allocation()));
     assert_eq!(metrics, documented_metrics());
     let rules = checkout_file("packaging/monitoring/alerts.yml");
     for rest in rules.split("gpu_bridge_").skip(1) {
@@ -77,7 +111,7 @@ fn the_alerts_fire_when_they_should() {
 #[test]
 #[ignore = "needs Debian's Prometheus: make test-monitoring"]
 fn promtool_accepts_the_metrics() {
-    let node = BusyNode::start(4);
+    let node = BusyNode::start_with_allocation();
     let file = node.sandbox.path("metrics");
     fs::write(&file, all_metrics(&node)).unwrap();
     let checked = run(debian("promtool").args(["check", "metrics"]).stdin(fs::File::open(file).unwrap()));
@@ -87,47 +121,82 @@ fn promtool_accepts_the_metrics() {
 #[test]
 #[ignore = "needs Debian's Prometheus: make test-monitoring"]
 fn every_query_of_the_dashboard_has_an_answer() {
-    let mut node = BusyNode::start(4);
+    let mut node = BusyNode::start_with_allocation();
     all_metrics(&node);
-    unshare(CloneFlags::CLONE_NEWNET).unwrap();
-    assert_eq!(run(Command::new("ip").args(["link", "set", "lo", "up"])).code, Some(0));
-    let settings = format!(
-        "global: {{scrape_interval: 1s, evaluation_interval: 1s}}\n\
-         rule_files: [{CHECKOUT}/packaging/monitoring/alerts.yml]\n\
-         scrape_configs: [{{job_name: node, static_configs: [{{targets: ['{EXPORTER}']}}]}}]\n"
-    );
-    let here = node.sandbox.path("");
-    fs::write(here.join("prometheus.yml"), settings).unwrap();
-    let serve = |program: &str, address: &str, flags: &str| {
-        let listen = format!("--web.listen-address={address}");
-        Daemon::spawn(debian(program).arg(listen).args(flags.split(' ')).current_dir(&here).env_clear())
-    };
-    let _running = [
-        Daemon::spawn(node.tool("--watch --format=prometheus --output=gpu.prom").current_dir(&here)),
-        serve(
-            "prometheus-node-exporter",
-            EXPORTER,
-            "--collector.disable-defaults --collector.textfile --collector.textfile.directory=.",
-        ),
-        serve("prometheus", PROMETHEUS, "--config.file=prometheus.yml --storage.tsdb.path=data"),
-    ];
-    let answers =
-        |expression: &str| eventually(expression, || query(expression).is_some_and(|series| !series.is_empty()));
-    answers("up == 1");
-    answers("node_textfile_scrape_error == 0");
-
+    let _running = serve_metrics(&node);
     let dashboard: Value = serde_json::from_str(&checkout_file("packaging/monitoring/dashboard.json")).unwrap();
     let targets = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
     let expressions: Vec<&str> = targets.map(|target| target["expr"].as_str().unwrap()).collect();
     assert!(expressions.len() > 15);
     for expression in expressions {
-        answers(&expression.replace("$instance", ".*").replace("$__rate_interval", "1m").replace("$__range", "1h"));
+        answers(
+            &expression
+                .replace("$instance", ".*")
+                .replace("$namespace", ".*")
+                .replace("$__rate_interval", "1m")
+                .replace("$__range", "1h"),
+        );
     }
     answers(checkout_file("docs/monitoring.md").split("```promql\n").nth(1).unwrap().split("```").next().unwrap());
     answers(&format!(r#"gpu_bridge_workload_idle_seconds{{kind="pod", workload="{POD}"}} > 1"#));
     answers(r#"gpu_bridge_gpu_info{model="A\"} 1\\x0a\\"}"#);
     answers(r#"ALERTS{alertname="GpuUnfit", gpu="2"}"#);
+    answers(r#"ALERTS{alertname="GpuWorkloadCausesXids", workload="4812"}"#);
 
     node.daemon.stop(Signal::SIGKILL);
-    answers(r#"count({__name__=~"gpu_bridge_.*"}) == 1 and on () ALERTS{alertname="GpuBridgeStale"}"#);
+    answers(r#"ALERTS{alertname="GpuBridgeStale"} unless on () gpu_bridge_gpu_power_watts"#);
+    answers(r#"gpu_bridge_gpu_health{gpu="2", state="reset-required"} == 1 and on () gpu_bridge_fresh == 0"#);
+    assert_eq!(query(r#"gpu_bridge_gpu_health{state="ok"} == 1"#), Some(Vec::new()));
+}
+
+mod captures {
+    use super::*;
+
+    fn capture(name: &str) -> String {
+        fs::read_to_string(format!("{}/dcgm-exporter/{name}", std::env::var("CAPTURES").unwrap())).unwrap()
+    }
+
+    #[test]
+    #[ignore = "needs captures: make test-captures"]
+    fn dcgm_exporters_dashboard_shows_the_right_values() {
+        let node = BusyNode::start_with_allocation();
+        all_metrics(&node);
+        let _running = serve_metrics(&node);
+        // The simulator's values for GPU 0.
+        let expected = [
+            ("GPU_TEMP", 60.0),
+            ("POWER_USAGE", 250.0),
+            ("SM_CLOCK", 1410e6),
+            ("GPU_UTIL", 40.0),
+            ("FB_USED", 10240.0),
+            ("TENSOR", 0.17),
+        ];
+        let dashboard: Value = serde_json::from_str(&capture("dashboard.json")).unwrap();
+        let panels = dashboard["panels"].as_array().unwrap();
+        let targets: Vec<&Value> = panels.iter().flat_map(|panel| panel["targets"].as_array().unwrap()).collect();
+        assert_eq!(targets.len(), 8);
+        for expression in targets.iter().map(|target| target["expr"].as_str().unwrap()) {
+            let (_, value) = expected.iter().find(|(name, _)| expression.contains(name)).expect(expression);
+            answers(&format!("({}) == {value}", expression.replace("$instance", ".*").replace("$gpu", "0")));
+        }
+        let labels =
+            r#"UUID="GPU-51a1a7ed-0000-4000-8000-000000000003", device="nvidia3", pci_bus_id="0000000F:A3:00.0""#;
+        let names = r#"modelName="NVIDIA H100 80GB HBM3", Hostname="127.0.0.1", namespace="recommendations""#;
+        answers(&format!("DCGM_FI_DEV_GPU_UTIL{{{labels}, {names}}} == 0"));
+        answers(r#"DCGM_FI_DEV_XID_ERRORS{gpu="0", hpc_job="4812"} == 31"#);
+        answers(r#"DCGM_FI_PROF_SM_ACTIVE{GPU_I_ID="5", GPU_I_PROFILE="3g.40gb"} == 0.6"#);
+    }
+
+    #[test]
+    #[ignore = "needs captures: make test-captures"]
+    fn each_default_metric_of_dcgm_exporter_has_a_rule_or_is_listed_as_lacking() {
+        let (rules, manual) =
+            (checkout_file("packaging/monitoring/dcgm-rules.yml"), checkout_file("docs/dcgm-exporter.md"));
+        let lacking = manual.split("## What is missing").nth(1).unwrap();
+        let counters = capture("default-counters.csv");
+        for line in counters.lines().filter(|line| line.starts_with("DCGM_") && !line.contains(" label,")) {
+            let name = line.split(',').next().unwrap().trim();
+            assert_ne!(rules.contains(&format!("record: {name}\n")), lacking.contains(&format!("`{name}`")), "{name}");
+        }
+    }
 }

@@ -82,6 +82,7 @@ fn arrivals_come_first_then_departures_then_the_stamp() {
     });
     states.dedup();
     let expected = [
+        (vec![100], false, false, 0),
         (vec![100], false, false, 1),
         (vec![100, 200], false, false, 1),
         (vec![100, 200], true, false, 1),

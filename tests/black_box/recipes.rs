@@ -59,7 +59,7 @@ fn libbpf() {
 #[test]
 fn the_fragments_about_pods_pass_the_verifier() {
     let fragments: Vec<String> = blocks("c").into_iter().filter(|block| block.contains("bpf_printk")).collect();
-    assert_eq!(fragments.len(), 2);
+    assert_eq!(fragments.len(), 3);
     let sandbox = Sandbox::new();
     let preamble =
         "#define GPU_BRIDGE_WANT_ALL\n#include <gpu_ebpf_bridge.h>\nchar LICENSE[] SEC(\"license\") = \"GPL\";";

@@ -306,5 +306,5 @@ fn check_says_what_the_driver_costs_and_which_gpu_is_slow() {
     let (_daemon, _) = Daemon::start(&sandbox, &driver.arguments());
     let check = run(sandbox.bridge(&driver.arguments()).arg("--check")).stdout;
     assert!(check.lines().any(|line| line.starts_with("warn  GPU 1") && line.contains("slow")), "{check}");
-    assert_contains(&check, &["a tick of 100 ms needs ", "the running bridge spends "]);
+    assert_contains(&check, &[" of each 100 ms for freshness", "the bridge spends "]);
 }

@@ -26,7 +26,7 @@ fn every_field_has_its_own_value() {
     let info = rig.maps.info(1);
     assert_eq!(
         info.numbers[..13],
-        [0x7F_001F_FFFF, 1, 1, 8, 0, 700_001, 0, 9_000_001, rig.now() - 50 * MS, 0, 0, 0, 0]
+        [0x387F_001F_FFFF, 1, 1, 8, 0, 700_001, 0, 9_000_001, rig.now() - 50 * MS, 0, 0, 0, 0]
     );
     let texts = ["uuid", "name", "pci_address"].map(|name| info.text(name));
     assert_eq!(texts, ["GPU-51a1a7ed-0000-4000-8000-000000000001", "NVIDIA H100 80GB HBM3", "000f:a1:00.0"]);
@@ -35,7 +35,7 @@ fn every_field_has_its_own_value() {
     let process = rig.maps.pid_info(pid);
     assert_eq!(
         process.pick("pid valid_fields device_mask kinds numa_mask cgroup_id peak_gpu_memory"),
-        [pid, 31, 6, 3, 34, cgroup, 9200]
+        [pid, 0x9f, 6, 3, 34, cgroup, 9200]
     );
     assert!((before - 10 * MS..after).contains(&process["start_boottime_ns"]));
     assert_eq!(rig.maps.get("gpu_per_cgroup", cgroup).unwrap().numbers, [cgroup, 1204, 70, 7, 2, 3]);
@@ -164,7 +164,7 @@ fn proc_is_not_read_for_every_process_at_every_tick() {
     };
     let before = reads();
     rig.run(10_000);
-    assert_eq!(reads() - before, 64 + 1, "one for each process in 100 ticks, and the shim's");
+    assert_eq!(reads() - before, 64 + 100 + 1, "each process once in 100 ticks, the kernel log, and the shim's");
 }
 
 #[test]

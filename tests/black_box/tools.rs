@@ -53,8 +53,9 @@ fn json_has_every_field_of_every_map() {
     let driver = sandbox.simulator(&format!("process pid={} sm=5", worker.pid()));
     let (_daemon, maps) = Daemon::start(&sandbox, &(driver.arguments() + FROZEN));
     let document = json(&sandbox);
+    let is_in_snapshot = |layout: &Layout| !["gpu_events", "gpu_checkpoint"].contains(&layout.name);
     assert_eq!((&document["mock"], &document["stale"]), (&json!(false), &json!(false)));
-    for layout in RELEASED.iter().filter(|layout| layout.name != "gpu_events" && !maps.keys(layout.name).is_empty()) {
+    for layout in RELEASED.iter().filter(|layout| is_in_snapshot(layout) && !maps.keys(layout.name).is_empty()) {
         let entry = document[layout.name].get(0).unwrap_or(&document[layout.name]);
         let record = maps.get(layout.name, maps.keys(layout.name)[0]).unwrap();
         for (name, place) in layout.fields.iter().filter(|field| field.0 != "sequence") {
@@ -211,18 +212,47 @@ fn check_describes_a_good_machine_and_changes_nothing() {
     let mut sandbox = Sandbox::new();
     let driver = sandbox.simulator("driver gpus=2\nfault call=Fan gpu=1 code=3");
     sandbox.pins.push("new");
-    let check = run(sandbox.bridge(&driver.arguments()).arg("--check"));
+    let check = run(sandbox.bridge(&driver.arguments()).args(["--check", "--timings"]));
     let subjects: Vec<&str> =
         check.stdout.lines().filter_map(|line| Some(line.strip_prefix("ok    ")?[..13].trim())).collect();
+    let subjects: Vec<&str> = subjects.into_iter().filter(|&subject| subject != "cgroups").collect();
     assert_eq!(
         subjects,
-        ["kernel", "bpffs", "privileges", "memlock", "PID namespace", "library", "driver", "GPU 0", "GPU 1", "pins"]
+        [
+            "kernel",
+            "bpffs",
+            "privileges",
+            "memlock",
+            "PID namespace",
+            "kernel log",
+            "library",
+            "driver",
+            "GPU 0",
+            "GPU 1",
+            "pins"
+        ]
     );
     assert_contains(
         &check.stdout,
         &["570.86.15, NVML 12.570.86.15, 2 GPUs", "pcie-tx ", "not supported: profiling, fan", "can run."],
     );
     assert_eq!((check.code, sandbox.pins.exists(), driver.open_sessions()), (Some(0), false, 0));
+}
+
+#[test]
+fn check_fits_a_screen_and_gives_each_gpu_one_verdict() {
+    let sandbox = Sandbox::new();
+    let driver =
+        sandbox.simulator("driver gpus=8\ngpu index=2 action=1\ngpu index=5 action=1\ngpu index=7 remap_pending=1");
+    let _running = Daemon::start(&sandbox, &driver.arguments());
+    let check = format!("{BRIDGE} --check {} --pin-dir={}", driver.arguments(), sandbox.pins.display());
+    let terminal = Terminal::open(&sandbox, &check);
+    terminal.screen_with("The bridge is running");
+    let shown = terminal.tmux(&["capture-pane", "-p", "-S-"]);
+    assert!(shown.trim_end().lines().count() <= 30, "{shown}");
+    let verdicts = shown.lines().filter(|line| line.contains("  GPU") && !line.starts_with("note"));
+    let verdicts: Vec<&str> = verdicts.map(|line| line[..27].trim_end()).collect();
+    assert_eq!(verdicts, ["ok    GPUs 0-1,3-4,6  NVIDI", "warn  GPUs 2,5       UNFIT:", "warn  GPU 7          has a"]);
 }
 
 #[test]
@@ -274,6 +304,10 @@ fn a_waiting_daemon_is_ready_only_on_a_machine_without_a_gpu() {
     plug_in("0000:03:00.0", "0x10de", "0x030200");
     assert_eq!(codes(), [1, 1, 0]);
     assert_contains(&run(&mut rig.sandbox.bridge("--ready")).stdout, &["not ready", "0000:03:00.0"]);
+    let driver = devices.join("0000:03:00.0/driver");
+    std::os::unix::fs::symlink("../../bus/pci/drivers/vfio-pci", &driver).unwrap();
+    assert_eq!(codes(), [0, 1, 0], "passed through to a virtual machine");
+    std::fs::remove_file(driver).unwrap();
     rig.signal(Signal::SIGUSR1);
     assert_eq!(codes(), [0, 0, 0], "released on purpose");
 }

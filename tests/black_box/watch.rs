@@ -9,12 +9,15 @@ fn sixteen_gpus_fit_and_a_restart_is_followed() {
     let driver = sandbox.simulator(&format!("driver gpus=16\ngpu throttle=4\n{}", busy_processes(16, 1000..1064)));
     let (mut daemon, _) = Daemon::start(&sandbox, &driver.arguments());
     let terminal = Terminal::open(&sandbox, "$watch");
-    let screen = terminal.screen_with("... and 60 more");
+    let screen = terminal.screen_with("1-22 of 83");
     assert!(screen.starts_with("16 GPUs, 64 processes") && screen.contains('\x1b'), "{screen}");
     assert_eq!(
         screen
             .lines()
-            .filter(|line| line.contains("H100") && line.contains('█') && line.ends_with("power-cap"))
+            .filter(|line| line.contains("H100")
+                && line.contains(" ok ")
+                && line.contains("/700 W")
+                && line.ends_with("power-cap"))
             .count(),
         16,
         "{screen}"
@@ -26,8 +29,30 @@ fn sixteen_gpus_fit_and_a_restart_is_followed() {
     let _running = Daemon::start(&sandbox, "--mode=mock");
     terminal.screen_with("MOCK");
     terminal.tmux(&["resize-window", "-x40", "-y4"]);
-    terminal.screen_with("more lines");
+    terminal.screen_with("OVERVIEW");
     terminal.screen_with("…");
+}
+
+#[test]
+fn keys_turn_the_pages_and_scroll_under_a_heading_that_stays() {
+    let (sandbox, worker) = (Sandbox::new(), Program::workload("idle"));
+    let crowd = busy_processes(1, 4_000_000..4_000_060);
+    let driver = sandbox.simulator("");
+    let _running = Daemon::start(&sandbox, &driver.arguments());
+    driver.set(&format!("{crowd}process pid={} memory=1\nxid code=48", worker.pid()));
+    let terminal = Terminal::open(&sandbox, "NO_COLOR=1 $watch");
+    let press = |keys: &[&str], awaited: &str| {
+        terminal.tmux(&[&["send-keys"], keys].concat());
+        terminal.screen_with(awaited)
+    };
+    let health = press(&[], "FAULTED");
+    assert_contains(&health, &["HEALTH", "10.0/79.6 GiB", "250/700 W", "GPU 0 raised Xid 48", "[q]uit"]);
+    assert!(press(&["p", "Down", "Down"], "3-24 of 62").lines().nth(1).unwrap().contains("COMMAND"));
+    assert_contains(&press(&["End"], "41-62 of 62"), &[" root ", " workload idle\n"]);
+    press(&["PageUp"], "20-41 of 62");
+    assert_contains(&press(&["g"], "SM-CLOCK"), &["drain the GPU and reset it"]);
+    press(&["Tab", "Tab"], "WORKLOADS");
+    press(&["e", "End"], "health is faulted: xid");
 }
 
 #[test]

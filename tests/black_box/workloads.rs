@@ -42,11 +42,16 @@ fn maps_of_an_older_daemon_are_not_taken_for_an_empty_node() {
 fn watch_shows_sixteen_gpus_a_fault_and_whole_names_in_80_columns() {
     let node = BusyNode::start(16);
     let terminal = Terminal::open(&node.sandbox, &format!("NO_COLOR=1 $watch {}", node.host_flag()));
-    let screen = terminal.screen_with("1/2 busy");
-    assert_contains(&screen, &["ACTIVE", "sw-thermal", "\n 15  H100", "GPU 2 ", &format!("pod {POD}\n")]);
-    terminal.tmux(&["resize-window", "-x80", "-y40"]);
+    let screen = terminal.screen_with("GPU 2 needs a reset");
+    assert_contains(&screen, &["RESET", "\n 15  H100", "\nGPU 2 needs a reset"]);
+    terminal.tmux(&["resize-window", "-x160", "-y50"]);
     let screen = terminal.screen_with("PROFILE");
-    assert_contains(&screen, &["\nwarning: GPU 2 ", "\n 1:5 ", "job 4812.0\n", "inference.service\n"]);
+    assert_contains(
+        &screen,
+        &["ACTIVE", "sw-thermal", "\nwarning: GPU 2 ", "\n 1:5 ", "job 4812.0 ", "inference.service "],
+    );
+    terminal.tmux(&["send-keys", "w"]);
+    terminal.screen_with(&format!("pod {POD} "));
 }
 
 #[test]

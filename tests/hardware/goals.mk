@@ -1,6 +1,6 @@
 # Tests against real GPUs, and against captures of them. docs/real-gpu.md describes both.
 
-.PHONY: gpu-bundle test-gpu test-bundle test-captures
+.PHONY: gpu-bundle test-gpu test-bundle test-captures replay
 
 BUNDLE := dist/gpu-bundle-$(ARCH)
 
@@ -20,15 +20,23 @@ test-bundle: gpu-bundle
 # A replay is an ignored test, in a module named "captures", that reads its own sub-folder of $CAPTURES.
 test-captures:
 	@test -d "$(CAPTURES)" || { echo "usage: make $@ CAPTURES=FOLDER; see docs/real-gpu.md" >&2; exit 2; }
-	@packaging/deps.sh build examples test
-	@$(MAKE) -s fixtures
+	@packaging/deps.sh build examples test monitoring
+	@$(MAKE) -s fixtures $(BUILT)/prometheus
 	CAPTURES="$$(realpath "$(CAPTURES)")" $(CARGO_AS_ROOT) test --locked --no-fail-fast captures:: -- --ignored
+
+# Plays the machine on which `nvidia-smi -q` or `-q -x` printed that file. FLAGS replaces --check.
+replay: gpu-ebpf-bridge
+	@test -f "$(RECORDING)" || { echo "usage: make $@ RECORDING=FILE; see docs/real-gpu.md" >&2; exit 2; }
+	@packaging/deps.sh test
+	@$(MAKE) -s $(BUILT)/simulator.so
+	cargo run --quiet --locked --example recorded-machine "$(RECORDING)" $(BUILT)/simulator.so $(TARGET)/replay
+	$(SUDO) ./gpu-ebpf-bridge --mode=real --kernel-log=none --nvml-library-path=$(TARGET)/replay/libnvidia-ml.so.1 $(or $(FLAGS),--check)
 
 fixtures: $(addprefix $(BUILT)/,gpu-report cuda-load cuda-stand-in.so nvml-timer.so drm-client intel-stand-in.so)
 
 HARDWARE_C := tests/hardware/programs
 
-$(BUILT)/gpu-report: $(wildcard tests/hardware/report/*.rs) | $(BUILT)
+$(BUILT)/gpu-report: $(wildcard tests/hardware/report/*.rs tests/recording/*.rs) | $(BUILT)
 	cargo build --locked --example gpu-report
 	install $(TARGET)/debug/examples/gpu-report $@
 

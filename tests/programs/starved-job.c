@@ -7,6 +7,7 @@
  * directory. Prints the percentage of the time in which the GPU worked.
  */
 #include <err.h>
+#include <phases.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -20,11 +21,11 @@ static long milliseconds(clockid_t clock)
 	return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-static void set_load(int holder, int load)
+static void hold_gpu(int holder)
 {
 	FILE *file = fopen("next", "w");
 
-	if (!file || fprintf(file, "driver pcie_ms=0 window_ms=0 sample_ms=10\ngpu sm=%d\nprocess pid=%d sm=%d\n", load, holder, load) < 0 ||
+	if (!file || fprintf(file, "driver pcie_ms=0\ngpu sm=0\nprocess pid=%d sm=100 phases=job\n", holder) < 0 ||
 	    fclose(file) || rename("next", "scenario"))
 		err(1, "cannot steer the simulator");
 }
@@ -44,12 +45,16 @@ int main(int argc, char **argv)
 		errx(2, "usage: starved-job PID BATCHES MILLISECONDS");
 	int holder = atoi(argv[1]) ?: getpid(), batches = atoi(argv[2]), length_ms = atoi(argv[3]);
 	long started_ms = milliseconds(CLOCK_MONOTONIC);
+	struct phases *phases = phases_open("job");
 
+	if (!phases)
+		err(1, "cannot open the file of phases");
+	hold_gpu(holder);
 	for (int batch = 0; batch < batches; batch++) {
-		set_load(holder, 0);
 		prepare_batch(length_ms);
-		set_load(holder, 100);
+		phases_mark(phases);
 		usleep(length_ms * 1000);
+		phases_mark(phases);
 	}
 	printf("%ld\n", 100L * batches * length_ms / (milliseconds(CLOCK_MONOTONIC) - started_ms));
 }

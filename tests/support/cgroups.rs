@@ -48,7 +48,20 @@ impl StandInCgroups {
     /// Puts or moves a process there. Returns the cgroup's id.
     pub fn place(&self, pid: u64, path: &str) -> u64 {
         fs::create_dir_all(self.directory(path)).unwrap();
+        self.report_path(pid, path);
+        self.id(path)
+    }
+
+    /// Changes only what /proc says of the process.
+    pub fn report_path(&self, pid: u64, path: &str) {
         self.cover(&format!("/proc/{pid}/task/{pid}/cgroup"), &format!("0::{path}\n"));
+    }
+
+    /// Makes the cgroup, and says whether a process is in it. Returns its id.
+    pub fn populate(&self, path: &str, has_process: bool) -> u64 {
+        fs::create_dir_all(self.directory(path)).unwrap();
+        fs::write(self.directory(path).join("cgroup.events"), format!("populated {}\n", u8::from(has_process)))
+            .unwrap();
         self.id(path)
     }
 
@@ -60,7 +73,7 @@ impl StandInCgroups {
         fs::remove_dir_all(self.directory(path)).unwrap();
     }
 
-    fn directory(&self, path: &str) -> PathBuf {
+    pub fn directory(&self, path: &str) -> PathBuf {
         self.root.join(path.trim_start_matches('/'))
     }
 

@@ -109,8 +109,9 @@ impl Daemon {
         rollup.lines().find_map(|line| line.strip_prefix("Rss:")?.split_whitespace().next()?.parse().ok()).unwrap()
     }
 
+    /// Without the one that reads the node's files, which is always there.
     pub fn threads(&self) -> usize {
-        self.thread_status("Pid").len()
+        self.thread_status("Pid").iter().filter(|(name, _)| name != "node-files").count()
     }
 
     /// A thread that has handed in its work takes a moment to end, on the real clock.

@@ -13,6 +13,8 @@ mod program;
 mod rig;
 mod sandbox;
 mod simulator;
+mod stalled_job;
+mod symbols;
 pub mod sysfs;
 mod terminal;
 mod words;
@@ -20,7 +22,7 @@ mod words;
 #[allow(unused_imports)]
 pub use {
     bits::*, cgroups::*, chaos::*, daemon::*, fixtures::*, maps::*, node::*, program::*, rig::*, sandbox::*,
-    simulator::*, terminal::*,
+    simulator::*, stalled_job::*, terminal::*,
 };
 
 use std::time::{Duration, Instant};

@@ -1,7 +1,7 @@
 //! The real daemon on simulated clocks (tests/programs/shim.c). It runs only when told to and stands still in between,
 //! so tests of timing rules are exact, and an hour takes seconds.
 
-use super::{Daemon, MS, Maps, SECOND, Sandbox, Simulator, boot_ns, built, words::Words};
+use super::{Daemon, Finished, MS, Maps, SECOND, Sandbox, Simulator, boot_ns, built, run, words::Words};
 use nix::sys::signal::Signal;
 use std::ffi::OsString;
 use std::io::{Read, Write};
@@ -37,7 +37,24 @@ impl Leftovers {
     /// Starts the next daemon on the same maps and with the same arguments, that much later.
     pub fn restart(self, after_ms: u64, scenario: &str) -> Rig {
         self.driver.set(scenario);
-        Rig::start_at(self.now_ns + after_ms * MS, self.sandbox, self.driver, |command, _, _| {
+        self.spawn(after_ms, false).until_paused()
+    }
+
+    /// Starts a daemon, and kills it after that many writes to the maps.
+    pub fn crash_at_start(self, after_ms: u64, writes: usize) -> Self {
+        let rig = self.spawn(after_ms, true);
+        for _ in 1..writes {
+            if rig.next_event() != b'W' {
+                return rig.end(Signal::SIGKILL);
+            }
+            (&rig.channel).write_all(b".").unwrap();
+        }
+        rig.next_event();
+        rig.end(Signal::SIGKILL)
+    }
+
+    fn spawn(self, after_ms: u64, reports_writes: bool) -> Rig {
+        Rig::spawn(self.now_ns + after_ms * MS, reports_writes, self.sandbox, self.driver, |command, _, _| {
             _ = command.args(self.arguments).arg("--keep-pins")
         })
     }
@@ -57,11 +74,12 @@ impl Rig {
         let sandbox = Sandbox::new();
         let driver = sandbox.simulator(scenario);
         // Later than any real process starts, so that real start times make sense.
-        Self::start_at((boot_ns() / SECOND + 86_400) * SECOND, sandbox, driver, prepare)
+        Self::spawn((boot_ns() / SECOND + 86_400) * SECOND, false, sandbox, driver, prepare).until_paused()
     }
 
-    fn start_at(
+    fn spawn(
         start_ns: u64,
+        reports_writes: bool,
         sandbox: Sandbox,
         driver: Simulator,
         prepare: impl FnOnce(&mut Command, &Simulator, &Sandbox),
@@ -69,6 +87,7 @@ impl Rig {
         let _ = std::fs::remove_file(sandbox.path("control"));
         let control = Words::create(&sandbox.path("control"));
         control.set(NOW, start_ns);
+        control.set(REPORT_WRITES, reports_writes.into());
         control.set(RUN_UNTIL, start_ns + 50 * MS);
         control.set(WALL_OFFSET, 1_800_000_000 * SECOND + 13 * MS);
         let (channel, theirs) = UnixStream::pair().unwrap();
@@ -82,10 +101,37 @@ impl Rig {
         let daemon = Daemon::spawn(&mut command);
         let arguments = command.get_args().map(OsString::from).collect();
         drop(command);
-        let mut rig = Self { daemon, maps: Maps::open(&sandbox.pins), driver, sandbox, arguments, control, channel };
-        assert_eq!(rig.next_event(), b'P');
-        rig.reopen_maps();
-        rig
+        Self { daemon, maps: Maps::open(&sandbox.pins), driver, sandbox, arguments, control, channel }
+    }
+
+    fn until_paused(mut self) -> Self {
+        assert_eq!(self.next_event(), b'P');
+        self.reopen_maps();
+        self
+    }
+
+    /// Runs a tool on the daemon's clock.
+    pub fn tool(&self, arguments: &str) -> Finished {
+        let mut command = self.sandbox.bridge(arguments);
+        run(command.env("LD_PRELOAD", built("shim.so")).env("SHIM_FILE", self.sandbox.path("control")))
+    }
+
+    pub fn json(&self, arguments: &str) -> serde_json::Value {
+        let finished = self.tool(&format!("{arguments} --format=json"));
+        serde_json::from_str(&finished.stdout).expect(&finished.stderr)
+    }
+
+    /// Kills the daemon after that many more writes to the maps, or after a second if they do not come.
+    pub fn crash_after(self, writes: usize) -> Leftovers {
+        self.control.set(REPORT_WRITES, 1);
+        self.control.set(RUN_UNTIL, self.control.get(RUN_UNTIL) + SECOND);
+        for _ in 0..writes {
+            (&self.channel).write_all(b".").unwrap();
+            if self.next_event() != b'W' {
+                break;
+            }
+        }
+        self.end(Signal::SIGKILL)
     }
 
     /// Ends the daemon with that signal. Returns what it leaves, with the clock where it stood.

@@ -5,6 +5,7 @@ use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::stat::{Mode, SFlag, makedev, mknod};
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -29,11 +30,31 @@ impl Sandbox {
         mount_new("tmpfs", directory.path());
         let pins = directory.path().join("pins");
         mount_new("bpf", &pins);
+        // The machine's own log is no business of the tests, and may be unreadable.
+        if Path::new("/dev/kmsg").exists() {
+            mount(Some("/dev/null"), "/dev/kmsg", NONE, MsFlags::MS_BIND, NONE).unwrap();
+        }
         Self { directory, pins }
+    }
+
+    /// Appends these lines to the file kmsg, as records of the kernel. Returns the flag that makes the bridge read it.
+    pub fn log_in_kernel(&self, lines: &str) -> String {
+        let path = self.path("kmsg");
+        let mut log = fs::File::options().create(true).append(true).open(&path).unwrap();
+        let first = fs::read_to_string(&path).unwrap().lines().count();
+        let record = |(number, line)| format!("4,{number},{},-;{line}\n", 1000 * number);
+        log.write_all((first..).zip(lines.lines()).map(record).collect::<String>().as_bytes()).unwrap();
+        format!("--kernel-log={}", path.display())
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.directory.path().join(name)
+    }
+
+    /// Also makes its directory.
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
     }
 
     pub fn simulator(&self, scenario: &str) -> Simulator {
@@ -59,6 +80,7 @@ impl Sandbox {
     pub fn use_private_dev(&self) {
         mount_new("tmpfs", Path::new("/dev"));
         mknod("/dev/null", SFlag::S_IFCHR, Mode::from_bits_truncate(0o666), makedev(1, 3)).unwrap();
+        std::os::unix::fs::symlink("null", "/dev/kmsg").unwrap();
     }
 
     /// Lets tests of a machine without NVML also run on a machine that has it.

@@ -1,6 +1,6 @@
 //! Installs and steers the NVML simulator. ffi/simulator/scenario.h describes scenarios.
 
-use super::{built, words::Words};
+use super::{built, symbols, words::Words};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -37,19 +37,13 @@ impl Simulator {
 
     /// Installs a copy of that fixture in which some strings are changed.
     pub fn replace_library(&self, fixture: &str, changes: &[(String, String)]) {
-        let mut bytes = fs::read(built(fixture)).unwrap();
-        for (old, new) in changes {
-            let places: Vec<usize> = (0..bytes.len()).filter(|&at| bytes[at..].starts_with(old.as_bytes())).collect();
-            assert!(!places.is_empty(), "the simulator has no {old}");
-            places.into_iter().for_each(|at| bytes[at..][..old.len()].copy_from_slice(new.as_bytes()));
-        }
+        let original = fs::read(built(fixture)).unwrap();
+        let bytes = changes.iter().fold(original, |bytes, (old, new)| symbols::changed(bytes, old, new));
         self.replace("libnvidia-ml.so.1", &bytes);
     }
 
-    /// Misspells them in the symbol table, so that dlsym really fails.
     pub fn remove_symbols(&self, names: &[&str]) {
-        let changes: Vec<_> = names.iter().map(|name| (format!("{name}\0"), format!("X{}\0", &name[1..]))).collect();
-        self.replace_library("simulator.so", &changes);
+        self.replace("libnvidia-ml.so.1", &symbols::without(fs::read(built("simulator.so")).unwrap(), names));
     }
 
     pub fn open_sessions(&self) -> u64 {

@@ -31,6 +31,9 @@ impl Terminal {
 
 impl Drop for Terminal {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("---- the screen ----\n{}", self.tmux(&["capture-pane", "-p"]));
+        }
         self.tmux(&["kill-server"]);
     }
 }

@@ -22,9 +22,9 @@ libraries=$root/opt/test/lib programs=$cache/programs-arm64
 install -D -t "$libraries" "$debian"/usr/lib/*/lib{bpf,elf}.so.1 "$debian"/lib/*/libz.so.1
 ln -s libbpf.so.1 "$libraries/libbpf.so"
 install -Dp -t "$programs" "$built/nvml.h"
-ZIG_GLOBAL_CACHE_DIR=$cache/zig make -s BUILT="$programs" "$programs"/{consumer,simulator.so} \
+ZIG_GLOBAL_CACHE_DIR=$cache/zig make -s BUILT="$programs" "$programs"/{consumer,stalled-job,simulator.so} \
 	CC="$target/zig/bin/python -m ziglang cc -target aarch64-linux-gnu.2.36 -idirafter /usr/include -L$libraries"
-install -t "$root/opt/test" "$programs"/{consumer,simulator.so} "$built"/*.bpf.o tests/system/{checks.sh,guest/*}
+install -t "$root/opt/test" "$programs"/{consumer,stalled-job,simulator.so} "$built"/*.bpf.o tests/system/{checks.sh,guest/*}
 echo "$map_count" >"$root/opt/test/map-count"
 
 (cd "$root" && find . | cpio --quiet --create --format newc) >"$work/initramfs"

@@ -34,6 +34,13 @@ check "the values for flags reach them too" is '["--ready","--vendors=amd,intel"
 	--set-json='bridges.gpu={"vendors":["amd","intel"],"drmClients":true,"profiling":false,"pinGroup":4000000}'
 check "the Prometheus file gets a container" is '["--output=/textfile/gpu-ebpf-bridge.prom","/prom"]' \
 	pod '[.containers[1].args[-1], .volumes[1].hostPath.path]' --set=bridges.gpu.metrics.enabled=true,bridges.gpu.metrics.directory=/prom
+mounts='[.containers[0].volumeMounts[1:][] | [.mountPath, .readOnly]]' allocations=--set=bridges.gpu.allocations
+check "allocations mount two folders, read-only" is '[["/var/lib/kubelet/device-plugins",true],["/var/log/pods",true]]' \
+	pod "$mounts" "$allocations.enabled=true"
+check "  and with DRA all of kubelet's, wherever that is" is '["--kubelet-dir=/k","/k"]' \
+	pod '[.containers[0].args[-1], .volumes[1].hostPath.path]' "$allocations".{enabled=true,dra=true,kubeletDir=/k/}
+check "  but nothing more with hostpath" is '[["/host",true]]' pod "$mounts" "$allocations.enabled=true" "$mode=hostpath"
+check "the kernel log can be turned off" is --kernel-log=none pod '.containers[0].args[-1]' --set=bridges.gpu.kernelLog=false
 check "extra volumes, affinity, priority and account" is '["x","/x",{"nodeAffinity":{}},"high","me"]' \
 	pod '[.volumes[-1].name, .containers[0].volumeMounts[-1].mountPath, .affinity, .priorityClassName, .serviceAccountName]' \
 	--set-json='extraVolumes=[{"name":"x"}],bridges.gpu.extraVolumeMounts=[{"name":"x","mountPath":"/x"}],affinity={"nodeAffinity":{}}' \

@@ -65,6 +65,17 @@ check "  under that container's cgroup" eventually says "^loaded.$(on_node cgrou
 check "  and the bridge's pod shows it" says "pid $trainer\].*UsedGpuMemoryTotal:4242" in_bridge --dump
 check "  and --workloads names its pod" eventually says "default/trainer" in_bridge --workloads --host-path=/host
 check "  as does the Prometheus file" eventually says 'pod_name="trainer"' on_node cat /run/textfile/gpu-ebpf-bridge.prom
+check "  and the pod reads the kernel's log" says '"kernel_log_state": 1' in_bridge --dump --format=json
+
+# usage: sleeper JQ_FILTER
+sleeper() { in_bridge --workloads --format=json | jq -c ".workloads[] | select(.name == \"default/sleeper\") | $1"; }
+on_node start_device_plugin GPU-51a1a7ed-0000-4000-8000-000000000000
+kubectl apply --filename=tests/system/cluster/sleeper.yaml >/dev/null
+check "the kubelet gives a GPU to a pod that never opens it" eventually is "[[0],0,true]" sleeper '[.allocated_gpus, .held_ns, .unused_ns > 5e9]'
+check "  and the trainer is seen to have no allocation" says "Without an allocation: pod default/trainer" in_bridge --workloads
+kubectl delete --filename=tests/system/cluster/sleeper.yaml >/dev/null
+check "  and the allocation ends with the pod" eventually is "[]" sleeper .allocated_gpus
+check "  whose report outlasts it" says "Its GPU was never used" in_bridge --report=default/sleeper
 
 check "a rollout works" install_chart --set=bridges.gpu.pollInterval=150ms
 check "  and a new pod takes over" eventually says "every 150ms" log

@@ -1,22 +1,27 @@
 # Tests that need packages, images or guests.
 
-.PHONY: test-system test-service test-cluster test-monitoring test-recipes system-fixtures
+.PHONY: test-system test-service test-pytorch test-cluster test-monitoring test-recipes system-fixtures
 
 system-fixtures: gpu-ebpf-bridge-container
 	@packaging/deps.sh examples test system
 	@$(MAKE) -s fixtures
 
-# The upgrade test starts from the first release.
-$(TARGET)/system/released.deb: | packages
-	tests/tools/released-package.sh 81bf304 $@
+# The upgrade tests start from each earlier release.
+RELEASED := $(foreach commit,81bf304 51af1ac,$(TARGET)/system/released/$(commit)/gpu-ebpf-bridge.deb)
+$(RELEASED): $(TARGET)/system/released/%/gpu-ebpf-bridge.deb: | packages
+	tests/tools/released-package.sh $* $(@D)
 
 test-system: packages system-fixtures
 	PACKAGE_ARCH=aarch64 packaging/container/build.sh
 	$(SUDO) tests/system/run.sh $(SUITES)
 
-# These two are too slow for every run.
-test-service: packages system-fixtures $(TARGET)/system/released.deb
-	$(SUDO) tests/system/run.sh $(or $(SUITES),hosts workloads drm)
+# These three are too slow for every run.
+test-service: packages system-fixtures $(RELEASED)
+	$(CARGO_AS_ROOT) test --locked --test black_box releases:: -- --ignored
+	$(SUDO) tests/system/run.sh $(or $(SUITES),hosts rpm-upgrade workloads slurm stalls drm)
+
+test-pytorch: packages system-fixtures
+	$(SUDO) tests/system/run.sh pytorch
 
 test-cluster: system-fixtures
 	$(SUDO) tests/system/run.sh cluster
@@ -29,4 +34,4 @@ test-monitoring: $(BUILT)/prometheus
 test-monitoring test-recipes: test-%:
 	@packaging/deps.sh build examples test $*
 	@$(MAKE) -s fixtures
-	$(CARGO_AS_ROOT) test --locked --test black_box $*:: -- --include-ignored
+	$(CARGO_AS_ROOT) test --locked --test black_box $*:: -- --include-ignored --skip captures::

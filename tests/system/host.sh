@@ -10,6 +10,8 @@ mkdir -p "$cache" "$HOME"
 map_count=$(packaging/map-names.sh | wc -l)
 deb=$dist/${name}_${version}_$debian_arch.deb rpm=$dist/$name-$version-1.$arch.rpm
 tarball=$dist/$name-$version-linux-$arch.tar.gz image_archive=$dist/$name-$version-$arch.oci.tar
+# For QEMU: an NVMe disk that takes 10 ms for each read.
+slow_disk=(-drive "driver=null-co,read-zeroes=on,latency-ns=10000000,if=none,id=slow" -device "nvme,drive=slow,serial=slow")
 
 # usage: kernel SUITE. Prints the path of that Debian release's cloud kernel.
 kernel() {

@@ -4,6 +4,8 @@
 root=$work/root
 debian_root "$root"
 cp "$deb" "$root/opt/test/this.deb"
-cp "$cache/released.deb" "$root/opt/test/released.deb"
+for release in "$cache"/released/*; do
+	cp "$release/$name.deb" "$root/opt/test/released-${release##*/}.deb"
+done
 make_disk "$root" hosts.sh
 boot_disk hosts "$(kernel bookworm)" ""

@@ -4,7 +4,9 @@
 root=$work/root
 debian_root "$root" slurmctld slurmd slurm-client jq
 cp "$deb" "$root/opt/test/this.deb"
+install "$(command -v busybox)" "$root/opt/test"
 # The guest is set up with the very lines that the manual gives.
+# shellcheck disable=SC2016 # Markdown's fences
 sed -n '/^```slurm.conf$/,/^```$/{/^```/!p}' docs/slurm.md >"$root/opt/test/hooks.conf"
 make_disk "$root" slurm.sh
 boot_disk slurm "$(kernel bookworm)" ""

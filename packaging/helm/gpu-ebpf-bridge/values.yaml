@@ -23,6 +23,14 @@ bridges:
     drmClients: false
     # Read NVIDIA's profiling counters.
     profiling: true
+    # Read GPU errors from the node's /dev/kmsg too. A privileged pod has that device.
+    kernelLog: true
+    # Mount what tells which pod was given which GPU, read-only. With hostpath it is there already.
+    allocations:
+      enabled: false
+      kubeletDir: /var/lib/kubelet
+      # Dynamic resource allocation keeps its state at the top of kubeletDir, so all of that is mounted then.
+      dra: false
     # The number of a group on the node whose members may read the maps.
     pinGroup: ""
     # A second container writes gpu-ebpf-bridge.prom there, for node_exporter's textfile collector.

@@ -1,8 +1,8 @@
 //! Finds the PCI devices of amdgpu, i915 and xe in /sys/class/drm. Nothing here touches a GPU.
 
 use super::files::{Directory, after_key};
-use crate::model::Vendor;
-use std::{fmt, io};
+use crate::model::{PciAddress, Vendor};
+use std::io;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Driver {
@@ -22,29 +22,6 @@ impl Driver {
 
     pub fn vendor(self) -> Vendor {
         if self == Self::Amdgpu { Vendor::Amd } else { Vendor::Intel }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct PciAddress {
-    pub domain: u32,
-    /// The bus, then five bits of device and three of function.
-    pub location: u16,
-}
-
-impl PciAddress {
-    pub fn parse(text: &[u8]) -> Option<Self> {
-        let mut parts = str::from_utf8(text).ok()?.split([':', '.']);
-        let mut part = |most| u32::from_str_radix(parts.next()?, 16).ok().filter(|&number| number <= most);
-        let [domain, bus, device, function] = [part(u32::MAX)?, part(0xff)?, part(0x1f)?, part(7)?];
-        Some(Self { domain, location: (bus << 8 | device << 3 | function) as u16 })
-    }
-}
-
-impl fmt::Display for PciAddress {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { domain, location } = self;
-        write!(out, "{domain:04x}:{:02x}:{:02x}.{}", location >> 8, location >> 3 & 0x1f, location & 7)
     }
 }
 
@@ -76,6 +53,16 @@ pub fn find(sys: &Directory) -> io::Result<Vec<Card>> {
         card.render_minor = render_nodes.iter().find(|node| node.address == card.address).map(|node| node.number);
     }
     Ok(cards)
+}
+
+pub fn has_radeon(sys: &Directory) -> bool {
+    let mut is_found = false;
+    let _ = sys.list(format_args!("class/drm"), &mut |node, _| {
+        let mut buffer = [0; 4096];
+        let uevent = sys.read(format_args!("class/drm/{node}/device/uevent"), &mut buffer).unwrap_or_default();
+        is_found |= after_key(uevent, "DRIVER=") == Some(b"radeon");
+    });
+    is_found
 }
 
 fn describe(sys: &Directory, node: &str, number: u32) -> Option<Card> {

@@ -1,6 +1,6 @@
 //! What must outlast a session: which cards are wedged or refuse to be read, and what has been logged about each.
 
-use super::cards::PciAddress;
+use crate::model::PciAddress;
 use crate::support::lock;
 use log::warn;
 use std::sync::Mutex;

@@ -1,13 +1,15 @@
 //! What a card is, and what its partitions are.
 
 use super::card_files::{CardFiles, Place};
-use super::cards::Driver;
 use super::kfd::Kfd;
 use crate::backend::failure::Failure;
 use crate::model::{Identity, Partition};
 use crate::support::text::Text;
 use std::fmt::Arguments;
 use std::io::Write;
+
+/// Each is two GPUs, of which the first has the power and energy of both.
+const MI250: [(u16, u16); 2] = [(0x1002, 0x7408), (0x1002, 0x740c)];
 
 /// Also returns a failure that may pass. The UUID is then left empty, or the card would seem to be another one.
 pub fn read(files: &CardFiles) -> (Identity, Option<Failure>) {
@@ -16,7 +18,7 @@ pub fn read(files: &CardFiles) -> (Identity, Option<Failure>) {
         Err(failure) if failure.is_absent() => Ok(None),
         text => text.map(|text| Some(text).filter(|text| !text.is_empty())),
     };
-    let maker = if card.driver == Driver::Amdgpu { "AMD" } else { "Intel" };
+    let maker = card.driver.vendor().title();
     let from_pci_id = spell(format_args!("{maker} GPU {:04x}:{:04x}", card.pci_id.0, card.pci_id.1));
     let uuid = if_any("unique_id").map(|id| id.unwrap_or(spell(format_args!("{}", card.address))));
     let identity = Identity {
@@ -27,6 +29,7 @@ pub fn read(files: &CardFiles) -> (Identity, Option<Failure>) {
         minor: card.render_minor,
         // Where there is no node the kernel writes -1, which does not parse.
         numa_node: files.number(Place::Device, "numa_node", u16::MAX.into()).ok().map(|node| node as u16),
+        shares_meter: MI250.contains(&card.pci_id),
     };
     (identity, uuid.err())
 }
@@ -64,6 +67,7 @@ pub fn partitions(
             mem_total: node.memory,
             mem_used: uses.map(|used| used.memory).sum(),
             sm_active: own_dies,
+            render_minor: node.render_minor.and_then(|minor| minor.try_into().ok()),
             ..Partition::default()
         });
     }

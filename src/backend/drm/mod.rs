@@ -48,8 +48,16 @@ impl Drm {
         let (sys, mut cards) = all_cards(&self.options).unzip();
         let cards = cards.get_or_insert_default();
         cards.retain(|card| self.options.vendors.contains(&card.driver.vendor()));
+        let has_radeon = self.options.vendors.contains(&Vendor::Amd) && sys.as_ref().is_some_and(cards::has_radeon);
         if let Some(sys) = sys.filter(|_| !cards.is_empty()) {
             return Ok((sys, std::mem::take(cards)));
+        }
+        if has_radeon {
+            let problem = Problem::new(
+                "the AMD GPU is on the radeon driver, which has none of the files that the bridge reads",
+                "move it to amdgpu, which takes GCN cards and newer (docs/vendors.md)",
+            );
+            return Err(Unavailable { problem, absence: Absence::NotInstalled });
         }
         let (maker, drivers) = match [Vendor::Amd, Vendor::Intel].map(|vendor| self.options.vendors.contains(&vendor)) {
             [true, true] => ("AMD or Intel", "amdgpu, i915 or xe"),
@@ -76,6 +84,11 @@ fn all_cards(options: &SourceOptions) -> Option<(Directory, Vec<Card>)> {
     let sys = Directory::open(on_host(options, "sys/class/drm").ancestors().nth(2)?).ok()?;
     let cards = cards::find(&sys).ok()?;
     Some((sys, cards))
+}
+
+/// Of any vendor, asked for or not.
+pub fn has_cards(options: &SourceOptions) -> bool {
+    all_cards(options).is_some_and(|(_, cards)| !cards.is_empty())
 }
 
 /// A remedy that names `--vendors`, if this machine has a card of a vendor that was not asked for.

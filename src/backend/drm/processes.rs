@@ -16,6 +16,12 @@ const NEEDS_FLAG: Failure = Failure {
     ..Failure::unsupported("fdinfo")
 };
 
+const NEEDS_HOST_PIDS: Failure = Failure {
+    meaning: "an Intel GPU's processes cannot be found from outside the host's PID namespace",
+    remedy: "set hostPID: true on Kubernetes, or pass --pid=host to docker or podman",
+    ..NEEDS_FLAG
+};
+
 #[derive(Default)]
 pub struct Processes {
     clients: Clients,
@@ -52,7 +58,10 @@ impl Processes {
     pub fn compute_list(&self, listing: Listing<'_>, answer: &mut Answer) -> Result<(), Failure> {
         let Listing { shared, card, is_partitioned } = listing;
         if card.driver != Driver::Amdgpu {
-            return if shared.holders.is_some() { Ok(()) } else { Err(NEEDS_FLAG) };
+            return match shared.holders {
+                Some(_) => Ok(()),
+                None => Err(if shared.wants_clients { NEEDS_HOST_PIDS } else { NEEDS_FLAG }),
+            };
         }
         let kfd = shared.fresh_kfd();
         if let Some(failure) = kfd.failure(card.address) {

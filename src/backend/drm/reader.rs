@@ -2,7 +2,7 @@
 
 use super::amd::Amd;
 use super::card_files::{ASLEEP, CardFiles, VANISHED};
-use super::cards::{self, Driver, PciAddress};
+use super::cards::{self, Driver};
 use super::intel::Intel;
 use super::processes::{Listing, Processes};
 use super::sensors::{Asking, Sensors, Values, one};
@@ -12,6 +12,7 @@ use super::{files, identity};
 use crate::backend::failure::{Failure, Next};
 use crate::backend::interface::{Answer, Context, GpuReader};
 use crate::backend::reading::Reading;
+use crate::model::PciAddress;
 use crate::model::{Condition, Identity};
 use crate::support::clock::{self, SECOND};
 use crate::support::text::Text;

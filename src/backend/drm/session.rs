@@ -10,7 +10,7 @@ use super::uevents::{Mishap, Uevents};
 use super::{ACCESS_REMEDY, on_host};
 use crate::backend::SourceOptions;
 use crate::backend::failure::Failure;
-use crate::backend::interface::{GpuKey, GpuReader, Session};
+use crate::backend::interface::{DriverXid, GpuKey, GpuReader, Session};
 use crate::host::procfs;
 use crate::model::{Vendor, Xid};
 use crate::support::clock::MILLISECOND;
@@ -29,7 +29,8 @@ pub struct Shared {
     pub interval_ns: u64,
     pub history: Arc<History>,
     pub kfd: Mutex<Kfd>,
-    /// With `--drm-clients`.
+    pub wants_clients: bool,
+    /// With `--drm-clients`, in the host's PID namespace.
     pub holders: Option<Arc<Holders>>,
     /// Whether the kernel's events are heard.
     pub watching: Result<(), Failure>,
@@ -55,7 +56,6 @@ pub struct DrmSession {
     fingerprint: u64,
     uevents: Option<Uevents>,
     sweep: Option<Sweep>,
-    wants_clients: bool,
 }
 
 impl DrmSession {
@@ -76,11 +76,11 @@ impl DrmSession {
             interval_ns: options.interval_ns,
             history,
             kfd: Mutex::default(),
+            wants_clients: options.drm_clients,
             holders,
             watching: uevents.as_ref().map(drop).ok_or(Failure::unsupported("uevents")),
         };
-        let (vendors, wants_clients) = (options.vendors.clone(), options.drm_clients);
-        Self { shared: Arc::new(shared), vendors, cards, fingerprint: 0, uevents, sweep, wants_clients }
+        Self { shared: Arc::new(shared), vendors: options.vendors.clone(), cards, fingerprint: 0, uevents, sweep }
     }
 
     fn note_changed_cards(&mut self) {
@@ -152,8 +152,8 @@ impl Session for DrmSession {
         Ok(self.cards.len() as u32)
     }
 
-    fn next_xid(&mut self) -> Result<Option<(GpuKey, Xid)>, Failure> {
-        Ok(self.next_reset().map(|gpu| (gpu, Xid::RESET)))
+    fn next_xid(&mut self) -> Result<Option<DriverXid>, Failure> {
+        Ok(self.next_reset().map(|gpu| DriverXid { gpu, xid: Xid::RESET, process: None }))
     }
 
     fn search_for_clients(&mut self) {
@@ -178,7 +178,7 @@ impl Session for DrmSession {
             ));
         }
         match &self.shared.holders {
-            None if self.wants_clients => problems.push(Problem::new(
+            None if self.shared.wants_clients => problems.push(Problem::new(
                 "--drm-clients finds nothing outside the host's PID namespace",
                 "set hostPID: true on Kubernetes, or pass --pid=host to docker or podman",
             )),

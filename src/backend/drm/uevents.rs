@@ -1,6 +1,6 @@
 //! Hears of resets and wedged cards from the kernel.
 
-use super::cards::PciAddress;
+use crate::model::PciAddress;
 use nix::sys::socket::{AddressFamily, MsgFlags, NetlinkAddr, SockFlag, SockProtocol, SockType, bind, recv, socket};
 use std::os::fd::{AsRawFd, OwnedFd};
 

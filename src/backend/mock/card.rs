@@ -1,16 +1,18 @@
 //! What all mock GPUs have in common, scripted or not.
 
-use super::Mock;
 use crate::backend::interface::Answer;
 use crate::backend::reading::Reading;
-use crate::model::{Identity, Pid, Vendor};
+use crate::model::{Identity, Metric, Pid, Vendor};
 use crate::support::clock::{self, SECOND};
 use crate::support::text::Text;
 use nix::{errno::Errno, sys::signal::kill, unistd};
+use std::ops::Range;
 
 pub const MIB: u64 = 1 << 20;
+pub const DEVICE_MEMORY: u64 = 80 * 1024 * MIB;
+pub const MADE_UP_PIDS: Range<u32> = 100_000..100_006;
 pub const RESERVED_MEMORY: u64 = 512 * MIB;
-pub const USABLE_MEMORY: u64 = Mock::DEVICE_MEMORY - RESERVED_MEMORY;
+pub const USABLE_MEMORY: u64 = DEVICE_MEMORY - RESERVED_MEMORY;
 pub const POWER_LIMIT_MW: u64 = 400_000;
 
 pub fn identity(index: usize) -> Identity {
@@ -21,6 +23,21 @@ pub fn identity(index: usize) -> Identity {
         pci_address: Text::new(format!("0000:{:02x}:00.0", index + 1).as_bytes()),
         minor: Some(index as u32),
         numa_node: Some(0),
+        shares_meter: false,
+    }
+}
+
+/// What never changes. A metric that the mock knows nothing of is absent.
+pub fn constant(metric: Metric) -> Option<u64> {
+    use Metric::*;
+    match metric {
+        MemTotal => Some(DEVICE_MEMORY),
+        MemReserved => Some(RESERVED_MEMORY),
+        MemClock => Some(1593),
+        PowerLimit => Some(POWER_LIMIT_MW),
+        Encoder | Decoder | NvlinkTx | NvlinkRx | ComputeMode | MigEnabled => Some(0),
+        Throttle | EccCorrected | EccUncorrected | RecoveryAction => Some(0),
+        _ => None,
     }
 }
 

@@ -1,18 +1,20 @@
 //! Made-up telemetry, for developing gadgets where there is no GPU.
 
 mod card;
-mod entry;
 mod playback;
 mod scenario;
 mod scripted;
+mod table;
+mod values;
 mod waves;
 
 pub use scenario::Scenario;
 
 use super::SourceOptions;
 use super::failure::Failure;
-use super::interface::{Backend, GpuKey, GpuReader, Opened, Session, Unavailable};
-use crate::model::{Origin, Pid, Xid};
+use super::interface::{Backend, DriverXid, GpuKey, GpuReader, Opened, Session, Unavailable};
+use crate::host::procfs;
+use crate::model::{NamedProcess, Origin, Pid};
 use crate::support::text::Text;
 use playback::Playback;
 use std::ops::Range;
@@ -28,8 +30,8 @@ pub struct Mock {
 }
 
 impl Mock {
-    pub const DEFAULT_PIDS: Range<u32> = 100_000..100_006;
-    pub const DEVICE_MEMORY: u64 = 80 * 1024 * card::MIB;
+    pub const DEFAULT_PIDS: Range<u32> = card::MADE_UP_PIDS;
+    pub const DEVICE_MEMORY: u64 = card::DEVICE_MEMORY;
 
     /// A scenario's time begins here.
     pub fn new(options: &SourceOptions) -> Self {
@@ -68,8 +70,8 @@ impl Backend for Mock {
 impl Session for Mock {
     fn reader(&self, index: usize) -> Box<dyn GpuReader> {
         match &self.playback {
-            Some(playback) => Box::new(scripted::ScriptedGpu::new(self, playback.clone(), index)),
-            None => Box::new(waves::WavingGpu::new(self, index)),
+            Some(playback) => Box::new(scripted::ScriptedGpu::new(&self.pids, self.profiling, playback.clone(), index)),
+            None => Box::new(waves::WavingGpu::new(&self.pids, self.profiling, index)),
         }
     }
 
@@ -77,8 +79,15 @@ impl Session for Mock {
         Ok(self.gpus())
     }
 
-    fn next_xid(&mut self) -> Result<Option<(GpuKey, Xid)>, Failure> {
-        let next = self.playback.as_ref().and_then(|playback| playback.take_xid());
-        Ok(next.map(|(index, xid)| (GpuKey::Index(index), xid)))
+    fn next_xid(&mut self) -> Result<Option<DriverXid>, Failure> {
+        let Some((step, xid)) = self.playback.as_ref().and_then(|playback| playback.take_xid()) else {
+            return Ok(None);
+        };
+        let process = step.process.filter(|_| step.is_culprit).map(|who| {
+            let (pid, is_real) = who.pid(&self.pids);
+            let name = procfs::name(pid).filter(|_| is_real).unwrap_or_default();
+            NamedProcess { pid, name: Text::new(&name) }
+        });
+        Ok(Some(DriverXid { gpu: GpuKey::Index(step.gpu), xid, process }))
     }
 }

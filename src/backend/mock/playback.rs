@@ -32,15 +32,34 @@ impl Playback {
         (elapsed_ns / lap_ns, &steps[..steps.partition_point(|step| step.at_ns <= elapsed_ns % lap_ns)])
     }
 
-    pub fn take_xid(&self) -> Option<(usize, Xid)> {
+    /// The mean over the scenario's window of the load that these steps set.
+    pub fn mean_load(&self, now_ns: u64, is_about_it: impl Fn(&Step) -> bool) -> u64 {
+        let Scenario { window_ns, repeat_ns, steps, .. } = &*self.scenario;
+        let (to_ns, lap_ns) = (now_ns.saturating_sub(self.started_ns), repeat_ns.unwrap_or(u64::MAX));
+        let from_ns = to_ns.saturating_sub(*window_ns);
+        let mut changes = Vec::new();
+        for lap_start_ns in (from_ns / lap_ns..=to_ns / lap_ns).map(|lap| lap * lap_ns) {
+            changes.push((lap_start_ns, 0));
+            for step in steps.iter().filter(|step| is_about_it(step)) {
+                let load = if step.is_gone { Some(0) } else { step.load };
+                changes.extend(load.map(|load| (lap_start_ns.saturating_add(step.at_ns), load)));
+            }
+        }
+        changes.push((u64::MAX, 0));
+        let within = |at_ns: u64| at_ns.clamp(from_ns, to_ns);
+        let area: u64 = changes.windows(2).map(|pair| pair[0].1 * (within(pair[1].0) - within(pair[0].0))).sum();
+        (area + window_ns / 2) / window_ns.max(&1)
+    }
+
+    pub fn take_xid(&self) -> Option<(&Step, Xid)> {
         let (lap, due) = self.position(clock::boot_ns());
         let mut cursor = self.xids.lock().ok()?;
         loop {
             let steps = if cursor.lap < lap { &self.scenario.steps } else { due };
             match steps.get(cursor.step) {
-                Some(&Step { xid: Some(xid), xid_count, gpu, .. }) if cursor.taken < xid_count => {
+                Some(step @ &Step { xid: Some(xid), xid_count, .. }) if cursor.taken < xid_count => {
                     cursor.taken += 1;
-                    return Some((gpu, xid));
+                    return Some((step, xid));
                 }
                 Some(_) => *cursor = XidCursor { step: cursor.step + 1, taken: 0, ..*cursor },
                 None if cursor.lap < lap => *cursor = XidCursor { lap: cursor.lap + 1, step: 0, taken: 0 },

@@ -1,37 +1,55 @@
 //! A scenario file, as docs/mock.md describes it.
 
-use super::entry::{Entries, Entry, Mistake};
-use crate::model::{MAX_GPUS, Pid, Xid, throttle};
-use crate::support::clock::MILLISECOND;
+use super::card::MADE_UP_PIDS;
+use super::table::{Given, Mistake, Table};
+use super::values::*;
+use crate::model::{MAX_GPUS, Pid, Xid};
+use crate::support::clock::{MILLISECOND, SECOND};
 use crate::support::text::printable;
+use serde::Deserialize;
 use std::{fs::File, io::Read, os::unix::ffi::OsStrExt, path::Path};
 use toml::de::DeTable;
 
 const LARGEST_FILE: usize = 64 * 1024;
-const FILE_KEYS: &[&str] = &["gpus", "repeat", "step"];
-#[rustfmt::skip]
-const STEP_KEYS: &[&str] = &[
-    "at", "gpu", "process", "pid", "gone", "load", "memory", "sm_active", "temperature", "throttle", "xid", "count",
-    "lost", "recovery", "uncorrected_ecc",
-];
-const THROTTLE_REASONS: &[(&str, u64)] = &[
-    ("none", 0),
-    ("app_clocks", throttle::APP_CLOCKS),
-    ("power_cap", throttle::POWER_CAP),
-    ("hw_slowdown", throttle::HW_SLOWDOWN),
-    ("sync_boost", throttle::SYNC_BOOST),
-    ("sw_thermal", throttle::SW_THERMAL),
-    ("hw_thermal", throttle::HW_THERMAL),
-    ("power_brake", throttle::POWER_BRAKE),
-    ("display_clocks", throttle::DISPLAY_CLOCKS),
-];
-const RECOVERY_ACTIONS: &[(&str, u64)] =
-    &[("none", 0), ("reset", 1), ("reboot", 2), ("drain_p2p", 3), ("drain_and_reset", 4)];
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct FileKeys {
+    gpus: Given<Number<1, { MAX_GPUS as u64 }>>,
+    repeat: Given<Nanoseconds>,
+    window: Given<Nanoseconds>,
+    /// Read apart. It is here to be suggested.
+    #[serde(rename = "step")]
+    _step: Given<Switch>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct StepKeys {
+    at: Given<Nanoseconds>,
+    gpu: Given<Number<0, { MAX_GPUS as u64 - 1 }>>,
+    process: Given<Place>,
+    pid: Given<Number<1, { Pid::HIGHEST as u64 }>>,
+    gone: Given<Switch>,
+    load: Given<Percentage>,
+    memory: Given<Bytes>,
+    sm_active: Given<Percentage>,
+    temperature: Given<Number<1, 150>>,
+    throttle: Given<ThrottleReasons>,
+    xid: Given<Number<1, 999>>,
+    count: Given<Number<1, 1_000_000>>,
+    culprit: Given<Switch>,
+    lost: Given<Switch>,
+    recovery: Given<Recovery>,
+    uncorrected_ecc: Given<Number<0, 1_000_000>>,
+}
 
 #[derive(Debug, PartialEq)]
 pub struct Scenario {
     pub(super) gpus: usize,
     pub(super) repeat_ns: Option<u64>,
+    /// Loads are averaged over this long. With 0 a change shows at once.
+    pub(super) window_ns: u64,
     /// By time, and then as in the file.
     pub(super) steps: Vec<Step>,
 }
@@ -52,6 +70,8 @@ pub struct Step {
     pub throttle: Option<u64>,
     pub xid: Option<Xid>,
     pub xid_count: u64,
+    /// The step's process caused its Xid.
+    pub is_culprit: bool,
     pub is_lost: Option<bool>,
     pub recovery: Option<u64>,
     pub uncorrected_ecc: Option<u64>,
@@ -62,6 +82,19 @@ pub enum Who {
     /// In `--mock-pids`, from 0.
     Place(usize),
     Pid(Pid),
+}
+
+impl Who {
+    /// Also returns whether it is real. A place beyond the list is not, so that any scenario plays without the flag.
+    pub fn pid(self, mock_pids: &[Pid]) -> (Pid, bool) {
+        match self {
+            Self::Pid(pid) => (pid, true),
+            Self::Place(place) => match mock_pids.get(place) {
+                Some(&pid) => (pid, true),
+                None => (Pid(MADE_UP_PIDS.start + place as u32), false),
+            },
+        }
+    }
 }
 
 impl Scenario {
@@ -92,72 +125,73 @@ impl Scenario {
         if document.get_ref().is_empty() {
             return Err(Mistake { offset: 0, cause: "the scenario is empty; for one idle GPU, write gpus = 1".into() });
         }
-        let file = Entries::new(document.get_ref(), FILE_KEYS, STEP_KEYS, "below a line [[step]]")?;
-        let gpus = file.get("gpus", |entry| entry.number(1..=MAX_GPUS as u64))?.unwrap_or(1) as usize;
-        let repeat_ns = file.get("repeat", |entry| match entry.duration_ns()? {
-            repeat_ns if repeat_ns < 100 * MILLISECOND => Err(entry.mistake("must be 100ms or more")),
-            repeat_ns => Ok(repeat_ns),
-        })?;
-        let mut scenario = Self { gpus, repeat_ns, steps: Vec::new() };
-        for entry in file.all("step").flat_map(Entry::items) {
-            let step = scenario.read_step(entry)?;
-            let order = (step.at_ns, step.offset);
-            let place = scenario.steps.partition_point(|other| (other.at_ns, other.offset) < order);
-            scenario.steps.insert(place, step);
+        let mut file = Table::new(document.get_ref());
+        let steps = file.take("step");
+        let keys = file.read::<FileKeys, StepKeys>("below a line [[step]]")?;
+        let mut scenario = Self {
+            gpus: keys.gpus.0.map_or(1, |gpus| gpus.0 as usize),
+            repeat_ns: keys.repeat.0.map(|repeat| repeat.0),
+            window_ns: keys.window.0.map_or(0, |window| window.0),
+            steps: Vec::new(),
+        };
+        if scenario.repeat_ns < Some(100 * MILLISECOND) {
+            file.forbid("repeat", "must be 100ms or more")?;
         }
+        if scenario.window_ns > SECOND {
+            file.forbid("window", r#"must be "1s" or less; a real driver's is from "167ms" to that"#)?;
+        }
+        for step in steps {
+            let offset = step.span().start;
+            let cause = "step takes no value; write [[step]] on a line of its own".into();
+            let table = step.get_ref().as_table().ok_or(Mistake { offset, cause })?;
+            scenario.steps.push(scenario.read_step(&Table::new(table), offset)?);
+        }
+        scenario.steps.sort_by_key(|step| (step.at_ns, step.offset));
         scenario.check_departures()?;
         Ok(scenario)
     }
 
-    fn read_step(&self, step: Entry) -> Result<Step, Mistake> {
-        let keys = Entries::new(step.table()?, STEP_KEYS, FILE_KEYS, "above the first [[step]]")?;
-        let gpu = match keys.get("gpu", |entry| self.read_gpu(entry))? {
-            Some(gpu) => gpu,
-            None if self.gpus == 1 => 0,
-            None => return Err(step.mistake("must say which GPU it is about, as in gpu = 0")),
+    fn read_step(&self, table: &Table<'_>, offset: usize) -> Result<Step, Mistake> {
+        let keys = table.read::<StepKeys, FileKeys>("above the first [[step]]")?;
+        let Some(gpu) = keys.gpu.0.map(|gpu| gpu.0 as usize).or((self.gpus == 1).then_some(0)) else {
+            return Err(Mistake { offset, cause: "step must say which GPU it is about, as in gpu = 0".into() });
         };
-        let xid = keys.get("xid", |entry| entry.number(1..=999))?.map(|number| Xid(number as u32));
-        if xid.is_none() {
-            keys.forbid("count", "says how often an Xid comes; add xid to this step")?;
-        }
-        let process = read_process(&keys)?;
-        let is_gone = keys.get("gone", Entry::switch)?.unwrap_or(false);
-        if is_gone {
-            keys.forbid("load", "means nothing for a process that is gone; give it a step of its own")?;
-            keys.forbid("memory", "means nothing for a process that is gone; give it a step of its own")?;
-        }
-        Ok(Step {
-            offset: step.offset(),
-            at_ns: keys.get("at", |entry| self.read_time(entry))?.unwrap_or(0),
+        let by_place = keys.process.0.map(|place| Who::Place(place.0));
+        let step = Step {
+            offset,
+            at_ns: keys.at.0.map_or(0, |at| at.0),
             gpu,
-            process,
-            is_gone,
-            load: keys.get("load", Entry::percentage)?,
-            memory: keys.get("memory", Entry::bytes)?,
-            sm_active: keys.get("sm_active", Entry::percentage)?,
-            temperature: keys.get("temperature", |entry| entry.number(1..=150))?,
-            throttle: keys.get("throttle", read_throttle)?,
-            xid,
-            xid_count: keys.get("count", |entry| entry.number(1..=1_000_000))?.unwrap_or(1),
-            is_lost: keys.get("lost", Entry::switch)?,
-            recovery: keys.get("recovery", |entry| entry.choice(RECOVERY_ACTIONS))?,
-            uncorrected_ecc: keys.get("uncorrected_ecc", |entry| entry.number(0..=1_000_000))?,
-        })
-    }
-
-    fn read_gpu(&self, entry: Entry) -> Result<usize, Mistake> {
-        match entry.number(0..=MAX_GPUS as u64 - 1)? as usize {
-            gpu if gpu < self.gpus => Ok(gpu),
-            gpu => Err(entry.mistake(&format!("{gpu} does not exist; count from 0, or put gpus = {} on top", gpu + 1))),
+            process: by_place.or(keys.pid.0.map(|pid| Who::Pid(Pid(pid.0 as u32)))),
+            is_gone: keys.gone.0.is_some_and(|gone| gone.0),
+            load: keys.load.0.map(|load| load.0),
+            memory: keys.memory.0.map(|memory| memory.0),
+            sm_active: keys.sm_active.0.map(|share| share.0),
+            temperature: keys.temperature.0.map(|celsius| celsius.0),
+            throttle: keys.throttle.0.map(|reasons| reasons.0),
+            xid: keys.xid.0.map(|number| Xid(number.0 as u32)),
+            xid_count: keys.count.0.map_or(1, |count| count.0),
+            is_culprit: keys.culprit.0.is_some_and(|culprit| culprit.0),
+            is_lost: keys.lost.0.map(|lost| lost.0),
+            recovery: keys.recovery.0.map(|action| action.0),
+            uncorrected_ecc: keys.uncorrected_ecc.0.map(|count| count.0),
+        };
+        let no_such_gpu = format!("{gpu} does not exist; count from 0, or put gpus = {} on top", gpu + 1);
+        let when_gone = "means nothing for a process that is gone; give it a step of its own";
+        let (has_xid, has_process) = (step.xid.is_some(), step.process.is_some());
+        let rules = [
+            (gpu >= self.gpus, "gpu", no_such_gpu.as_str()),
+            (self.repeat_ns.is_some_and(|lap_ns| step.at_ns >= lap_ns), "at", "is never reached; make repeat longer"),
+            (!has_xid, "count", "says how often an Xid comes; add xid to this step"),
+            (!has_xid || !has_process, "culprit", "blames a process for an Xid; add xid, and process or pid"),
+            (by_place.is_some(), "pid", "and process both name a process; remove one"),
+            (!has_process, "gone", "is for a process; add process or pid, or write lost = true for a GPU"),
+            (step.is_gone, "load", when_gone),
+            (step.is_gone, "memory", when_gone),
+        ];
+        for (_, key, complaint) in rules.into_iter().filter(|&(applies, ..)| applies) {
+            table.forbid(key, complaint)?;
         }
-    }
-
-    fn read_time(&self, entry: Entry) -> Result<u64, Mistake> {
-        let at_ns = entry.duration_ns()?;
-        if self.repeat_ns.is_some_and(|repeat_ns| at_ns >= repeat_ns) {
-            return Err(entry.mistake("is never reached; make repeat longer"));
-        }
-        Ok(at_ns)
+        Ok(step)
     }
 
     /// A departure that does nothing is most likely on the wrong GPU or at the wrong time.
@@ -172,23 +206,4 @@ impl Scenario {
         }
         Ok(())
     }
-}
-
-fn read_process(keys: &Entries) -> Result<Option<Who>, Mistake> {
-    let place = keys.get("process", |entry| {
-        entry.number(1..=999).map_err(|_| entry.mistake("is a place in --mock-pids, from 1 to 999; for a PID, use pid"))
-    })?;
-    if let Some(place) = place {
-        keys.forbid("pid", "and process both name a process; remove one")?;
-        return Ok(Some(Who::Place(place as usize - 1)));
-    }
-    let pid = keys.get("pid", |entry| entry.number(1..=Pid::HIGHEST.into()))?;
-    if pid.is_none() {
-        keys.forbid("gone", "is for a process; add process or pid, or write lost = true for a GPU")?;
-    }
-    Ok(pid.map(|pid| Who::Pid(Pid(pid as u32))))
-}
-
-fn read_throttle(entry: Entry) -> Result<u64, Mistake> {
-    entry.items().into_iter().try_fold(0, |reasons, item| Ok(reasons | item.choice(THROTTLE_REASONS)?))
 }

@@ -1,8 +1,8 @@
 //! A GPU of the mock that does as a scenario says.
 
-use super::card::{EnergyMeter, POWER_LIMIT_MW, RESERVED_MEMORY, USABLE_MEMORY, fill_profile, identity, is_alive};
+use super::card::{EnergyMeter, USABLE_MEMORY, constant, fill_profile, identity, is_alive};
+use super::playback::Playback;
 use super::scenario::{Step, Who};
-use super::{Mock, playback::Playback};
 use crate::backend::failure::{Failure, Next};
 use crate::backend::interface::{Answer, Context, GpuReader, Listed, Sample};
 use crate::backend::reading::Reading;
@@ -52,11 +52,11 @@ struct Process {
 }
 
 impl ScriptedGpu {
-    pub fn new(mock: &Mock, playback: Arc<Playback>, index: usize) -> Self {
+    pub fn new(mock_pids: &[Pid], profiling: bool, playback: Arc<Playback>, index: usize) -> Self {
         Self {
             index,
-            mock_pids: mock.pids.clone(),
-            profiling: mock.profiling,
+            mock_pids: mock_pids.into(),
+            profiling,
             playback,
             lap: 0,
             steps_played: 0,
@@ -79,26 +79,32 @@ impl ScriptedGpu {
         if self.state.is_lost { Err(LOST) } else { Ok(()) }
     }
 
-    fn value(&self, metric: Metric) -> u64 {
+    /// Of one process, or else what the GPU has besides its processes.
+    fn load_of(&self, process: Option<&Process>, now_ns: u64) -> u64 {
+        let pid = process.map(|process| process.pid);
+        let is_about_it =
+            |step: &Step| step.gpu == self.index && step.process.map(|who| who.pid(&self.mock_pids).0) == pid;
+        let present = process.map_or(self.state.load, |process| process.load);
+        if self.playback.scenario.window_ns == 0 { present } else { self.playback.mean_load(now_ns, is_about_it) }
+    }
+
+    fn value(&self, metric: Metric, now_ns: u64) -> Option<u64> {
         let state = &self.state;
-        let load = (state.load + state.processes.iter().map(|process| process.load).sum::<u64>()).min(100);
-        match metric {
+        let of_processes: u64 = state.processes.iter().map(|process| self.load_of(Some(process), now_ns)).sum();
+        let load = (self.load_of(None, now_ns) + of_processes).min(100);
+        Some(match metric {
             Metric::SmUtil => load,
             Metric::SmActive => state.sm_active.unwrap_or(load * 4 / 5).min(load),
             Metric::MemUtil => load / 2,
-            Metric::MemTotal => Mock::DEVICE_MEMORY,
             Metric::MemUsed => {
                 (state.memory + state.processes.iter().map(|process| process.memory).sum::<u64>()).min(USABLE_MEMORY)
             }
-            Metric::MemReserved => RESERVED_MEMORY,
             Metric::Temperature => state.temperature.unwrap_or(35 + load * 2 / 5),
             Metric::Power => 60_000 + load * 3_000,
-            Metric::PowerLimit => POWER_LIMIT_MW,
             Metric::Energy => self.energy.total_mj,
             Metric::SmClock if load == 0 => 210,
             Metric::SmClock if state.throttle != 0 => 900,
             Metric::SmClock => 1410,
-            Metric::MemClock => 1593,
             Metric::Throttle if load == 0 => state.throttle | throttle::IDLE,
             Metric::Throttle => state.throttle,
             Metric::PcieTx => load * 9_000,
@@ -106,8 +112,8 @@ impl ScriptedGpu {
             Metric::Fan => 30 + load * 2 / 5,
             Metric::RecoveryAction => state.recovery,
             Metric::EccUncorrected => state.uncorrected_ecc,
-            _ => 0,
-        }
+            _ => return constant(metric),
+        })
     }
 }
 
@@ -118,7 +124,7 @@ impl GpuReader for ScriptedGpu {
 
     fn read(&mut self, reading: Reading, _: &Context, answer: &mut Answer) -> Result<(), Failure> {
         let now_ns = clock::boot_ns();
-        self.energy.charge(self.value(Metric::Power), now_ns);
+        self.energy.charge(self.value(Metric::Power, now_ns).unwrap_or(0), now_ns);
         self.catch_up(now_ns)?;
         match reading {
             Reading::Identity => answer.identity = identity(self.index),
@@ -130,15 +136,18 @@ impl GpuReader for ScriptedGpu {
             }
             Reading::ProcessLoad => {
                 for process in &self.state.processes {
-                    let load = Load { sm: process.load as u8, memory: process.load as u8 / 2, ..Load::default() };
+                    let sm = self.load_of(Some(process), now_ns) as u8;
+                    let load = Load { sm, memory: sm / 2, ..Load::default() };
                     answer.samples.push(Sample::Taken { pid: process.pid, at_ns: now_ns, load });
                 }
             }
-            Reading::Profiling if self.profiling => fill_profile(answer, self.value(Metric::SmActive)),
+            Reading::Profiling if self.profiling => {
+                fill_profile(answer, self.value(Metric::SmActive, now_ns).unwrap_or(0))
+            }
             Reading::Profiling => return Err(Failure::unsupported("profiling")),
             _ => {
                 for &metric in reading.row().fills {
-                    answer.metrics[metric] = Some(self.value(metric));
+                    answer.metrics[metric] = self.value(metric, now_ns);
                 }
             }
         }
@@ -175,15 +184,8 @@ impl State {
 }
 
 impl Process {
-    /// A place beyond the list gets a made-up PID, so that any scenario plays without `--mock-pids`.
     fn new(who: Who, mock_pids: &[Pid]) -> Self {
-        let (pid, is_real) = match who {
-            Who::Pid(pid) => (pid, true),
-            Who::Place(place) => match mock_pids.get(place) {
-                Some(&pid) => (pid, true),
-                None => (Pid(Mock::DEFAULT_PIDS.start + place as u32), false),
-            },
-        };
+        let (pid, is_real) = who.pid(mock_pids);
         Self { pid, is_real, load: 0, memory: 0 }
     }
 }

@@ -1,7 +1,6 @@
 //! A GPU of the mock that has no scenario: always busy, and rising and falling every 20 seconds.
 
-use super::Mock;
-use super::card::{EnergyMeter, MIB, POWER_LIMIT_MW, RESERVED_MEMORY, USABLE_MEMORY, fill_profile, identity, is_alive};
+use super::card::*;
 use crate::backend::failure::Failure;
 use crate::backend::interface::{Answer, Context, GpuReader, Listed, Sample};
 use crate::backend::reading::Reading;
@@ -22,16 +21,16 @@ pub struct WavingGpu {
 }
 
 impl WavingGpu {
-    pub fn new(mock: &Mock, index: usize) -> Self {
-        let pids_are_real = !mock.pids.is_empty();
-        let pids = if pids_are_real { mock.pids.clone() } else { Mock::DEFAULT_PIDS.map(Pid).collect() };
+    pub fn new(mock_pids: &[Pid], profiling: bool, index: usize) -> Self {
+        let pids_are_real = !mock_pids.is_empty();
+        let pids = if pids_are_real { mock_pids.to_vec() } else { MADE_UP_PIDS.map(Pid).collect() };
         let places = pids.into_iter().enumerate();
         Self {
             index,
             pids: places.filter(|(place, _)| place / PROCESS_MEMORY.len() % GPUS == index).collect(),
             pids_are_real,
             energy: EnergyMeter::new(),
-            profiling: mock.profiling,
+            profiling,
         }
     }
 }
@@ -68,48 +67,48 @@ impl GpuReader for WavingGpu {
                     });
                 }
             }
-            Reading::Energy => self.energy.charge(self.value(Metric::Power, now_ns), now_ns),
+            Reading::Energy => self.energy.charge(self.power_mw(now_ns), now_ns),
             Reading::Profiling if self.profiling => {
-                fill_profile(answer, self.value(Metric::SmUtil, now_ns) * 4 / 5);
+                fill_profile(answer, self.value(Metric::SmUtil, now_ns).unwrap_or(0) * 4 / 5);
                 return Ok(());
             }
             Reading::Profiling => return Err(Failure::unsupported("profiling")),
             _ => {}
         }
         for &metric in reading.row().fills {
-            answer.metrics[metric] = Some(self.value(metric, now_ns));
+            answer.metrics[metric] = self.value(metric, now_ns);
         }
         Ok(())
     }
 }
 
 impl WavingGpu {
-    fn value(&self, metric: Metric, now_ns: u64) -> u64 {
+    fn power_mw(&self, now_ns: u64) -> u64 {
+        sine(now_ns, self.index * 3, 120_000, POWER_LIMIT_MW)
+    }
+
+    fn value(&self, metric: Metric, now_ns: u64) -> Option<u64> {
         let wave = |least: u64, most: u64| sine(now_ns, self.index * 3, least, most);
-        match metric {
+        Some(match metric {
             Metric::SmUtil => wave(15, 98),
             Metric::MemUtil => wave(10, 65),
-            Metric::MemTotal => Mock::DEVICE_MEMORY,
             Metric::MemUsed => {
                 let held: u64 = self.pids.iter().map(|&(place, _)| memory_at(place)).sum();
                 (held + wave(2048, 8192) * MIB).min(USABLE_MEMORY)
             }
-            Metric::MemReserved => RESERVED_MEMORY,
             Metric::Temperature => wave(42, 74),
-            Metric::Power => wave(120_000, POWER_LIMIT_MW),
+            Metric::Power => self.power_mw(now_ns),
             Metric::SmClock => wave(1200, 1410),
-            Metric::MemClock => 1593,
             // At the crest of the wave it meets its power cap.
-            Metric::Throttle if self.value(Metric::Power, now_ns) > POWER_LIMIT_MW * 95 / 100 => throttle::POWER_CAP,
+            Metric::Throttle if self.power_mw(now_ns) > POWER_LIMIT_MW * 95 / 100 => throttle::POWER_CAP,
             Metric::PcieTx => wave(50_000, 900_000),
             Metric::PcieRx => wave(80_000, 2_400_000),
             Metric::NvlinkTx => wave(0, 6_000_000),
             Metric::NvlinkRx => wave(0, 5_000_000),
             Metric::Fan => wave(30, 70),
-            Metric::PowerLimit => POWER_LIMIT_MW,
             Metric::Energy => self.energy.total_mj,
-            _ => 0,
-        }
+            _ => return constant(metric),
+        })
     }
 }
 
@@ -117,7 +116,7 @@ fn memory_at(place: usize) -> u64 {
     PROCESS_MEMORY[place % PROCESS_MEMORY.len()]
 }
 
-/// The system's libm would cost every daemon 300 KiB of resident memory.
+/// With the crate's sine, the daemon links no libm.
 fn sine(now_ns: u64, phase: usize, least: u64, most: u64) -> u64 {
     const PERIOD_NS: u64 = 20 * SECOND;
     let angle = TAU * (now_ns % PERIOD_NS) as f64 / PERIOD_NS as f64 + phase as f64 * 0.7;

@@ -2,6 +2,7 @@
 
 use super::driver::{Device, Fields};
 use super::error::{Error, Result};
+use super::fallback::Fallback;
 use crate::ffi;
 
 /// CUDA 13.3 allows this many.
@@ -59,4 +60,37 @@ pub fn link_errors(device: &Device, fields: &mut Fields) -> Result<[Option<u64>;
         }
     }
     Ok([replays, errors])
+}
+
+/// A link that sleeps to save power counts as up. Only the field tells that from down.
+pub fn nvlinks_up(device: &Device, fields: &mut Fields) -> Result<u64> {
+    let [links] = fields.read_some(device, [ffi::FIELD_NVLINK_COUNT], 0)?;
+    let links = 0..links.unwrap_or(0).min(MOST_LINKS) as u32;
+    let mut up = 0;
+    if !links.is_empty() {
+        let states = fields.read(device, links.clone().map(|link| (ffi::FIELD_NVLINK_STATE, link)))?;
+        for (link, state) in links.zip(states) {
+            match state.or_else(|error| if error.is_absent() { device.nvlink_state(link) } else { Err(error) }) {
+                Ok(state) => up += u64::from(state != ffi::NVLINK_DOWN),
+                // A card that has connectors and no bridge.
+                Err(error) if error.is_absent() => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+    Ok(up)
+}
+
+/// Asks through the newest of three calls that the driver has.
+#[derive(Default)]
+pub struct Fabric {
+    third_or_older: Fallback,
+    second_or_first: Fallback,
+}
+
+impl Fabric {
+    pub fn read(&mut self, device: &Device) -> Result<[Option<u64>; 3]> {
+        let older = || self.second_or_first.call(|| device.fabric(ffi::FABRIC_V2), || device.older_fabric());
+        Ok(self.third_or_older.call(|| device.fabric(ffi::FABRIC_V3), older)?.map(|is_so| Some(is_so.into())))
+    }
 }

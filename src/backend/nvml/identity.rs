@@ -18,6 +18,7 @@ pub fn read(device: &Device) -> (Identity, Option<Error>) {
         pci_address,
         minor: part(device.minor(), &mut failure).map(|minor| minor as u32),
         numa_node: from_sysfs.or_else(|| part(device.numa_node(), &mut failure).flatten()),
+        shares_meter: false,
     };
     (identity, failure)
 }

@@ -1,11 +1,11 @@
 //! Finds libnvidia-ml.so.1, on this system or inside a mounted host.
 
 use crate::backend::interface::{Absence, Unavailable};
-use crate::support::problem::Problem;
+use crate::support::{host_path::resolve_inside, problem::Problem};
 use std::env::{self, consts::ARCH};
 use std::fs::{self, File};
-use std::io::{self, Read};
-use std::path::{Component, Path, PathBuf};
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 const LIBRARY: &str = "libnvidia-ml.so.1";
 /// The GPU Operator's driver container, which holds a whole system of its own.
@@ -103,33 +103,4 @@ fn is_candidate(path: &Path) -> bool {
     let is_32_bit =
         File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start == *b"\x7fELF\x01";
     path.is_file() && !is_32_bit && !path.parent().is_some_and(|directory| directory.ends_with("stubs"))
-}
-
-/// Follows links as if `root` were `/`.
-fn resolve_inside(root: &Path, path: &Path) -> io::Result<PathBuf> {
-    const MOST_LINKS: usize = 40;
-    let (mut inside, mut rest, mut links) = (PathBuf::new(), path.to_owned(), 0);
-    loop {
-        let mut components = rest.components();
-        let Some(component) = components.next() else { return Ok(root.join(inside)) };
-        let mut remainder = components.as_path().to_owned();
-        match component {
-            Component::RootDir => inside.clear(),
-            Component::ParentDir => drop(inside.pop()),
-            Component::Normal(name) => {
-                let next = root.join(&inside).join(name);
-                if next.symlink_metadata()?.is_symlink() {
-                    links += 1;
-                    remainder = next.read_link()?.join(remainder);
-                } else {
-                    inside.push(name);
-                }
-            }
-            Component::CurDir | Component::Prefix(_) => {}
-        }
-        if links > MOST_LINKS {
-            return Err(io::Error::from_raw_os_error(libc::ELOOP));
-        }
-        rest = remainder;
-    }
 }

@@ -20,9 +20,10 @@ pub use device_nodes::mig_monitor_problem;
 pub use locate::LibrarySearch;
 
 use super::failure::Failure;
-use super::interface::{Backend, GpuKey, GpuReader, Opened, Session, Unavailable};
+use super::interface::{Backend, DriverXid, GpuReader, Opened, Session, Unavailable};
 use super::{SourceOptions, drm};
-use crate::model::{Origin, Xid};
+use crate::host::pci;
+use crate::model::{Origin, Vendor};
 use crate::support::{problem::Problem, text};
 use driver::Library;
 use exhaustion::Exhaustion;
@@ -51,8 +52,12 @@ impl Nvml {
     }
 
     fn with_hint(&self, mut unavailable: Unavailable) -> Unavailable {
-        if let Some(hint) = drm::other_vendors_hint(&self.options) {
-            unavailable.problem.remedy += &format!("; {hint}");
+        let hint = drm::other_vendors_hint(&self.options);
+        let remedy = &mut unavailable.problem.remedy;
+        if drm::has_cards(&self.options) && pci::gpus().iter().all(|gpu| gpu.vendor != Vendor::Nvidia) {
+            *remedy = hint.unwrap_or("this machine has no NVIDIA GPU, so leave nvidia out of --vendors".into());
+        } else if let Some(hint) = hint {
+            *remedy += &format!("; {hint}");
         }
         unavailable
     }
@@ -138,7 +143,7 @@ impl Session for NvmlSession {
         Ok(self.library.device_count()?)
     }
 
-    fn next_xid(&mut self) -> Result<Option<(GpuKey, Xid)>, Failure> {
+    fn next_xid(&mut self) -> Result<Option<DriverXid>, Failure> {
         Ok(self.xids.next()?)
     }
 }

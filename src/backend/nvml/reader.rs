@@ -44,7 +44,7 @@ struct ReaderState {
     instance_memory_calls: Fallback,
     temperature_calls: Fallback,
     throttle_calls: Fallback,
-    fabric_calls: Fallback,
+    fabric: health::Fabric,
 }
 
 impl Reader {
@@ -92,9 +92,10 @@ impl Reader {
             Reading::MemoryRepairs => &health::memory_repairs(device, &mut state.fields)?,
             Reading::LinkErrors => &health::link_errors(device, &mut state.fields)?,
             Reading::LinkWidth => &[Some(device.link_width()?).filter(|&lanes| lanes > 0)],
-            Reading::Fabric => {
-                &state.fabric_calls.call(|| device.fabric(), || device.older_fabric())?.map(|is_so| Some(is_so.into()))
-            }
+            Reading::UnitRepairs => &[Some(device.has_repair_pending()?)],
+            Reading::SramErrors => &[Some(device.is_over_sram_threshold()?)],
+            Reading::Fabric => &state.fabric.read(device)?,
+            Reading::NvlinkState => &[Some(health::nvlinks_up(device, &mut state.fields)?)],
             Reading::Profiling if !self.profiling => return Err(Error { call: "GPM", code: ffi::NOT_SUPPORTED }),
             Reading::Profiling => &state.profiler.read(device, None, reading.lifetime_ns(context.interval_ns))?,
             Reading::Partitions => {

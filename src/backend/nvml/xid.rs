@@ -2,9 +2,8 @@
 
 use super::driver::{Device, EventSet, Library};
 use super::error::{Error, Result};
-use crate::backend::interface::GpuKey;
+use crate::backend::interface::{DriverXid, GpuKey};
 use crate::ffi;
-use crate::model::Xid;
 use crate::support::lock;
 use std::sync::{Arc, Mutex};
 
@@ -49,7 +48,7 @@ impl XidWatch {
         outcome
     }
 
-    pub fn next(&self) -> Result<Option<(GpuKey, Xid)>> {
+    pub fn next(&self) -> Result<Option<DriverXid>> {
         let (set, given_up) = {
             let watch = lock(&self.0);
             (watch.set.clone(), watch.given_up)
@@ -62,7 +61,7 @@ impl XidWatch {
                 watch.failures_in_a_row = 0;
                 let Some(event) = event else { return Ok(None) };
                 let source = watch.registered.iter().find(|(device, _)| event.is_from(device));
-                Ok(source.map(|&(_, gpu)| (gpu, event.xid())))
+                Ok(source.map(|&(_, gpu)| DriverXid { gpu, xid: event.xid(), process: None }))
             }
             Err(error) => {
                 watch.failures_in_a_row += 1;

@@ -8,7 +8,8 @@ use crate::support::clock::MILLISECOND;
 /// Held, busy, unjudged and unobserved.
 fn times_ms(node: &Node, id: u64) -> [u64; 4] {
     let account = node.account(id);
-    [account.held_ns, account.busy_ns, account.unjudged_ns, account.unobserved_ns].map(|ns| ns / MILLISECOND)
+    [account.usage.held_ns, account.usage.busy_ns, account.usage.unjudged_ns, account.usage.unobserved_ns]
+        .map(|ns| ns / MILLISECOND)
 }
 
 #[test]

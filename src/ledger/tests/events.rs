@@ -13,7 +13,7 @@ fn repeats_of_an_xid_come_once_a_second_and_none_is_lost() {
     }
     node.run(3000);
     let counts = node.events.iter().filter_map(|kind| match kind {
-        EventKind::Xid { count, .. } => Some(*count),
+        EventKind::Xid { error, .. } => Some(error.count),
         _ => None,
     });
     assert_eq!(Vec::from_iter(counts), [3, 30, 12]);

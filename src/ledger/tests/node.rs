@@ -2,8 +2,9 @@
 
 use crate::ledger::{CgroupAccount, Ledger};
 use crate::model::*;
-use crate::records::{Builder, restore_ledger};
+use crate::records::{Builder, take_over};
 use crate::schema::Records;
+use crate::schema::checkpoint::{Checkpoint, Leftovers};
 use crate::support::clock::{MILLISECOND, SECOND};
 use crate::support::{sorted, text::Text};
 use std::collections::btree_map::Entry;
@@ -58,7 +59,8 @@ impl Node {
 
     /// On GPU 0, for the next step.
     pub fn raise(&mut self, xid: u32, count: u64) {
-        self.snapshot.xids.push(XidReport { gpu: GpuIndex::default(), xid: Xid(xid), count, at_ns: self.now() });
+        let (gpu, at_ns) = (GpuIndex::default(), self.now());
+        self.snapshot.xids.push(XidReport { gpu, xid: Xid(xid), count, at_ns, process: None });
     }
 
     /// Lists a process with one byte of memory. Its cgroup is below the root, and has the PID as its id.
@@ -127,11 +129,21 @@ impl Node {
 
     /// The next step is the first of a new daemon.
     pub fn restart(&mut self) {
-        self.restart_on(&self.records().clone());
+        let records = self.records().clone();
+        let Records { status, device_info, saved, .. } = records.clone();
+        let checkpoint = Some(Checkpoint { status, device_info, saved, last_event_written: 0 });
+        self.take_over(&Leftovers { records, checkpoint, ..Leftovers::default() });
     }
 
+    /// As if a release that keeps no checkpoint had left them.
     pub fn restart_on(&mut self, left: &Records) {
-        self.ledger = restore_ledger(left, self.snapshot.origin);
+        let mut records = left.clone();
+        (records.status.format, records.status.stretch_pct) = (0, 100);
+        self.take_over(&Leftovers { records, ..Leftovers::default() });
+    }
+
+    fn take_over(&mut self, left: &Leftovers) {
+        self.ledger = take_over(left, self.snapshot.origin).ledger.unwrap_or_default();
         self.builder = Builder::default();
     }
 

@@ -7,8 +7,9 @@ use crate::model::*;
 fn a_gpu_that_may_have_been_reset_loses_its_xid_once() {
     let cases = [
         (State::Released, Condition::Unknown, Health::Ok),
-        (State::Waiting, Condition::Unknown, Health::Ok),
-        (State::Publishing, Condition::Lost, Health::Ok),
+        (State::Publishing, Condition::ResetRequired, Health::Ok),
+        (State::Waiting, Condition::Unknown, Health::Faulted),
+        (State::Publishing, Condition::Lost, Health::Faulted),
         (State::Recovering, Condition::Unknown, Health::Faulted),
     ];
     for (state, condition, expected) in cases {

@@ -32,7 +32,11 @@ fn used_node() -> Node {
 #[test]
 fn a_restart_that_takes_no_time_changes_no_record() {
     let mut node = used_node();
-    let before = node.records().clone();
+    let mut before = node.records().clone();
+    // A cgroup's busy share is about the last step, which a new daemon has not seen.
+    for (_, cgroup) in &mut before.cgroup_tree {
+        (cgroup.busy_pct, cgroup.valid_fields) = (0, cgroup.valid_fields & !PID_VALID_BUSY_PCT);
+    }
     node.restart();
     node.snapshot.processes[0].sampled_at_ns = None;
     node.step_after(0);
@@ -53,14 +57,16 @@ fn mock_history_is_not_taken_for_real() {
 }
 
 #[test]
-fn a_process_without_a_start_time_is_not_taken_over() {
+fn a_process_without_a_start_time_loses_its_peak_and_does_not_start_twice() {
     let mut node = used_node();
     node.owner(10).started_at_ns = None;
     let mut left = node.records().clone();
     left.pid_info[0].1.valid_fields &= !PID_VALID_START_TIME;
     node.restart_on(&left);
+    node.events.clear();
     node.tick();
     assert_eq!(node.records().pid_info[0].1.peak_gpu_memory, 7);
+    assert!(!node.events.iter().any(|event| matches!(event, EventKind::ProcessStart(_))));
 }
 
 #[test]
@@ -87,8 +93,8 @@ fn a_fault_of_the_first_release_stands_without_its_causes() {
 }
 
 #[test]
-fn an_unread_gpu_may_have_been_reset_unless_it_was_only_slow() {
-    for (pace, expected) in [(Pace::Normal, Health::Ok), (Pace::Slow, Health::Faulted), (Pace::Hung, Health::Faulted)] {
+fn silence_is_no_sign_of_a_reset() {
+    for pace in [Pace::Normal, Pace::Slow, Pace::Hung] {
         let mut node = used_node();
         node.silence(0, Condition::Unknown);
         node.snapshot.gpus[0].pace = pace;
@@ -96,6 +102,6 @@ fn an_unread_gpu_may_have_been_reset_unless_it_was_only_slow() {
         node.restart();
         node.set_gpus(b"a");
         node.tick();
-        assert_eq!(node.verdict().health, expected, "{pace:?}");
+        assert_eq!(node.verdict().health, Health::Faulted, "{pace:?}");
     }
 }

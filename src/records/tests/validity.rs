@@ -2,7 +2,6 @@
 
 use crate::ledger::tests::node::{Node, ROOT};
 use crate::model::*;
-use crate::records::MOST_ENTRIES;
 use crate::schema::*;
 use crate::support::{clock::MILLISECOND, sorted};
 

@@ -1,12 +1,14 @@
-//! The lines of `--check` about the driver and its GPUs. Any call can hang, so each is made on another thread.
+//! Opens the drivers and reads their GPUs for `--check`. Any call can hang, so each is made on another thread.
 
+use super::gpus::Judge;
 use super::report::{Finding, Report};
-use crate::backend::{self, Backend, Opened, SourceOptions, nvml};
-use crate::ledger::Ledger;
-use crate::model::{MAX_GPUS, Metric, Origin, Vendor};
+use crate::backend::interface::{Absence, Unavailable};
+use crate::backend::{self, Backend, Opened, SourceOptions};
+use crate::host::pci;
+use crate::model::{MAX_GPUS, Origin, Vendor};
 use crate::poll::diagnosis::{Cost, Diagnosis, diagnose};
-use crate::support::{clock, problem::Problem, text};
-use crate::tools::text::{units, verdict};
+use crate::support::{problem::Problem, text};
+use crate::tools::text::units;
 use std::time::Duration;
 
 /// A healthy driver can take ten seconds to start on a machine with many GPUs.
@@ -15,35 +17,24 @@ const GPU_PATIENCE: Duration = Duration::from_secs(15);
 
 struct Examination<'a> {
     report: &'a mut Report,
-    /// What a daemon has seen, which no reading shows: an Xid, for one.
-    ledger: Ledger,
     interval_ns: u64,
     gpu_count: usize,
-    readable: usize,
-    /// Of the GPUs that the poll thread would read.
-    cost: Cost,
+    gpus: Vec<Result<Diagnosis, Problem>>,
     has_hung: bool,
     /// The backends that did not start. That is a failure only if no other has a GPU.
-    unavailable: Vec<(&'static str, Problem)>,
+    unavailable: Vec<(&'static str, Unavailable)>,
 }
 
 /// Returns whether the driver answered to the end.
-pub fn check(options: &SourceOptions, mut ledger: Ledger, report: &mut Report) -> Result<bool, Problem> {
+pub fn check(options: &SourceOptions, judge: &Judge, report: &mut Report) -> Result<bool, Problem> {
     let options = SourceOptions { symlink_devices: false, ..options.clone() };
-    ledger.rules = options.health_rules.clone();
-    let mut examination = Examination {
-        report,
-        ledger,
-        interval_ns: options.interval_ns,
-        gpu_count: 0,
-        readable: 0,
-        cost: Cost::default(),
-        has_hung: false,
-        unavailable: Vec::new(),
-    };
+    let (gpus, unavailable) = Default::default();
+    let mut examination =
+        Examination { report, interval_ns: options.interval_ns, gpu_count: 0, gpus, has_hung: false, unavailable };
     for backend in backend::select(&options) {
         examination.backend(backend)?;
     }
+    judge.report(&examination.gpus, examination.report)?;
     examination.sum_up()?;
     Ok(!examination.has_hung)
 }
@@ -54,7 +45,7 @@ impl Examination<'_> {
         match backend.locate() {
             Ok(place) => self.report.add(subject, Finding::Good(place))?,
             Err(unavailable) => {
-                self.unavailable.push((subject, unavailable.problem));
+                self.unavailable.push((subject, unavailable));
                 return Ok(());
             }
         }
@@ -62,7 +53,7 @@ impl Examination<'_> {
         let Opened { session, gpu_count, versions, .. } = match opened {
             Ok(opened) => opened,
             Err(problem) => {
-                self.unavailable.push(("driver", problem));
+                self.unavailable.push(("driver", problem.into()));
                 return Ok(());
             }
         };
@@ -76,10 +67,7 @@ impl Examination<'_> {
         for place in first..self.gpu_count.min(MAX_GPUS) {
             let (reader, interval_ns) = (session.reader(place - first), self.interval_ns);
             let diagnosis = self.within(GPU_PATIENCE, move || diagnose(reader, place - first, interval_ns));
-            for finding in diagnosis.map_or_else(|problem| vec![Finding::Warning(problem)], |found| self.judge(&found))
-            {
-                self.report.add(&format!("GPU {place}"), finding)?;
-            }
+            self.gpus.push(diagnosis);
         }
         let closed = self.within(DRIVER_PATIENCE, move || {
             drop(session);
@@ -104,68 +92,37 @@ impl Examination<'_> {
         })
     }
 
-    /// A sick GPU does not keep the bridge from running, so none of these is a failure.
-    fn judge(&mut self, diagnosis: &Diagnosis) -> Vec<Finding> {
-        let state = &diagnosis.state;
-        let known = self.ledger.gpus.iter().find(|history| history.identity.uuid == state.identity.uuid);
-        let mut history =
-            known.filter(|_| !state.identity.uuid.is_empty()).map(|known| known.health).unwrap_or_default();
-        history.step(state, false, std::iter::empty(), &self.ledger.rules, clock::boot_ns(), self.interval_ns);
-        let mut findings = vec![self.describe(diagnosis)];
-        let mut offset = clock::Offset::default();
-        offset.remeasure();
-        findings.extend(
-            verdict::findings(&history.verdict, offset).into_iter().map(|found| Finding::Warning(found.advice)),
-        );
-        let is_mig = state.identity.vendor == Some(Vendor::Nvidia) && state.metrics[Metric::MigEnabled] == Some(1);
-        findings.extend(is_mig.then(nvml::mig_monitor_problem).flatten().map(Finding::Warning));
-        findings
-    }
-
-    fn describe(&mut self, diagnosis: &Diagnosis) -> Finding {
-        let Diagnosis { state, supported, unsupported, failures, cost, is_slow } = diagnosis;
-        self.readable += 1;
-        let timed: Vec<String> =
-            supported.iter().map(|(name, took_ns)| format!("{name} {}", units::duration(*took_ns))).collect();
-        let mut line = format!("{} at {}: {}", state.identity.name, state.identity.pci_address, timed.join(", "));
-        if !unsupported.is_empty() {
-            line += &format!("; not supported: {}", unsupported.join(", "));
-        }
-        if *is_slow {
-            let cause = format!("{line}; slow: it is left out whenever its answers come too late");
-            return Finding::Warning(Problem::new(cause, "look at dmesg, or raise --poll-interval"));
-        }
-        self.cost.vital_ns += cost.vital_ns;
-        self.cost.extras_ns += cost.extras_ns;
-        match failures.is_empty() {
-            true => Finding::Good(line),
-            false => {
-                Finding::Warning(Problem::new(format!("{line}; failing: {}", failures.join(", ")), "look at dmesg"))
-            }
-        }
-    }
-
     fn sum_up(&mut self) -> Result<(), Problem> {
-        for (subject, problem) in self.unavailable.drain(..) {
-            let finding = if self.readable > 0 { Finding::Warning(problem) } else { Finding::Failure(problem) };
+        let is_any_readable = self.gpus.iter().any(Result::is_ok);
+        let has_nvidia = || pci::gpus().iter().any(|gpu| gpu.vendor == Vendor::Nvidia);
+        for (subject, Unavailable { problem, absence }) in self.unavailable.drain(..) {
+            let finding = match absence {
+                _ if !is_any_readable => Finding::Failure(problem),
+                Absence::NotInstalled if subject == "library" && !has_nvidia() => {
+                    Finding::Skipped("this machine has no NVIDIA GPU".into())
+                }
+                _ => Finding::Warning(problem),
+            };
             self.report.add(subject, finding)?;
         }
         if self.gpu_count == 0 {
             return Ok(());
         }
-        if self.readable == 0 {
+        if !is_any_readable {
             return self.report.add("GPUs", Finding::Failure(Problem::new("none can be read", "see the lines above")));
         }
         if self.gpu_count > MAX_GPUS {
             let problem = Problem::new("too many for the maps", format!("the first {MAX_GPUS} are published"));
             self.report.add("GPUs", Finding::Warning(problem))?;
         }
-        let [vital, extras, interval] =
-            [self.cost.vital_ns, self.cost.extras_ns, self.interval_ns].map(units::duration);
-        let stretch = units::stretch(self.cost.stretch_pct(self.interval_ns));
-        let cost = format!(
-            "a tick of {interval} needs {vital} in the driver for freshness and {extras} for the rest; {stretch}"
-        );
+        let mut cost = Cost::default();
+        for gpu in self.gpus.iter().flatten().filter(|gpu| !gpu.is_slow) {
+            cost.vital_ns += gpu.cost.vital_ns;
+            cost.extras_ns += gpu.cost.extras_ns;
+        }
+        let [vital, extras, interval] = [cost.vital_ns, cost.extras_ns, self.interval_ns].map(units::duration);
+        let stretch = units::stretch(cost.stretch_pct(self.interval_ns));
+        let cost = format!("{vital} of each {interval} for freshness, {extras} for the rest{stretch}");
         self.report.add("cost", Finding::Note(cost))
     }
 }

@@ -1,24 +1,28 @@
 //! `--check`: one line for each thing that the bridge needs, with a remedy for each that is missing.
 
 mod driver;
+mod gpus;
 mod report;
 
 use super::health::probe;
 use super::text::units;
 use super::view::View;
 use crate::backend::{Mode, SourceOptions};
-use crate::host::procfs;
+use crate::host::kernel_log::KernelLog;
+use crate::host::{Cgroups, cgroup_v1_problem, procfs};
+use crate::ledger::Ledger;
 use crate::maps::directory::{self, Idle};
-use crate::maps::{create_map, open_pinned, privilege};
+use crate::maps::{contents, create_map, open_pinned, privilege};
 use crate::model::Origin;
-use crate::records::restore_ledger;
+use crate::records::take_over;
 use crate::schema::spec;
 use crate::support::{output, problem::Problem, sys, text};
+use gpus::Judge;
 use nix::unistd::{AccessFlags, eaccess};
 use report::{Finding, Report};
 use std::path::Path;
 
-pub fn check(directory: &Path, options: &SourceOptions) -> Result<bool, Problem> {
+pub fn check(directory: &Path, options: &SourceOptions, shows_timings: bool) -> Result<bool, Problem> {
     output::print(&format!("{} on {}\n", crate::VERSION_LINE, std::env::consts::ARCH))?;
     let mut report = Report::default();
     report.add("kernel", kernel())?;
@@ -27,6 +31,8 @@ pub fn check(directory: &Path, options: &SourceOptions) -> Result<bool, Problem>
     report.add("memlock", memlock())?;
     let namespace = procfs::pid_namespace_problem();
     report.add("PID namespace", namespace.map_or(Finding::Good("the host's".into()), Finding::Warning))?;
+    report.add("cgroups", cgroups(directory))?;
+    report.add("kernel log", kernel_log(options))?;
 
     let mut driver_hung = false;
     if directory::writer(directory).is_some_and(|writer| writer.idle == Some(Idle::Released)) {
@@ -34,8 +40,10 @@ pub fn check(directory: &Path, options: &SourceOptions) -> Result<bool, Problem>
     } else if options.mode == Mode::Mock {
         report.add("driver", Finding::Skipped("--mode=mock needs none".into()))?;
     } else {
-        let ledger = View::read(directory).map(|view| restore_ledger(&view.records, Origin::Nvml)).unwrap_or_default();
-        driver_hung = !driver::check(options, ledger, &mut report)?;
+        let mut ledger = earlier_ledger(directory).unwrap_or_default();
+        ledger.rules = options.health_rules.clone();
+        let judge = Judge { ledger, interval_ns: options.interval_ns, shows_timings };
+        driver_hung = !driver::check(options, &judge, &mut report)?;
     }
     report.add("pins", pins(directory).into())?;
     if let Some(cost) = measured_cost(directory) {
@@ -55,6 +63,33 @@ pub fn check(directory: &Path, options: &SourceOptions) -> Result<bool, Problem>
         sys::exit_at_once(i32::from(!passed));
     }
     Ok(passed)
+}
+
+fn earlier_ledger(directory: &Path) -> Option<Ledger> {
+    directory::examine(directory).ok()?;
+    take_over(&contents::leftovers(&open_pinned(directory).ok()?).ok()?, Origin::Nvml).ledger
+}
+
+fn cgroups(directory: &Path) -> Finding {
+    let has_met_v1 = View::read(directory).is_ok_and(|view| view.status().is_some_and(|it| it.needs_cgroup_v2 != 0));
+    let own = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    if has_met_v1 || Cgroups::find().is_absent() {
+        Finding::Warning(cgroup_v1_problem())
+    } else if own.lines().any(|line| !line.starts_with("0::")) {
+        Finding::Note("v1 beside v2; workloads need cgroup v2".into())
+    } else {
+        Finding::Good("v2".into())
+    }
+}
+
+fn kernel_log(options: &SourceOptions) -> Finding {
+    match &options.kernel_log {
+        _ if options.mode == Mode::Mock => Finding::Skipped("--mode=mock reads none".into()),
+        None => Finding::Skipped("turned off".into()),
+        Some(path) => {
+            KernelLog::open(path).problem().map_or(Finding::Good(path.display().to_string()), Finding::Warning)
+        }
+    }
 }
 
 fn kernel() -> Finding {
@@ -89,8 +124,8 @@ fn privileges() -> Result<String, Problem> {
 }
 
 fn memlock() -> Finding {
-    // The maps take 6 MiB, and all of a user's processes share the limit.
-    const COMFORTABLE: u64 = 16 << 20;
+    // The maps take 13 MiB, and all of a user's processes share the limit.
+    const COMFORTABLE: u64 = 32 << 20;
     match privilege::raise_memlock_limit() {
         None => Finding::Good("no limit applies to maps".into()),
         Some(limit) if limit >= COMFORTABLE => Finding::Good(format!("limit {}", units::bytes(limit))),
@@ -121,7 +156,7 @@ fn measured_cost(path: &Path) -> Option<Finding> {
     let status = view.status()?;
     let (spent, interval) = (units::duration(status.driver_ns), units::duration(status.poll_interval_ns));
     Some(Finding::Note(format!(
-        "the running bridge spends {spent} of each {interval} in the driver; {}",
+        "the bridge spends {spent} of each {interval} in the driver{}",
         units::stretch(status.stretch_pct.into())
     )))
 }

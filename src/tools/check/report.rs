@@ -1,7 +1,12 @@
 //! The lines of `--check`.
 
 use crate::support::{output, problem::Problem, text};
+use crate::tools::text::{destination::Destination, grid};
 
+/// The width of the mark and the subject.
+const INDENT: usize = 21;
+
+#[derive(Clone, PartialEq)]
 pub enum Finding {
     Good(String),
     Skipped(String),
@@ -32,6 +37,8 @@ impl Report {
             Finding::Warning(problem) => ("warn", problem.to_string()),
             Finding::Failure(problem) => ("FAIL", problem.to_string()),
         };
-        output::print(&format!("{mark:4}  {subject:13}  {}\n", text::printable(detail.as_bytes())))
+        let room = Destination::Stdout.columns().saturating_sub(INDENT).max(20);
+        let lines = grid::wrap(&text::printable(detail.as_bytes()), room);
+        output::print(&format!("{mark:4}  {subject:13}  {}\n", lines.join(&format!("\n{:INDENT$}", ""))))
     }
 }

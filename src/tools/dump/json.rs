@@ -5,11 +5,6 @@ use crate::support::{problem::Problem, text};
 use crate::tools::view::View;
 use serde_json::{Value as Json, json};
 
-/// What every document starts with.
-pub fn caveats(view: &View) -> Json {
-    json!({"mock": view.is_mock(), "stale": !view.is_fresh(), "age_ns": view.age_ns()})
-}
-
 /// What a stream has in place of a document when there are no maps.
 pub fn no_data(problem: &Problem) -> Json {
     json!({"stale": true, "error": text::printable(problem.to_string().as_bytes())})
@@ -17,7 +12,7 @@ pub fn no_data(problem: &Problem) -> Json {
 
 /// The maps come in the header's order.
 pub fn document(view: &View) -> Json {
-    let mut document = caveats(view);
+    let mut document = view.caveats_in_json();
     for map in spec::ALL {
         // The Go daemon does not update the newer maps, so what they hold then is out of date.
         let is_current = spec::V1.iter().any(|old| old.name == map.name) || view.status().is_some();

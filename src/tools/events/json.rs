@@ -6,7 +6,7 @@ use crate::support::{clock, problem::Problem};
 use crate::tools::text::json::{self, append};
 use crate::tools::text::{units, verdict};
 use crate::tools::view::View;
-use crate::tools::workloads::path_of;
+use crate::tools::workloads::{NodeFiles, identity_of, path_of};
 use serde_json::{Value, json};
 
 const KINDS: [(&str, u32); 6] = [
@@ -36,7 +36,7 @@ pub fn missed(lane: usize, count: u64) -> Result<String, Problem> {
     }))
 }
 
-pub fn event(event: &EventRecord, view: Option<&View>) -> Result<String, Problem> {
+pub fn event(event: &EventRecord, view: Option<&View>, node: &NodeFiles) -> Value {
     let mut line = json!({
         "event": name_of(&KINDS, event.kind).unwrap_or("unknown"),
         "time": clock::rfc3339(event.timestamp_ns.cast_signed()).to_string(),
@@ -52,23 +52,33 @@ pub fn event(event: &EventRecord, view: Option<&View>) -> Result<String, Problem
         EVENT_XID => xid(event),
         EVENT_HEALTH => health(event),
         EVENT_THROTTLE => throttle(event),
-        EVENT_PROCESS_START | EVENT_PROCESS_EXIT => process(event, view),
+        EVENT_PROCESS_START | EVENT_PROCESS_EXIT => process(event),
         EVENT_STATE => state(event),
         _ => json!({}),
     };
     append(&mut line, details);
+    if matches!(event.kind, EVENT_XID | EVENT_PROCESS_START | EVENT_PROCESS_EXIT) {
+        append(&mut line, owner(event, view, node));
+    }
     if matches!(event.kind, EVENT_XID | EVENT_HEALTH) {
         line["process_count"] = json!(event.pid_count);
         line["pids"] = event.pids.into_iter().take(event.pid_count as usize).collect();
     }
-    json::line(&line)
+    line
 }
 
 fn xid(event: &EventRecord) -> Value {
     let xid = Xid(event.value);
     let severity = name_of(XID_CLASS_NUMBERS, event.xid_class).unwrap_or(xid.severity());
     let advice = xid.advice(severity);
-    json!({"xid": xid.0, "count": event.count, "severity": severity.name(), "cause": advice.cause, "remedy": advice.remedy})
+    json!({
+        "xid": xid.0,
+        "count": event.count,
+        "severity": severity.name(),
+        "cause": advice.cause,
+        "remedy": advice.remedy,
+        "mig_instance": event.mig_instance_plus_one.checked_sub(1),
+    })
 }
 
 fn health(event: &EventRecord) -> Value {
@@ -88,14 +98,19 @@ fn throttle(event: &EventRecord) -> Value {
     }
 }
 
-fn process(event: &EventRecord, view: Option<&View>) -> Value {
-    let mut members = json!({
-        "pid": event.pid,
+/// The process that started or exited, or that caused an Xid. All null if an Xid blames nobody.
+fn owner(event: &EventRecord, view: Option<&View>, node: &NodeFiles) -> Value {
+    json!({
+        "pid": Some(event.pid).filter(|&pid| pid != 0),
         "comm": Some(event.comm.to_string()).filter(|name| !name.is_empty()),
-        "gpus": Value::from_iter(units::set_bits(event.device_mask)),
         "cgroup_id": Some(event.cgroup_id).filter(|&id| id != 0),
         "cgroup": view.and_then(|view| cgroup_path(&view.records, event.cgroup_id)),
-    });
+        "workload": view.and_then(|view| identity_of(view, node, event.cgroup_id)).map(|found| found.workload.label()),
+    })
+}
+
+fn process(event: &EventRecord) -> Value {
+    let mut members = json!({"gpus": Value::from_iter(units::set_bits(event.device_mask))});
     if event.kind == EVENT_PROCESS_EXIT {
         append(&mut members, json!({"peak_gpu_memory": event.peak_gpu_memory, "lifetime_ns": event.duration_ns}));
     }

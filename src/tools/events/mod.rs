@@ -1,18 +1,20 @@
 //! `--events`: what gpu_events holds, oldest first, and then what comes.
 
-mod follower;
-mod json;
+pub mod follower;
+pub mod json;
 
+use super::text::json::line;
 use super::view::View;
+use super::workloads::NodeFiles;
 use crate::cli::EventOptions;
 use crate::maps::privilege;
 use crate::support::{clock, output, problem::Problem};
 use follower::{Followed, Follower, pinned_ring};
 use nix::poll::{PollFd, PollFlags, poll};
+use std::cell::LazyCell;
 use std::io;
 use std::ops::RangeToInclusive;
 use std::os::fd::AsFd;
-use std::path::Path;
 
 const PAUSE_MS: u8 = 100;
 
@@ -27,10 +29,10 @@ pub fn events(options: &EventOptions) -> Result<(), Problem> {
     if !options.follow {
         // A storm must not keep it from ending.
         let sequences = ..=follower.newest_sequence().map_err(unreadable)?;
-        return print_pending(&mut follower, directory, from_ns, sequences).map(drop);
+        return print_pending(&mut follower, options, from_ns, sequences).map(drop);
     }
     let mut successor = None;
-    while print_pending(&mut follower, directory, from_ns, ..=u64::MAX)? {
+    while print_pending(&mut follower, options, from_ns, ..=u64::MAX)? {
         if let Some(ring) = successor.take() {
             follower.move_to(ring).map_err(unreadable)?;
         } else if !pause_while_read() {
@@ -46,12 +48,12 @@ pub fn events(options: &EventOptions) -> Result<(), Problem> {
 /// Returns false once nobody reads the output.
 fn print_pending(
     follower: &mut Follower,
-    directory: &Path,
+    options: &EventOptions,
     from_ns: u64,
     sequences: RangeToInclusive<u64>,
 ) -> Result<bool, Problem> {
-    // For the paths of cgroups, and only if there is something to print.
-    let mut view = None;
+    // For the names of cgroups, and only if there is something to print.
+    let names = LazyCell::new(|| (View::read(&options.pin_dir).ok(), NodeFiles::read(options.host_path.as_deref())));
     while let Some(Followed { event, lane, missed }) = follower.next().map_err(unreadable)? {
         if !sequences.contains(&event.sequence) {
             break;
@@ -60,7 +62,7 @@ fn print_pending(
             continue;
         }
         let mut lines = if missed > 0 { json::missed(lane, missed)? } else { String::new() };
-        lines += &json::event(&event, view.get_or_insert_with(|| View::read(directory).ok()).as_ref())?;
+        lines += &line(&json::event(&event, names.0.as_ref(), &names.1))?;
         if !output::print_if_read(&lines)? {
             return Ok(false);
         }

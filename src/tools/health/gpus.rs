@@ -52,8 +52,11 @@ fn about<'a>(gpu: &'a JudgedGpu, remedies_given: &mut Vec<(&'a str, usize)>) -> 
         }
     }
     let info = &gpu.info;
-    let identity =
-        if info.uuid.is_empty() { String::new() } else { format!(" ({} at {})", info.uuid, info.pci_address) };
+    let identity = match (info.uuid.is_empty(), info.pci_address.is_empty()) {
+        (true, true) => String::new(),
+        (true, false) => format!(" (at {})", info.pci_address),
+        (false, _) => format!(" ({} at {})", info.uuid, info.pci_address),
+    };
     let mark = if gpu.is_fit() { "warning: " } else { "" };
     format!("{mark}GPU {}{identity} {}", gpu.index, sentences.join(". It also "))
 }

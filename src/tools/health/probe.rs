@@ -1,11 +1,12 @@
 //! `--health` and `--ready`: a probe's yes or no, with the reason.
 
+use crate::host::pci;
 use crate::maps::directory::{self, Idle};
 use crate::model::Vendor;
 use crate::support::{output, problem::Problem, text};
 use crate::tools::text::units;
 use crate::tools::view::View;
-use std::{fs, path::Path};
+use std::path::Path;
 
 pub fn health(directory: &Path) -> Result<bool, Problem> {
     print(judge(directory), "healthy", "unhealthy")
@@ -14,7 +15,8 @@ pub fn health(directory: &Path) -> Result<bool, Problem> {
 /// A daemon that waits on a machine with a GPU is alive, but does not do its job.
 pub fn ready(directory: &Path, vendors: &[Vendor]) -> Result<bool, Problem> {
     let is_waiting = directory::writer(directory).is_some_and(|writer| writer.idle == Some(Idle::Waiting));
-    let verdict = match is_waiting.then(|| gpu_on_the_bus(vendors)) {
+    let gpu_on_the_bus = || pci::gpus().into_iter().find(|gpu| vendors.contains(&gpu.vendor)).map(|gpu| gpu.address);
+    let verdict = match is_waiting.then(gpu_on_the_bus) {
         None => judge(directory),
         Some(None) => Ok("this machine has no GPU to wait for".into()),
         Some(Some(address)) => Err(format!("there is a GPU at {address}, but no working driver; see the bridge's log")),
@@ -26,27 +28,6 @@ fn print(verdict: Result<String, String>, yes: &str, no: &str) -> Result<bool, P
     let line = verdict.as_ref().map_or_else(|why| format!("{no}: {why}"), |why| format!("{yes}: {why}"));
     output::print(&(text::printable(line.as_bytes()) + "\n"))?;
     Ok(verdict.is_ok())
-}
-
-/// The PCI address of one. It is there whether or not a driver is.
-fn gpu_on_the_bus(vendors: &[Vendor]) -> Option<String> {
-    // Display controllers, and the accelerators that AMD's Instinct cards claim to be.
-    const CLASSES: [&str; 2] = ["0x03", "0x12"];
-    let id = |vendor: &Vendor| match vendor {
-        Vendor::Nvidia => "0x10de",
-        Vendor::Amd => "0x1002",
-        Vendor::Intel => "0x8086",
-    };
-    let is_gpu = |device: &fs::DirEntry| {
-        let [vendor, class] =
-            ["vendor", "class"].map(|file| fs::read_to_string(device.path().join(file)).unwrap_or_default());
-        // Intel's accelerators are no GPUs.
-        let classes = if vendor.trim() == id(&Vendor::Intel) { &CLASSES[..1] } else { &CLASSES };
-        vendors.iter().any(|wanted| id(wanted) == vendor.trim())
-            && classes.iter().any(|prefix| class.starts_with(prefix))
-    };
-    let gpu = fs::read_dir("/sys/bus/pci/devices").ok()?.flatten().find(is_gpu)?;
-    Some(gpu.file_name().display().to_string())
 }
 
 /// The reason either way.

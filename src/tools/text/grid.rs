@@ -1,6 +1,7 @@
 //! Lays out columns of text.
 
-use unicode_width::UnicodeWidthChar;
+use crate::support::text::cells;
+pub use crate::support::text::{width, wrap};
 
 /// A title that starts with `>` makes its column align right.
 pub fn lay_out(titles: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Vec<String> {
@@ -42,6 +43,10 @@ impl<'a> Table<'a> {
         self.lines_of(&(0..self.titles.len()).collect::<Vec<_>>())
     }
 
+    pub fn width(&self) -> usize {
+        widest(&self.lines())
+    }
+
     /// As many tables as it takes, one below the other. Each repeats the first column.
     pub fn folded(&self, columns: usize) -> Vec<String> {
         let (mut lines, mut chosen) = (Vec::new(), vec![0]);
@@ -60,11 +65,11 @@ impl<'a> Table<'a> {
     /// Gives up the `expendable` columns, in that order, before it shortens the last one.
     pub fn squeezed(mut self, columns: usize, expendable: &[&str]) -> Vec<String> {
         for title in expendable {
-            if widest(&self.lines()) > columns {
+            if self.width() > columns {
                 self.remove(title);
             }
         }
-        let excess = widest(&self.lines()).saturating_sub(columns);
+        let excess = self.width().saturating_sub(columns);
         let longest = self.rows.iter().filter_map(|row| row.last()).map(|cell| width(cell)).max().unwrap_or(0);
         for cell in self.rows.iter_mut().filter_map(|row| row.last_mut()) {
             *cell = elide(cell, longest.saturating_sub(excess).max(12));
@@ -80,6 +85,9 @@ impl<'a> Table<'a> {
         }
         let firsts = self.lines_of(&[0]).into_iter();
         let rests = self.lines_of(&(1..self.titles.len()).collect::<Vec<_>>());
+        if widest(&rests) > columns {
+            return self.folded(columns);
+        }
         let indent = " ".repeat(columns.saturating_sub(widest(&rests)).min(4));
         firsts.zip(rests).flat_map(|(first, rest)| [first, format!("{indent}{rest}")]).collect()
     }
@@ -98,7 +106,7 @@ fn widest(lines: &[String]) -> usize {
 }
 
 /// Cuts out of the middle, because the names of replicas differ at their ends.
-fn elide(text: &str, columns: usize) -> String {
+pub fn elide(text: &str, columns: usize) -> String {
     if width(text) <= columns {
         return text.into();
     }
@@ -107,21 +115,15 @@ fn elide(text: &str, columns: usize) -> String {
     format!("{start}…{}", end.chars().rev().collect::<String>())
 }
 
-/// Breaks at spaces, and indents what follows the first line.
-pub fn wrap(text: &str, columns: usize) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text.split(' ') {
-        match lines.last_mut() {
-            Some(line) if width(line) + width(word) < columns => *line += &format!(" {word}"),
-            Some(_) => lines.push(format!("  {word}")),
-            None => lines.push(word.into()),
-        }
-    }
-    lines
+/// With a blank line between those that are not empty.
+pub fn paragraphs(sections: &[Vec<String>]) -> String {
+    let sections = sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n") + "\n");
+    sections.collect::<Vec<_>>().join("\n")
 }
 
-pub fn width(text: &str) -> usize {
-    text.chars().map(cells).sum()
+/// A number that is cut short must not pass for a smaller one.
+pub fn fit(line: &str, columns: usize) -> String {
+    if width(line) <= columns { line.into() } else { clip(line, columns.saturating_sub(1)) + "…" }
 }
 
 /// The start of the text that fits into this many columns.
@@ -132,10 +134,6 @@ pub fn clip(text: &str, columns: usize) -> String {
         used <= columns
     };
     text.chars().take_while(fits).collect()
-}
-
-fn cells(character: char) -> usize {
-    character.width().unwrap_or(0)
 }
 
 #[test]

@@ -1,10 +1,7 @@
-//! The words, units and tables that several tools print.
+//! The words, units and layout that several tools share.
 
 pub mod destination;
 pub mod grid;
 pub mod json;
-pub mod partitions;
-pub mod processes;
-pub mod trouble;
 pub mod units;
 pub mod verdict;

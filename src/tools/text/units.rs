@@ -2,7 +2,7 @@
 
 use crate::schema::*;
 use crate::support::clock::{MILLISECOND, SECOND};
-use crate::tools::view::Activity;
+use crate::tools::activity::Activity;
 
 pub const ABSENT: &str = "-";
 
@@ -86,10 +86,16 @@ pub fn gpu_list(mask: u32) -> String {
     known(Some(runs.iter().map(spell).collect::<Vec<_>>().join(",")))
 }
 
+/// Such as "GPU 2" or "GPUs 0-3".
+pub fn gpus_in_words(mask: u32) -> String {
+    format!("{} {}", if mask.count_ones() == 1 { "GPU" } else { "GPUs" }, gpu_list(mask))
+}
+
+/// Goes on from a sentence, if there is anything to say.
 pub fn stretch(percent: u64) -> String {
     match percent {
-        0..=100 => "the slow readings are on time".into(),
-        _ => format!("the slow readings are stretched to {:.1} times their periods", percent as f64 / 100.0),
+        0..=100 => String::new(),
+        _ => format!("; the slow readings are stretched to {:.1} times their periods", percent as f64 / 100.0),
     }
 }
 

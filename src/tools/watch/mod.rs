@@ -1,6 +1,14 @@
 //! `--watch`: the loop around the frames.
 
-mod frame;
+mod cells;
+mod events;
+mod gpus;
+mod history;
+mod keys;
+mod line;
+mod plain;
+mod processes;
+mod screen;
 mod terminal;
 
 use super::dump::{json, prometheus};
@@ -10,21 +18,22 @@ use super::workloads::NodeFiles;
 use crate::cli::{Format, ShowOptions};
 use crate::support::clock::{self, MILLISECOND};
 use crate::support::{problem::Problem, sys};
-use crate::tools::text::json::line;
-use frame::History;
+use history::History;
+use keys::Key;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{self, SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
+use screen::{Screen, Sources};
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
-use terminal::Screen;
+use terminal::Terminal;
 
 /// Columns and rows.
-const PIPE_SIZE: (usize, usize) = (120, usize::MAX);
 const UNKNOWN_SIZE: (usize, usize) = (80, 24);
 
 enum Event {
     Redraw,
+    Keys(Vec<Key>),
     Suspend,
     Quit,
 }
@@ -39,7 +48,8 @@ pub fn watch(options: &ShowOptions, refresh_ns: u64) -> Result<(), Problem> {
         && options.output.is_none()
         && io::stdout().is_terminal()
         && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
-    let mut screen = is_screen.then(Screen::enter);
+    let mut terminal = is_screen.then(Terminal::enter);
+    let mut screen = Screen::default();
     let (mut history, mut due_ns) = (History::default(), 0);
     loop {
         // The pins are opened for each frame, which is how a restarted daemon is followed.
@@ -49,28 +59,27 @@ pub fn watch(options: &ShowOptions, refresh_ns: u64) -> Result<(), Problem> {
             history.record(view.as_ref().ok());
             due_ns = clock::boot_ns().saturating_add(refresh_ns);
         }
-        let text = match (options.format, &screen) {
-            (Format::Json, _) => line(&view.as_ref().map_or_else(json::no_data, json::document))?,
+        let text = match (options.format, &terminal) {
+            (Format::Json, _) => super::text::json::line(&view.as_ref().map_or_else(json::no_data, json::document))?,
             (Format::Prometheus, _) => prometheus::render(view.as_ref().ok(), &node()),
-            (_, Some(screen)) => {
+            (_, Some(terminal)) => {
                 let size = sys::terminal_size(io::stdout().as_fd()).unwrap_or(UNKNOWN_SIZE);
-                screen.paint(&frame::frame(&view, &node(), &history, size))
+                let sources = Sources { pin_dir: &options.pin_dir, view: &view, node: &node(), history: &history };
+                terminal.paint(&screen.draw(&sources, size))
             }
-            (_, None) => {
-                let lines = frame::frame(&view, &node(), &history, PIPE_SIZE);
-                lines.into_iter().map(|line| line.1 + "\n").collect::<String>() + "\n"
-            }
+            (_, None) => plain::frame(&view, &node(), &history),
         };
         if !destination.write(&text)? {
             return Ok(());
         }
-        match wait(&signals, screen.as_ref().is_some_and(Screen::has_keyboard), due_ns) {
+        match wait(&signals, terminal.as_ref().is_some_and(Terminal::has_keyboard), due_ns) {
             Event::Redraw => {}
+            Event::Keys(keys) => keys.into_iter().for_each(|key| screen.press(key)),
             Event::Quit => return destination.withdraw(),
             Event::Suspend => {
-                drop(screen);
+                drop(terminal);
                 let _ = signal::raise(Signal::SIGSTOP);
-                screen = is_screen.then(Screen::enter);
+                terminal = is_screen.then(Terminal::enter);
             }
         }
     }
@@ -82,14 +91,17 @@ fn wait(signals: &SignalFd, has_keyboard: bool, until_ns: u64) -> Event {
     let timeout = PollTimeout::try_from(until_ns.saturating_sub(clock::boot_ns()).div_ceil(MILLISECOND));
     // An interrupted wait only redraws early.
     let _ = poll(&mut sources[..1 + usize::from(has_keyboard)], timeout.unwrap_or(PollTimeout::MAX));
-    let mut keys = [0; 32];
+    let mut input = [0; 256];
     match signals.read_signal().ok().flatten().map(|signal| signal.ssi_signo as i32) {
         Some(libc::SIGWINCH) => Event::Redraw,
         Some(libc::SIGTSTP) => Event::Suspend,
         Some(_) => Event::Quit,
         None if sources[1].any() != Some(true) => Event::Redraw,
-        None => match nix::unistd::read(&stdin, &mut keys) {
-            Ok(1..) if !keys.contains(&b'q') => Event::Redraw,
+        None => match nix::unistd::read(&stdin, &mut input) {
+            Ok(length @ 1..) => {
+                let keys = keys::parse(&input[..length]);
+                if keys.contains(&Key::Quit) { Event::Quit } else { Event::Keys(keys) }
+            }
             _ => Event::Quit,
         },
     }

@@ -1,6 +1,6 @@
 //! Borrows the terminal for `--watch`, and gives it back as it was.
 
-use super::frame::{Line, Tone};
+use super::line::{Line, Tone};
 use crate::support::output;
 use nix::sys::termios::{LocalFlags, SetArg, Termios, tcgetattr, tcsetattr};
 use std::io;
@@ -9,13 +9,13 @@ use std::io;
 const ENTER: &str = "\x1b[?1049h\x1b[?25l\x1b[?7l";
 const LEAVE: &str = "\x1b[?7h\x1b[?25h\x1b[?1049l";
 
-pub struct Screen {
+pub struct Terminal {
     /// None if stdin is no terminal.
     settings: Option<Termios>,
     colour: bool,
 }
 
-impl Screen {
+impl Terminal {
     pub fn enter() -> Self {
         let settings = tcgetattr(io::stdin()).ok();
         if let Some(mut keys_at_once) = settings.clone() {
@@ -38,6 +38,7 @@ impl Screen {
             Tone::Heading if self.colour => format!("\x1b[2K\x1b[1m{text}\x1b[0m"),
             Tone::Warning if self.colour => format!("\x1b[2K\x1b[33m{text}\x1b[0m"),
             Tone::Alarm if self.colour => format!("\x1b[2K\x1b[31m{text}\x1b[0m"),
+            Tone::Keys if self.colour => format!("\x1b[2K\x1b[7m{text}\x1b[0m"),
             _ => format!("\x1b[2K{text}"),
         };
         // Erasing below starts before the last line: after it, a full-width line would lose its last character.
@@ -49,7 +50,7 @@ impl Screen {
     }
 }
 
-impl Drop for Screen {
+impl Drop for Terminal {
     fn drop(&mut self) {
         // If these fail, the terminal is gone.
         let _ = output::print(LEAVE);

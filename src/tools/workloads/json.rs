@@ -1,19 +1,26 @@
 //! `--workloads --format=json`.
 
-use super::{Kind, Workload};
-use crate::tools::dump::json::caveats;
-use crate::tools::text::units;
-use crate::tools::view::{Activity, View};
+use super::{Workload, gpus_of_nobody};
+use crate::model::WorkloadKind as Kind;
+use crate::support::clock::Offset;
+use crate::tools::activity::Activity;
+use crate::tools::text::{json::append, units};
+use crate::tools::view::View;
 use serde_json::{Value, json};
 
 pub fn document(view: &View, workloads: &[Workload<'_>]) -> Value {
-    let mut document = caveats(view);
-    document["workloads"] = workloads.iter().map(object).collect();
+    let mut document = view.caveats_in_json();
+    document["unallocated_gpus"] = gpus_of_nobody(view).map(indices).into();
+    document["workloads"] = workloads.iter().map(|workload| object(view, workload)).collect();
     document
 }
 
-fn object(workload: &Workload<'_>) -> Value {
-    let Workload { identity, totals, .. } = workload;
+fn indices(mask: u32) -> Value {
+    units::set_bits(mask).collect()
+}
+
+pub fn object(view: &View, workload: &Workload<'_>) -> Value {
+    let Workload { identity, totals, record, allocation, .. } = workload;
     let parts_of = |kind| workload.parts.iter().filter(move |_| identity.kind == kind);
     let (namespace, pod) = identity.pod.clone().unzip();
     let activity = match workload.activity {
@@ -21,7 +28,8 @@ fn object(workload: &Workload<'_>) -> Value {
         Activity::Busy => "busy",
         Activity::Idle { .. } => "idle",
     };
-    json!({
+    let wall_time = |boot_ns| Offset(view.records.meta.clock_offset_ns).to_wall(boot_ns);
+    let mut object = json!({
         "kind": identity.kind.word(),
         "name": identity.name(),
         "id": identity.id,
@@ -33,7 +41,7 @@ fn object(workload: &Workload<'_>) -> Value {
         "cgroup_path": workload.path,
         "has_nested": workload.has_nested,
         "removed": workload.is_removed(),
-        "gpus": Value::from_iter(units::set_bits(totals.device_mask)),
+        "gpus": indices(totals.device_mask),
         "process_count": totals.process_count,
         "used_gpu_memory_total": workload.memory,
         "peak_gpu_memory": Some(totals.peak_gpu_memory).filter(|&peak| peak > 0),
@@ -46,5 +54,25 @@ fn object(workload: &Workload<'_>) -> Value {
         "wasted_ns": workload.wasted_ns(),
         "busy_pct": workload.busy_pct(),
         "energy_mj": workload.energy_mj(),
-    })
+    });
+    let from_record = json!({
+        "unique_name": workload.unique_name(),
+        "job_number": identity.job_number,
+        "first_seen_timestamp_ns": record.map(|record| wall_time(record.first_seen_boottime_ns)),
+        "last_seen_timestamp_ns": record.map(|record| wall_time(record.last_seen_boottime_ns)),
+        "ever_used_gpus": record.map(|record| indices(record.ever_used_mask)),
+        "allocated_gpus": allocation.map(|allocation| indices(allocation.gpus)),
+        "ever_allocated_gpus": allocation.map(|allocation| indices(allocation.ever_allocated)),
+        "allocated_ns": allocation.map(|allocation| allocation.allocated_ns),
+        "unused_ns": allocation.map(|allocation| allocation.unused_ns),
+        "gpus_without_allocation": allocation.map(|allocation| indices(allocation.used_without)),
+        "without_allocation_ns": allocation.map(|allocation| allocation.used_without_ns),
+        "xid_count": record.map(|record| record.xid_count),
+        "caused_xid_count": totals.caused_xid_count,
+        "last_caused_xid": (totals.caused_xid_count > 0).then_some(totals.last_caused_xid),
+        "estimated": workload.is_estimated(),
+        "unknown_ns": totals.unjudged_ns.saturating_add(totals.unobserved_ns),
+    });
+    append(&mut object, from_record);
+    object
 }

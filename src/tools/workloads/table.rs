@@ -1,16 +1,24 @@
 //! `--workloads` for people.
 
-use super::Workload;
+use super::{Workload, allocation};
+use crate::host::cgroup_v1_problem;
 use crate::support::text;
-use crate::tools::dump::table::paragraphs;
+use crate::tools::text::grid::paragraphs;
 use crate::tools::text::grid::{self, Table};
-use crate::tools::text::units::{self, or_absent, with_unit};
+use crate::tools::text::units::{self, or_absent};
 use crate::tools::view::View;
 
 pub fn render(view: &View, workloads: &[Workload<'_>], columns: usize) -> String {
     let mut notes = view.caveats();
     if workloads.is_empty() {
         notes.push("No workload is known to have held a GPU.".into());
+    }
+    if view.records.status.needs_cgroup_v2 != 0 {
+        notes.push(format!("Incomplete: {}.", cgroup_v1_problem()));
+    }
+    notes.extend(allocation::notes(view, workloads));
+    if workloads.iter().any(Workload::is_estimated) {
+        notes.push("~ marks an estimate: MPS clients share their server's busy time and energy equally.".into());
     }
     let unplaced = view.records.pid_info.iter().filter(|(_, info)| info.cgroup_id == 0).count();
     if unplaced > 0 {
@@ -23,20 +31,31 @@ pub fn render(view: &View, workloads: &[Workload<'_>], columns: usize) -> String
 }
 
 pub fn lines(workloads: &[Workload<'_>], columns: usize) -> Vec<String> {
-    let titles = ["WORKLOAD", "GPUS", ">MEMORY", ">HELD", ">BUSY", ">WASTED", ">UNKNOWN", ">ENERGY", "NOW"];
+    #[rustfmt::skip]
+    let titles = [
+        "WORKLOAD", "ALLOCATED", "GPUS", ">MEMORY", ">HELD", ">BUSY", ">WASTED", ">UNUSED", ">UNKNOWN", ">ENERGY",
+        "CAUSED", "NOW",
+    ];
     let unknown_ns =
         |workload: &Workload<'_>| workload.totals.unjudged_ns.saturating_add(workload.totals.unobserved_ns);
     let row = |workload: &Workload<'_>| {
-        let totals = workload.totals;
+        let Workload { totals, allocation, .. } = workload;
         vec![
-            workload.identity.label() + if workload.has_nested { " (with all below)" } else { "" },
+            workload.label() + if workload.has_nested { " (with all below)" } else { "" },
+            allocation.map_or("?".into(), |allocation| units::gpu_list(allocation.gpus)),
             units::gpu_list(totals.device_mask),
             or_absent(workload.memory.filter(|_| totals.process_count > 0), units::bytes),
             units::gpu_time(totals.held_ns),
-            with_unit(workload.busy_pct(), "%"),
+            or_absent(workload.busy_pct(), |pct| format!("{}{pct}%", if workload.is_estimated() { "~" } else { "" })),
             or_absent(workload.wasted_ns(), units::gpu_time),
+            or_absent(allocation.map(|allocation| allocation.unused_ns), units::gpu_time),
             units::gpu_time(unknown_ns(workload)),
             or_absent(workload.energy_mj(), units::energy),
+            match totals.caused_xid_count {
+                0 => units::ABSENT.into(),
+                1 => format!("Xid {}", totals.last_caused_xid),
+                count => format!("Xid {} +{}", totals.last_caused_xid, count - 1),
+            },
             match totals.empty_since_boottime_ns {
                 _ if workload.is_removed() => "ended".into(),
                 0 => units::activity(workload.activity),
@@ -47,6 +66,13 @@ pub fn lines(workloads: &[Workload<'_>], columns: usize) -> Vec<String> {
     let mut table = Table::new(&titles, workloads.iter().map(row));
     if workloads.iter().all(|workload| unknown_ns(workload) <= workload.totals.held_ns / 100) {
         table.remove("UNKNOWN");
+    }
+    if workloads.iter().all(|workload| workload.allocation.is_none()) {
+        table.remove("ALLOCATED");
+        table.remove("UNUSED");
+    }
+    if workloads.iter().all(|workload| workload.totals.caused_xid_count == 0) {
+        table.remove("CAUSED");
     }
     table.stacked(columns)
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0
 /*
  * Keeps every GPU steadily busy until it is killed, with nothing but the driver's libcuda. It prints a line for each
- * GPU, then "ready" if any is loaded.
+ * GPU, then "ready" if any is loaded. Given a number of seconds, it times small launches and allocations instead.
  */
 #include "cuda.h"
 
@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #define MIB (1 << 20)
 #define DEVICE_BYTES (256 * MIB)
@@ -118,6 +119,35 @@ static void *keep_busy(void *ordinal)
 	return NULL;
 }
 
+static long long now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000000LL + now.tv_nsec;
+}
+
+/* On the first device. Each line has the nanoseconds of one launch with its wait, and of one allocation with its release. */
+static bool time_calls(int seconds)
+{
+	struct load load = {};
+	void *parameters[] = { &load.buffer };
+	device_address spare;
+
+	if (!prepare(&load))
+		return false;
+	for (long long start = now_ns(), end = start + seconds * 1000000000LL, launched; start < end; start = now_ns()) {
+		if (!CALL(&load, cuLaunchKernel, load.kernel, 1, 1, 1, BLOCK_THREADS, 1, 1, 0, NULL, parameters, NULL) ||
+		    !succeeded(&load, "cuCtxSynchronize", cuCtxSynchronize()))
+			return false;
+		launched = now_ns();
+		if (!CALL(&load, cuMemAlloc_v2, &spare, 16 * MIB) || !CALL(&load, cuMemFree_v2, spare))
+			return false;
+		printf("%lld %lld\n", launched - start, now_ns() - launched);
+	}
+	return true;
+}
+
 static void *loaded(void *result)
 {
 	if (!result) {
@@ -127,7 +157,7 @@ static void *loaded(void *result)
 	return result;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	void *library = loaded(dlopen("libcuda.so.1", RTLD_NOW));
 	int count;
@@ -137,6 +167,8 @@ int main(void)
 	CUDA_FUNCTIONS(RESOLVE)
 	if (!CALL(NULL, cuInit, 0) || !CALL(NULL, cuDeviceGetCount, &count))
 		return 1;
+	if (argc > 1)
+		return !time_calls(atoi(argv[1]));
 
 	pthread_barrier_init(&all_tried, NULL, count + 1);
 	for (intptr_t ordinal = 0; ordinal < count; ordinal++) {

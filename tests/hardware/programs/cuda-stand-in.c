@@ -99,6 +99,16 @@ unsigned cuMemAlloc_v2(device_address *address, size_t bytes)
 	return require(current.exists);
 }
 
+unsigned cuMemFree_v2(device_address address)
+{
+	return require_memory(address, 0);
+}
+
+unsigned cuCtxSynchronize(void)
+{
+	return require(current.exists);
+}
+
 unsigned cuMemAllocHost_v2(void **address, size_t bytes)
 {
 	*address = malloc(bytes);

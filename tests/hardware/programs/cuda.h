@@ -20,6 +20,8 @@ typedef struct CUstream_st *cuda_stream;
 	X(cuModuleLoadData, cuda_module *module, const void *image)                                             \
 	X(cuModuleGetFunction, cuda_kernel *kernel, cuda_module module, const char *name)                       \
 	X(cuMemAlloc_v2, device_address *address, size_t bytes)                                                 \
+	X(cuMemFree_v2, device_address address)                                                                 \
+	X(cuCtxSynchronize, void)                                                                               \
 	X(cuMemAllocHost_v2, void **address, size_t bytes)                                                      \
 	X(cuMemcpyHtoD_v2, device_address to, const void *from, size_t bytes)                                   \
 	X(cuMemcpyDtoH_v2, void *to, device_address from, size_t bytes)                                         \

@@ -5,6 +5,9 @@ cd "$(dirname "$0")/answers" || exit 1
 
 case $* in
 -q) cat q ;;
+'-q -x') cat xml ;;
+'-q -d UTILIZATION') cat samples ;;
+dmon*) cat dmon ;;
 'topo -m') cat topo ;;
 'pmon -c 1') cat pmon ;;
 'nvlink -gt d') cat nvlink ;;

@@ -36,7 +36,7 @@ impl Bridge<'_> {
 
     /// What `--check` printed, as far as it came.
     pub fn check(&self) -> String {
-        let mut child = match Child::spawn(self.daemon().arg("--check")) {
+        let mut child = match Child::spawn(self.daemon().args(["--check", "--timings"])) {
             Ok(child) => child,
             Err(problem) => return problem,
         };

@@ -94,6 +94,7 @@ pub fn run(bridge: &Bridge, tools: &mut [Box<dyn VendorTool>]) -> Outcome<Compar
     let mut probe = Child::spawn(&mut bridge.probe(PROBE_DURATION))?;
     let mut snapshot = probe.wait_for(patience, |probe| snapshot_after(probe, 0).filter(Snapshot::has_readings))?;
 
+    let first = Snapshot(snapshot.0.clone());
     let names: Vec<&str> = tools.iter().map(|tool| tool.name()).collect();
     let mut comparison = Comparison { tool: names.join(" and "), ..Comparison::default() };
     for round in 1..=MOST_ROUNDS {
@@ -104,7 +105,7 @@ pub fn run(bridge: &Bridge, tools: &mut [Box<dyn VendorTool>]) -> Outcome<Compar
         }
         let seen = probe.stdout().lines().count();
         snapshot = probe.wait_for(patience, |probe| snapshot_after(probe, seen))?;
-        comparison.add_round(&readings::of_bridge(&snapshot), &theirs);
+        comparison.add_round(&readings::of_bridge(&snapshot, &first), &theirs);
         let evidence: Vec<String> = tools.iter().map(|tool| tool.evidence()).collect();
         comparison.evidence = format!("{}\n\n{}", snapshot.about_gpus(), evidence.join("\n\n"));
         if round >= FEWEST_ROUNDS && !comparison.rows.values().any(|row| row.best.is_wrong()) {

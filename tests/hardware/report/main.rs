@@ -5,11 +5,16 @@ mod bridge;
 mod child;
 mod comparison;
 mod document;
+mod driver_facts;
 mod freshness;
+mod health;
+mod job_cost;
 mod load;
 mod nvidia_smi;
 mod options;
 mod readings;
+#[path = "../../recording/mod.rs"]
+mod recording;
 mod scratch;
 mod statistics;
 mod timing;
@@ -65,9 +70,15 @@ fn report(options: &Options) -> Outcome<bool> {
     let check = bridge.check();
     document.section("Machine", &check)?;
 
+    let cost = options.wants(Part::Load).and_then(|()| job_cost::run(&bridge));
+    document.part("Cost to a job", cost.as_ref().cloned())?;
+
     let load = options.wants(Part::Load).and_then(|()| Load::start(options));
     let comparison = tools(&check, options).and_then(|mut tools| comparison::run(&bridge, &mut tools));
     document.part("Comparison", comparison.as_ref().map(|comparison| comparison.finding()))?;
+
+    document.part("Sample window", driver_facts::sample_window(options).as_ref().cloned())?;
+    document.part("Recording", driver_facts::save_recording(options).as_ref().cloned())?;
 
     let timing = options.wants(Part::Timing).and_then(|()| timing::run(&bridge, &check, &scratch));
     document.part("NVML calls", timing.as_ref().cloned())?;

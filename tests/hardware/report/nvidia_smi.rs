@@ -1,7 +1,8 @@
 //! Reads nvidia-smi. No one of its outputs has every field.
 
-use crate::readings::{MIB, Owner, Readings};
-use crate::{Outcome, child::Child, comparison::VendorTool};
+use crate::readings::{ENERGY_RATE, MIB, Owner, Readings};
+use crate::recording::{gpu::Gpu, tree::Node};
+use crate::{Outcome, child::Child, comparison::VendorTool, health};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -59,15 +60,8 @@ impl NvidiaSmi {
         Ok(tool)
     }
 
-    /// The outer error is for no answer at all, and the inner one for a refusal.
     fn ask(&self, arguments: &[&str]) -> Outcome<Outcome<String>> {
-        let mut child = Child::spawn(Command::new("nvidia-smi").args(arguments))?;
-        let succeeded = child.finish(self.patience)?;
-        Ok(if succeeded {
-            Ok(child.stdout())
-        } else {
-            Err(child.with_last_words(&format!("refused {}", arguments[0])))
-        })
+        ask(arguments, self.patience)
     }
 
     fn query(&self, names: &str) -> Outcome<Outcome<String>> {
@@ -101,7 +95,8 @@ impl VendorTool for NvidiaSmi {
     }
 
     fn read(&mut self) -> Outcome<Readings> {
-        // Many cards refuse these three.
+        // Many cards refuse these four.
+        let profile = self.ask(&["dmon", "-c", "2", "--gpm-metrics", "2,3,5,10"])?.unwrap_or_default();
         let topology = self.ask(&["topo", "-m"])?.unwrap_or_default();
         let monitor = self.ask(&["pmon", "-c", "1"])?.unwrap_or_default();
         let links = self.ask(&["nvlink", "-gt", "d"])?.unwrap_or_default();
@@ -115,18 +110,28 @@ impl VendorTool for NvidiaSmi {
         self.read_columns(&csv, &mut readings);
         self.read_link_rates(&links, links_read, &mut readings);
         read_details(&details, &mut readings);
+        read_health(&details, &mut readings);
+        read_profile(&profile, &mut readings);
         read_monitor(&monitor, &mut readings);
         read_topology(&topology, &mut readings);
 
         // A process's name is its command line, which can hold anything.
         let details: Vec<&str> = details.lines().filter(|line| labelled(line).0 != "Name").collect();
-        self.evidence = format!("index, {}\n{csv}\n{topology}\n{links}\n{}", names.join(", "), details.join("\n"));
+        self.evidence =
+            format!("index, {}\n{csv}\n{topology}\n{profile}\n{links}\n{}", names.join(", "), details.join("\n"));
         Ok(readings)
     }
 
     fn evidence(&self) -> String {
         self.evidence.clone()
     }
+}
+
+/// The outer error is for no answer at all, and the inner one for a refusal.
+pub fn ask(arguments: &[&str], patience: Duration) -> Outcome<Outcome<String>> {
+    let mut child = Child::spawn(Command::new("nvidia-smi").args(arguments))?;
+    let succeeded = child.finish(patience)?;
+    Ok(if succeeded { Ok(child.stdout()) } else { Err(child.with_last_words(&format!("refused {}", arguments[0]))) })
 }
 
 fn put(readings: &mut Readings, owner: Owner, field: &'static str, value: Option<Value>) {
@@ -145,10 +150,7 @@ fn read_details(text: &str, readings: &mut Readings) {
     let (mut gpu, mut pid, mut instance) = (None, None, None);
     for line in text.lines() {
         if let Some(address) = line.strip_prefix("GPU ").and_then(pci_address) {
-            gpu = readings.iter().find_map(|(key, value)| match key {
-                (Owner::Gpu(gpu), "pci_address") if *value == address => Some(*gpu),
-                _ => None,
-            });
+            gpu = index_at(&address, readings);
             instance = None;
         }
         let Some(gpu) = gpu else { continue };
@@ -169,6 +171,39 @@ fn read_details(text: &str, readings: &mut Readings) {
                 put(readings, owner, "mig_instance", lowest.map(Value::from));
             }
             _ => {}
+        }
+    }
+}
+
+fn index_at(address: &Value, readings: &Readings) -> Option<u64> {
+    readings.iter().find_map(|(key, value)| match key {
+        (Owner::Gpu(gpu), "pci_address") if value == address => Some(*gpu),
+        _ => None,
+    })
+}
+
+fn read_health(details: &str, readings: &mut Readings) {
+    let report = Node::parse(details).unwrap_or_default();
+    for gpu in report.gpus().into_iter().map(Gpu) {
+        let Some(index) = pci_address(gpu.bus_id()).and_then(|address| index_at(&address, readings)) else { continue };
+        let owner = Owner::Gpu(index);
+        for (field, value) in health::of_report(&gpu) {
+            put(readings, owner, field, value);
+        }
+        // Volta and later have an energy counter. nvidia-smi does not show it.
+        if !matches!(gpu.0.text("product_architecture"), None | Some("Kepler" | "Maxwell" | "Pascal")) {
+            put(readings, owner, ENERGY_RATE, readings.get(&(owner, "power_mw")).cloned());
+        }
+    }
+}
+
+/// `dmon`, whose last four columns are the profiling metrics that were asked for. Its first sample has none.
+fn read_profile(text: &str, readings: &mut Readings) {
+    for line in text.lines().filter(|_| text.contains("GPM")) {
+        let Some(gpu) = line.split_whitespace().next().and_then(amount) else { continue };
+        let last_first = ["dram_active_pct", "tensor_active_pct", "sm_occupancy_pct", "sm_active_pct"];
+        for (field, cell) in last_first.into_iter().zip(line.split_whitespace().rev()) {
+            put(readings, Owner::Gpu(gpu), field, quantity(cell));
         }
     }
 }

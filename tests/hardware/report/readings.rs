@@ -1,11 +1,12 @@
 //! The fields that are compared, and the form in which either side gives them: the maps' names and units.
 
-use crate::bridge::Snapshot;
+use crate::{bridge::Snapshot, health};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::fmt;
 
 pub const MIB: u64 = 1 << 20;
+pub const ENERGY_RATE: &str = "energy_mj_per_s";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Owner {
@@ -70,6 +71,19 @@ const GPU_FIELDS: &[Field] = &[
     number("power_limit_mw", 33, 10),
     number("minor", 35, 0),
     number("numa_node", 36, 0),
+    number("recovery_action", 38, 0),
+    number("sm_active_pct", 39, 10),
+    number("tensor_active_pct", 40, 10),
+    number("sm_occupancy_pct", 41, 10),
+    number("dram_active_pct", 42, 10),
+    number("link_width", 43, 0),
+    number("max_link_width", 44, 0),
+    // The rise of the energy counter since the first round, against the power that the tool shows.
+    number(ENERGY_RATE, 34, 10_000),
+    exact("fit"),
+    exact("fabric_ok"),
+    exact("remap_pending"),
+    exact("remap_failed"),
 ];
 
 const PROCESS_FIELDS: &[Field] = &[
@@ -94,16 +108,20 @@ impl Field {
     pub fn agrees(&self, ours: &Value, theirs: &Value) -> bool {
         let (Some(ours), Some(theirs)) = (ours.as_u64(), theirs.as_u64()) else { return ours == theirs };
         // A rate is taken over a short window, and a different one on each side.
-        let jitter = if self.name.ends_with("_kbps") { theirs / 4 } else { 0 };
+        let jitter = if self.name.ends_with("_kbps") || self.name == ENERGY_RATE { theirs / 4 } else { 0 };
         ours.abs_diff(theirs) <= self.tolerance.max(jitter)
     }
 }
 
-pub fn of_bridge(snapshot: &Snapshot) -> Readings {
+pub fn of_bridge(snapshot: &Snapshot, first: &Snapshot) -> Readings {
     let mut readings = Readings::new();
     for info in snapshot.records("gpu_device_info") {
         let Some(gpu) = info["device"].as_u64() else { continue };
-        let records = [snapshot.related("gpu_device", "device", info), info, &snapshot.0["gpu_status"]];
+        let mut derived = health::of_bridge(info);
+        if let Some(rate) = energy_rate(snapshot, first, info) {
+            derived[ENERGY_RATE] = rate.into();
+        }
+        let records = [snapshot.related("gpu_device", "device", info), info, &snapshot.0["gpu_status"], &derived];
         add(&mut readings, Owner::Gpu(gpu), &records, info);
     }
     for entry in snapshot.records("gpu_per_pid_per_device") {
@@ -115,6 +133,13 @@ pub fn of_bridge(snapshot: &Snapshot) -> Readings {
         }
     }
     readings
+}
+
+fn energy_rate(snapshot: &Snapshot, first: &Snapshot, info: &Value) -> Option<u64> {
+    let stamp = |snapshot: &Snapshot| snapshot.0["gpu_meta"]["last_update_boottime_ns"].as_u64();
+    let before = first.related("gpu_device_info", "device", info)["energy_mj"].as_u64().filter(|&energy| energy > 0)?;
+    let elapsed_ms = stamp(snapshot)?.checked_sub(stamp(first)?)? / 1_000_000;
+    (info["energy_mj"].as_u64()?.checked_sub(before)? * 1000).checked_div(elapsed_ms)
 }
 
 fn add(readings: &mut Readings, owner: Owner, records: &[&Value], info: &Value) {

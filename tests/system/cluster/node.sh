@@ -3,7 +3,7 @@
 software=$cache/node-software
 
 fetch_node_software() {
-	debian_root "$work/base-is-cached"
+	debian_root "$work/base-is-cached" python3-grpcio
 	[[ -d $software ]] && return
 	tests/tools/debian-fetch.sh bookworm main linux-image-cloud-amd64,containerd,runc,containernetworking-plugins "$work/software"
 	mv "$work/software" "$software"
@@ -20,12 +20,12 @@ busybox_image() {
 
 start_node() {
 	local root=$work/root
-	debian_root "$root"
+	debian_root "$root" python3-grpcio
 	tar --create --directory "$software" . | tar --extract --keep-directory-symlink --directory "$root"
 	chroot "$root" depmod "$(ls "$root/lib/modules")"
 	install -t "$root/usr/bin" "$kubernetes/kubelet"
 	install -t "$root/opt/test" "$(command -v busybox)" "$work"/{kubelet.conf,pki/ca.crt} "$image_archive" \
-		tests/system/cluster/{kubelet.yaml,containerd.toml,network.conflist}
+		tests/system/cluster/{kubelet.yaml,device-plugin.py,containerd.toml,network.conflist}
 	busybox_image "$root/opt/test/sleep.oci.tar"
 	make_disk "$root" "node.sh boot"
 	boot_disk node "$root"/boot/vmlinuz-* net.ifnames=0 -m 2048 \

@@ -53,7 +53,7 @@ check "  and says what the sandbox keeps from it" \
 
 check "it starts with the drop-in for AMD and Intel" restart_with --vendors=all amd-intel
 check "  and lacks nothing" fails eval 'log | grep -E "render node|uevents"'
-check "  and has no capability but CAP_BPF" says "CapEff:.0000008000000000" cat "/proc/$(property MainPID)/status"
+check "  and has no capability but CAP_BPF and CAP_SYSLOG" says "CapEff:.0000008400000000" cat "/proc/$(property MainPID)/status"
 check "  and publishes the ROCm process" says '"used_gpu_memory":123456789' dump
 
 hold /dev/dri/renderD128

@@ -9,7 +9,7 @@ gadget_survives "an upgrade without a store" dpkg -i this.deb
 sed -E 's/CAP_(BPF|PERFMON|CHECKPOINT_RESTORE)/&_UNKNOWN/g' "/lib/systemd/system/$unit.service" >"/run/systemd/system/$unit.service"
 systemctl daemon-reload
 gadget_survives "a systemd that does not know CAP_BPF restarts it" systemctl restart $unit
-check "  with only the capabilities that it does not know" says $'CapEff:\t000001c000000000' cat "/proc/$(property MainPID)/status"
+check "  with only those that it does not know added" says $'CapEff:\t000001c400000000' cat "/proc/$(property MainPID)/status"
 rm "/run/systemd/system/$unit.service"
 systemctl daemon-reload
 check "stop without a store leaves no pins" is 0 eval "systemctl stop $unit; pins"

@@ -32,6 +32,9 @@ mount_driver() {
 
 scenario() { printf '%s\n' "$@" >/run/driver/draft && mv /run/driver/{draft,scenario}; }
 
+# usage: start_device_plugin DEVICE_ID...
+start_device_plugin() { systemd-run --quiet python3 /opt/test/device-plugin.py "$@"; }
+
 if [[ $1 == shell ]]; then
 	read -r command
 	eval "$command"

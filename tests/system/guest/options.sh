@@ -5,7 +5,7 @@ flags_after_restart() {
 	systemctl reset-failed && systemctl restart $unit && xargs -0 <"/proc/$(property MainPID)/cmdline"
 }
 
-dpkg-deb --fsys-tarfile this.deb | tar --extract --to-stdout ".$defaults" | sed 's/^#OPTIONS/OPTIONS/' >"$defaults"
+sed 's/^#OPTIONS/OPTIONS/' "/usr/share/$unit/default" >"$defaults"
 check "the example in the defaults file works without its #" says " --idle-if-no-gpu --poll-interval=200ms " flags_after_restart
 
 service_reads() {

@@ -7,6 +7,8 @@ hooks=/usr/libexec/$unit patience=90
 node=gpu01 host=guest
 
 hostname $host
+# Slurm resolves no name on a machine whose only address is 127.0.0.1.
+./busybox ip address add 127.0.0.2/8 dev lo
 echo "127.0.0.1 localhost $host" >/etc/hosts
 cat - hooks.conf >/etc/slurm/slurm.conf <<-END
 	ClusterName=test
@@ -26,6 +28,7 @@ cat - hooks.conf >/etc/slurm/slurm.conf <<-END
 	PartitionName=gpus Nodes=$node Default=yes
 END
 sed -i 's/^HealthCheckInterval=.*/HealthCheckInterval=5/' /etc/slurm/slurm.conf
+for minor in 0 1 2 3; do mknod /dev/nvidia$minor c 195 $minor; done
 echo "Name=gpu File=/dev/nvidia[0-3]" >/etc/slurm/gres.conf
 echo "ConstrainDevices=yes" >/etc/slurm/cgroup.conf
 
@@ -44,21 +47,38 @@ verdict_is() {
 stays() { health_check && is "$1" state; }
 
 cp simulator.so $driver/libnvidia-ml.so.1
-always=("driver gpus=4" "gpu sm=0")
+always=("driver gpus=4" "gpu sm=0 throttle=0 energy_since_ms=1")
 scenario
 check "the package installs" quietly dpkg -i this.deb
-settings EXPECT_GPUS=4
+mkdir /var/log/gpu-reports
+settings EXPECT_GPUS=4 REPORT_DIR=/var/log/gpu-reports
 check "the bridge starts" quietly systemctl start $unit
 check "Slurm starts" quietly systemctl start munge slurmctld slurmd
 check "  and the node is idle" eventually is "idle: none" state
-[[ $(state) == idle* ]] || journalctl --unit=slurmd --unit=slurmctld --lines=40 --output=cat
+[[ $(state) == idle* ]] || { journalctl --unit=slurmd --unit=slurmctld --lines=40 --output=cat && exit; }
+
+# usage: figures JOB JQ_FILTER
+figures() { $unit --pin-dir=/sys/fs/bpf/gpu --report="$1" --format=json | jq -c "$2"; }
+job=$(sbatch --parsable --gres=gpu:4 --output=/tmp/job.out --wrap='echo $$ >/tmp/job.pid; until [ -e /tmp/done ]; do sleep 1; done')
+check "a job that has opened no GPU is known to have four" eventually is "[0,1,2,3]" figures "$job" .allocated_gpus
+eventually test -s /tmp/job.pid
+scenario "gpu index=2 sm=90" "process gpu=2 pid=$(</tmp/job.pid) memory=$((60 << 30)) sm=90"
+check "  and then works on one" eventually is "[false,false,true,false]" figures "$job" '[.gpus[].busy_ns > 10e9]'
+scenario
+touch /tmp/done
+report=/var/log/gpu-reports/$job.$node.txt
+check "the epilog saves its report" eventually says "GPU report for job $job.It had GPUs from.*3 of 4 GPUs were never used" cat "$report"
+cat "$report"
+check "  and ends the allocation" eventually is "[]" figures "$job" .allocated_gpus
+check "  and the GPUs' figures add up to the job's" is true figures "$job" '.allocated_ns == ([.gpus[].allocated_ns] | add)'
+eventually is "idle: none" state
 
 scenario "xid gpu=2 code=48"
 drained="drained: $unit: GPU 2 raised Xid 48, an uncorrectable memory error"
 check "Slurm drains the node for Xid 48, with our reason" eventually is "$drained" state
-scenario "xid gpu=2 code=48" "xid gpu=1 code=79" "fault gpu=1 code=15"
-drained="drained: $unit: GPU 1 is lost (Xid 79); 1 more unfit"
-check "  and the reason follows the worst cause" eventually is "$drained" state
+scenario "xid gpu=2 code=48" "gpu index=1 action=2"
+check "  and the reason follows the worst cause" eventually says "^drained: $unit: GPU 1 .*reboot.*; 1 more unfit" state
+drained=$(state)
 systemctl kill --kill-whom=main --signal=USR1 $unit
 check "  while the GPUs are released, the bridge cannot tell" eventually verdict_is 3
 check "  and the node stays drained" stays "$drained"

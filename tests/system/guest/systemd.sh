@@ -21,7 +21,8 @@ systemctl --quiet is-active $unit || { journal --lines=20 && exit; }
 check "  and pins every map" is "$map_count" pins
 check "  and the journal names the library" eventually says $'\n'"loaded $driver/libnvidia-ml.so.1: driver 570.86.15, 2 GPUs" journal
 check "  and the status is one line" is "Publishing 2 of 2 GPUs, driver 570.86.15" property StatusText
-check "  and it has CAP_BPF alone, under seccomp, on one CPU" says $'CapEff:\t0000008000000000.*Seccomp:\t2' cat "/proc/$(property MainPID)/status"
+check "  and it has CAP_BPF and CAP_SYSLOG alone, under seccomp" says $'CapEff:\t0000008400000000.*Seccomp:\t2' cat "/proc/$(property MainPID)/status"
+check "  and reads the kernel's log" says '"kernel_log_state": 1' $unit --dump --format=json
 check "  and warns of nothing" is "" journalctl --quiet --priority=warning "_PID=$(property MainPID)"
 
 start_gadget consumer gadget

@@ -41,6 +41,13 @@ ancestors_agree() {
 check "an idle pod's ancestors have the kernel's ids and levels" eventually ancestors_agree "$container" 2
 check "  and so have a busy job's" eventually ancestors_agree $task 1
 
+for helper in "0 gpu_current_workload" "1 gpu_task_workload"; do
+	check "${helper#* }() finds the pod from its container" eventually \
+		says "^loaded.$(stat --format=%i "$hierarchy/$pod") 1 1$" eval "run_in $container consumer workloads <<<'own_workload ${helper% *}'"
+	check "  and the job from its task" eventually \
+		says "^loaded.$(stat --format=%i $hierarchy/$job) 2 " eval "run_in $task consumer workloads <<<'own_workload ${helper% *}'"
+done
+
 mkdir "$hierarchy/$pod/sidecar"
 sh -c 'while :; do :; done' &
 sidecar=$!
@@ -77,12 +84,16 @@ check "the timer starts" quietly systemctl enable --now $unit-metrics.timer
 check "  and writes the pod's totals where anyone can read them" eventually \
 	says 'held_seconds_total\{kind="pod",workload="vision/trainer-0"' runuser -u nobody cat $metrics
 
+# shellcheck source=tests/system/guest/kernel-log.sh
+. kernel-log.sh
+
 held=$(figure vision/trainer-0 .held_ns)
 kill 20001
 scenario
 eventually rmdir "$hierarchy/$container" "$hierarchy/$pod"
+rmdir /var/log/pods/*
 check "a removed pod is marked so" eventually is true figure vision/trainer-0 .removed
-check "  and keeps its totals" is true figure vision/trainer-0 ".held_ns >= $held and $held > 0"
+check "  and keeps its name and totals" is true figure vision/trainer-0 ".held_ns >= $held and $held > 0"
 systemctl restart $unit
 check "  through a restart too" is true figure vision/trainer-0 ".held_ns >= $held and .removed"
 

@@ -9,6 +9,12 @@
 {{- if eq (toString .profiling) "false" }}
 - --profiling=false
 {{- end }}
+{{- if eq (toString .kernelLog) "false" }}
+- --kernel-log=none
+{{- end }}
+{{- if ne (include "bridge.kubeletDir" .) "/var/lib/kubelet" }}
+- --kubelet-dir={{ include "bridge.kubeletDir" . }}
+{{- end }}
 {{- with .pinGroup }}
 - --pin-group={{ int64 . }}
 {{- end }}

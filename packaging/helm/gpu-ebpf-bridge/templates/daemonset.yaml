@@ -13,6 +13,7 @@
 {{- $env = include "bridge.toolkitEnv" $env | fromYamlArray }}
 {{- end }}
 {{- $extraArgs := include "bridge.extraArgs" $gpu | fromYamlArray }}
+{{- $allocationDirs := include "bridge.allocationDirs" $gpu | fromYaml }}
 {{- $metrics := default dict $gpu.metrics }}
 {{- $image := printf "%s:%v" $gpu.image.repository ($gpu.image.tag | default .Chart.AppVersion) }}
 {{- $selector := dict "app.kubernetes.io/name" .Chart.Name "app.kubernetes.io/instance" .Release.Name }}
@@ -108,6 +109,9 @@ spec:
               readOnly: true
               mountPropagation: {{ default "HostToContainer" $gpu.hostMountPropagation }}
             {{- end }}
+            {{- range $name, $path := $allocationDirs }}
+            - {name: {{ $name }}, mountPath: {{ quote $path }}, readOnly: true}
+            {{- end }}
             {{- with $gpu.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -125,6 +129,9 @@ spec:
         {{- end }}
         {{- if $metrics.enabled }}
         {{- include "bridge.metricsVolumes" $metrics | nindent 8 }}
+        {{- end }}
+        {{- range $name, $path := $allocationDirs }}
+        - {name: {{ $name }}, hostPath: {path: {{ quote $path }}}}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}

@@ -30,6 +30,8 @@ pub struct Amd {
     table: Table,
     table_due_ns: u64,
     is_apu: Option<bool>,
+    /// An MI300A is an APU with the table of a discrete card.
+    has_no_vram: bool,
     throttle_reasons: Option<u64>,
     /// For each compute die, a sum of percentages and how many.
     die_activity: [(u64, u64); 8],
@@ -89,14 +91,19 @@ impl Amd {
         }
     }
 
-    fn memory(&self, files: &CardFiles) -> Result<Values, Failure> {
+    fn memory(&mut self, files: &CardFiles) -> Result<Values, Failure> {
         let bytes = |name| files.number(Place::Device, name, MOST_BYTES);
         let (mut total, mut used) = (bytes("mem_info_vram_total")?, bytes("mem_info_vram_used")?);
-        if self.is_apu == Some(true) {
+        self.has_no_vram = total == 0;
+        if self.is_apu() == Some(true) {
             total += bytes("mem_info_gtt_total")?;
             used += bytes("mem_info_gtt_used")?;
         }
-        if used <= total { Ok([Some(total), Some(used)]) } else { Err(files::nonsense("mem_info_vram_used")) }
+        if total > 0 && used <= total {
+            Ok([Some(total), Some(used)])
+        } else {
+            Err(files::nonsense("mem_info_vram_used"))
+        }
     }
 
     /// Of an MI250's two dies, the first reports the power of both and the second 0.
@@ -156,7 +163,7 @@ impl Sensors for Amd {
             Reading::PowerLimit => files.first_sensor(&["power1_cap"], MOST_WATTS * MICRO).map(|limit| limit / 1000),
             Reading::Energy => self.millijoules(files).ok_or(Failure::unsupported(TABLE)),
             Reading::EccCorrected => self.ras.counts(files).map(|counts| counts.corrected),
-            Reading::EccUncorrected => self.ras.counts(files).map(|counts| counts.uncorrected),
+            Reading::EccUncorrected => return self.ras.counts(files).map(|counts| counts.unrepaired()),
             _ => Err(Failure::unsupported("amdgpu")),
         };
         value.map(one)
@@ -174,13 +181,13 @@ impl Sensors for Amd {
             // Until the table has been read, only that it is suspended shows that this is no APU.
             Reading::Memory if self.is_apu.is_some() || files.require_awake().is_err() => self.memory(files),
             Reading::EccCorrected => Ok([counts.map(|counts| counts.corrected), None]),
-            Reading::EccUncorrected => Ok([counts.map(|counts| counts.uncorrected), None]),
+            Reading::EccUncorrected => Ok(counts.map(|counts| counts.unrepaired()).unwrap_or_default()),
             _ => Ok([None; 2]),
         }
     }
 
     fn is_apu(&self) -> Option<bool> {
-        self.is_apu
+        self.is_apu.map(|by_table| by_table || self.has_no_vram)
     }
 
     fn take_die_activity(&mut self) -> [Option<u8>; 8] {

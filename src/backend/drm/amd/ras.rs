@@ -6,12 +6,22 @@ use crate::backend::failure::Failure;
 use crate::support::clock::{self, SECOND};
 
 const FILE: &str = "ras/umc_err_count";
+/// MI300 and later may have this instead.
+const NEWER_FILE: &str = "ras/aca_umc";
 const PERIOD_NS: u64 = 10 * SECOND;
 
 #[derive(Clone, Copy)]
 pub struct Counts {
     pub corrected: u64,
-    pub uncorrected: u64,
+    uncorrected: u64,
+    /// Poisoned memory that nothing has read yet. It is not among the uncorrected.
+    deferred: Option<u64>,
+}
+
+impl Counts {
+    pub fn unrepaired(self) -> [Option<u64>; 2] {
+        [Some(self.uncorrected), self.deferred]
+    }
 }
 
 #[derive(Default)]
@@ -39,10 +49,15 @@ impl Ras {
 }
 
 fn read(files: &CardFiles) -> Result<Counts, Failure> {
+    read_file(files, FILE)
+        .or_else(|failure| if failure.is_absent() { read_file(files, NEWER_FILE) } else { Err(failure) })
+}
+
+fn read_file(files: &CardFiles, name: &'static str) -> Result<Counts, Failure> {
     let mut buffer = [0; 256];
-    let text = files.device.read(format_args!("{FILE}"), &mut buffer).map_err(|error| files::failure(FILE, &error))?;
-    match (after_key(text, "ce:").and_then(decimal), after_key(text, "ue:").and_then(decimal)) {
-        (Some(corrected), Some(uncorrected)) => Ok(Counts { corrected, uncorrected }),
-        _ => Err(Failure { meaning: "gives no counts just now", ..files::nonsense(FILE) }),
+    let text = files.device.read(format_args!("{name}"), &mut buffer).map_err(|error| files::failure(name, &error))?;
+    match ["ce:", "ue:", "de:"].map(|key| after_key(text, key).and_then(decimal)) {
+        [Some(corrected), Some(uncorrected), deferred] => Ok(Counts { corrected, uncorrected, deferred }),
+        _ => Err(Failure { meaning: "gives no counts just now", ..files::nonsense(name) }),
     }
 }

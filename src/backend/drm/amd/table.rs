@@ -175,7 +175,8 @@ impl Table {
                 video.add(numbers(block + video_offset, 2, 4));
             }
         } else {
-            let status = numbers(offsets.throttle, 4, 1).first();
+            // The driver writes a constant 0 here, which is no reading.
+            let status = numbers(offsets.throttle, 4, 1).first().filter(|&status| status != 0);
             self.throttle_reasons = status.map(|status| throttler_reasons(|throttler| status >> throttler & 1 == 1));
             video.add(numbers(16, 2, 4));
         }

@@ -1,8 +1,8 @@
 //! Decodes the fdinfo of a DRM descriptor.
 
-use crate::backend::drm::cards::PciAddress;
 use crate::backend::drm::files::decimal;
 use crate::backend::drm::sensors::MOST_BYTES;
+use crate::model::PciAddress;
 
 pub const GRAPHICS: usize = 0;
 pub const COMPUTE: usize = 1;

@@ -16,6 +16,9 @@ use std::path::PathBuf;
 /// Residency counts whole milliseconds, so a much shorter window could not give a percentage.
 const RESIDENCY_WINDOW_NS: u64 = 90 * MILLISECOND;
 const POWER_WINDOW_NS: u64 = 450 * MILLISECOND;
+const LIMITS: [&str; 4] = ["power1_max", "power1_cap", "power2_max", "power2_cap"];
+/// How many times its limit a card can draw in a spike.
+const MOST_OVERSHOOT: u64 = 4;
 const RENDER_NODE: &str = "/dev/dri/renderD*";
 
 /// Where a driver keeps the files of its first graphics tile.
@@ -62,6 +65,8 @@ pub struct Intel {
     names: &'static Names,
     residency: Rate,
     energy: Rate,
+    /// The highest that the card gives, of any kind.
+    highest_limit_microwatts: Option<u64>,
     /// None once it is known that the GPU has no memory of its own.
     node_path: Option<PathBuf>,
     node: Option<File>,
@@ -70,7 +75,14 @@ pub struct Intel {
 impl Intel {
     pub fn new(driver: Driver, node_path: Option<PathBuf>) -> Self {
         let names = if driver == Driver::Xe { &XE } else { &I915 };
-        Self { names, residency: Rate::default(), energy: Rate::default(), node_path, node: None }
+        Self {
+            names,
+            residency: Rate::default(),
+            energy: Rate::default(),
+            highest_limit_microwatts: None,
+            node_path,
+            node: None,
+        }
     }
 
     /// The share of time in which it was not power-gated, which is an upper bound on busy.
@@ -105,6 +117,20 @@ impl Intel {
         }
     }
 
+    /// The energy counter and the power that follows from it. Both are absent if it rises impossibly fast.
+    fn microjoules_and_microwatts(&mut self, asking: &Asking<'_>) -> Result<Values, Failure> {
+        // The card's, or else the package's.
+        let energy = asking.files.first_sensor(&["energy1_input", "energy2_input"], u64::MAX)?;
+        let power = self.energy.per_second(energy, POWER_WINDOW_NS, asking.interval_ns);
+        let limit = *self.highest_limit_microwatts.get_or_insert_with(|| {
+            let names = LIMITS.iter().chain(&["power1_rated_max", "power1_crit", "power2_rated_max", "power2_crit"]);
+            let limits = names.filter_map(|name| asking.files.first_sensor(&[name], MOST_WATTS * MICRO).ok());
+            limits.max().unwrap_or(MOST_WATTS * MICRO)
+        });
+        let most = (MOST_OVERSHOOT * limit).min(MOST_WATTS * MICRO);
+        Ok(if power > Some(most) { [None; 2] } else { [Some(energy), power.filter(|&power| power > 0)] })
+    }
+
     fn throttle_reasons(&self, files: &CardFiles) -> Result<u64, Failure> {
         // Each read stirs the GPU, so the reasons are asked for only if there is one.
         if files.sensor(self.names.place, self.names.is_throttled, 1)? == 0 {
@@ -119,11 +145,6 @@ impl Intel {
         }
         Ok(reasons)
     }
-}
-
-/// The card's, or else the package's.
-fn microjoules(files: &CardFiles) -> Result<u64, Failure> {
-    files.first_sensor(&["energy1_input", "energy2_input"], u64::MAX)
 }
 
 fn celsius(files: &CardFiles) -> Result<u64, Failure> {
@@ -142,15 +163,14 @@ impl Sensors for Intel {
     }
 
     fn read(&mut self, reading: Reading, asking: &Asking<'_>) -> Result<Values, Failure> {
-        const LIMITS: [&str; 4] = ["power1_max", "power1_cap", "power2_max", "power2_cap"];
         let files = asking.files;
         let value = match reading {
             // It never counts as unsupported, because an integrated GPU may have no other sign of life.
             Reading::Memory => return self.memory(files),
-            Reading::Power => {
-                let microwatts = self.energy.per_second(microjoules(files)?, POWER_WINDOW_NS, asking.interval_ns);
-                let possible = microwatts.filter(|power| (1..=MOST_WATTS * MICRO).contains(power));
-                return Ok([possible.map(|power| power / 1000), None]);
+            Reading::Power | Reading::Energy => {
+                let [energy, power] = self.microjoules_and_microwatts(asking)?;
+                let value = if reading == Reading::Power { power } else { energy };
+                return Ok([value.map(|value| value / 1000), None]);
             }
             Reading::Encoder | Reading::Decoder => {
                 return Ok([asking.clients_load.map(|load| load.decoder.into()), None]);
@@ -159,7 +179,6 @@ impl Sensors for Intel {
             Reading::Temperature => celsius(files),
             Reading::SmClock => files.sensor(self.names.place, self.names.clock, MOST_MHZ),
             Reading::PowerLimit => files.first_sensor(&LIMITS, MOST_WATTS * MICRO).map(|limit| limit / 1000),
-            Reading::Energy => microjoules(files).map(|energy| energy / 1000),
             _ => Err(Failure::unsupported(files.card.driver.name())),
         };
         value.map(one)

@@ -6,10 +6,10 @@ mod topology;
 
 pub use topology::Node;
 
-use super::cards::PciAddress;
 use super::files::{self, Directory};
 use super::sensors::MOST_BYTES;
 use crate::backend::failure::Failure;
+use crate::model::PciAddress;
 use crate::model::Pid;
 use crate::support::clock::{self, MILLISECOND};
 use crate::support::sorted;

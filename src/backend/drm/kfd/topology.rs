@@ -1,9 +1,10 @@
 //! KFD's nodes: one for each GPU that ROCm can use, or for each of its partitions.
 
-use crate::backend::drm::cards::{self, PciAddress};
+use crate::backend::drm::cards;
 use crate::backend::drm::files::{Directory, after_key, decimal};
 use crate::backend::drm::sensors::MOST_BYTES;
 use crate::model::InstanceId;
+use crate::model::PciAddress;
 use std::io;
 
 const NODES: &str = "class/kfd/kfd/topology/nodes";

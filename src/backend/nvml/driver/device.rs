@@ -71,6 +71,7 @@ impl Device {
     // A target speed, which can exceed 100%.
     getter!(fan(): u32, 1000);
     getter!(compute_mode(): u32, 3);
+    getter!(nvlink_state(link): u32, 2);
     getter!(mig_slots(): u32, 64);
     getter!(gpu_instance(): u32, 255);
     pair_getter!(encoder, 100);
@@ -134,13 +135,26 @@ impl Device {
         answer.at_most(info.celsius.cast_unsigned(), MOST_CELSIUS)
     }
 
-    pub fn fabric(&self) -> Result<[bool; 2]> {
-        let mut info = ffi::Fabric { version: ffi::FABRIC_V2, state: u8::MAX, ..Default::default() };
+    pub fn is_over_sram_threshold(&self) -> Result<u64> {
+        let mut status = ffi::SramStatus { version: ffi::SRAM_STATUS_V1, is_over_threshold: 2, ..Default::default() };
+        call!(self.library, sram_status(self.handle, &mut status))?.at_most(status.is_over_threshold, 1)
+    }
+
+    /// Of a memory channel or a TPC.
+    pub fn has_repair_pending(&self) -> Result<u64> {
+        let mut status = ffi::RepairStatus { version: ffi::REPAIR_STATUS_V1, channel_pending: 2, tpc_pending: 2 };
+        let answer = call!(self.library, repair_status(self.handle, &mut status))?;
+        answer.at_most(status.channel_pending.max(status.tpc_pending), 1)
+    }
+
+    /// Version 3 adds the summary.
+    pub fn fabric(&self, version: u32) -> Result<[bool; 3]> {
+        let mut info = ffi::Fabric { version, state: u8::MAX, ..Default::default() };
         fabric_trouble(call!(self.library, fabric(self.handle, &mut info))?, &info)
     }
 
     /// The only call before driver 550. It has no health mask.
-    pub fn older_fabric(&self) -> Result<[bool; 2]> {
+    pub fn older_fabric(&self) -> Result<[bool; 3]> {
         let mut info = ffi::OlderFabric { state: u8::MAX, ..Default::default() };
         let answer = call!(self.library, older_fabric(self.handle, &mut info))?;
         fabric_trouble(answer, &ffi::Fabric { state: info.state, status: info.status, ..Default::default() })
@@ -156,17 +170,21 @@ impl Device {
     }
 }
 
-/// Whether the fabric is degraded or not ready, and whether it has failed.
-fn fabric_trouble(Answer(call): Answer, info: &ffi::Fabric) -> Result<[bool; 2]> {
-    // Each pair of bits is 0 if unsupported, 1 for yes and 2 for no.
+/// Whether the fabric is still starting, is degraded, and has failed.
+fn fabric_trouble(Answer(call): Answer, info: &ffi::Fabric) -> Result<[bool; 3]> {
+    // Each pair of bits is 0 if unsupported, 1 for yes and 2 for no. The four bits of the setup give a reason from 2 up.
     let says = |shift: u32| info.health_mask >> shift & 3 == 1;
+    let is_degraded =
+        says(ffi::FABRIC_DEGRADED_SHIFT) || says(ffi::FABRIC_REROUTING_SHIFT) || info.summary == ffi::FABRIC_LIMITED;
+    let has_failed = info.status != ffi::SUCCESS
+        || info.summary == ffi::FABRIC_UNHEALTHY
+        || says(ffi::FABRIC_BAD_ROUTE_SHIFT)
+        || says(ffi::FABRIC_TIMEOUT_SHIFT)
+        || info.health_mask >> ffi::FABRIC_SETUP_SHIFT & 0xf > ffi::FABRIC_SETUP_CORRECT;
     match info.state {
         ffi::FABRIC_UNSUPPORTED => Err(Error { call, code: ffi::NOT_SUPPORTED }),
-        ffi::FABRIC_COMPLETED => Ok([
-            says(ffi::FABRIC_DEGRADED_SHIFT) || says(ffi::FABRIC_REROUTING_SHIFT),
-            info.status != ffi::SUCCESS || says(ffi::FABRIC_BAD_ROUTE_SHIFT) || says(ffi::FABRIC_TIMEOUT_SHIFT),
-        ]),
-        state if state < ffi::FABRIC_COMPLETED => Ok([true, false]),
+        ffi::FABRIC_COMPLETED => Ok([false, is_degraded, has_failed]),
+        state if state < ffi::FABRIC_COMPLETED => Ok([true, false, false]),
         _ => Err(Error::nonsense(call)),
     }
 }

@@ -11,7 +11,6 @@ pub enum Unit {
     Percent,
     Milli,
     Nano,
-    Kilo,
     Kibi,
     Mega,
 }
@@ -76,7 +75,6 @@ fn in_base_unit(value: u64, unit: Unit) -> String {
         Unit::Percent => with_decimals(2),
         Unit::Milli => with_decimals(3),
         Unit::Nano => with_decimals(9),
-        Unit::Kilo => value.saturating_mul(1000).to_string(),
         Unit::Kibi => value.saturating_mul(1024).to_string(),
         Unit::Mega => value.saturating_mul(1_000_000).to_string(),
     }

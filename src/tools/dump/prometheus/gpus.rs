@@ -1,26 +1,33 @@
 //! The metrics of GPUs and of their partitions.
 
 use super::exposition::{Exposition, Labels, Unit::*, family};
-use crate::model::{Member, Metric, Verdict};
+use crate::model::{Member, Metric, Vendor, Verdict, with_metrics};
 use crate::schema::*;
 use crate::tools::text::units::THROTTLE_NAMES;
 use crate::tools::text::verdict::health_name;
 use crate::tools::view::{Gpu, View, if_valid};
 
-pub fn add(out: &mut Exposition, view: &View) {
+/// A fault must go on paging when it has made the data stale. But nothing vouches for an old "ok".
+pub fn add_health(out: &mut Exposition, view: &View) {
+    for gpu in view.gpus() {
+        let (Some(info), Some(verdict)) = (gpu.info, gpu.verdict()) else { continue };
+        let labels = identify(&Labels::default(), view, gpu.index);
+        let state = if info.health == HEALTH_OK && !view.is_fresh() { HEALTH_UNKNOWN } else { info.health };
+        identity(out, &labels, info);
+        health(out, &labels, state);
+        xids(out, &labels, info);
+        causes(out, &labels, &verdict);
+    }
+}
+
+pub fn add_readings(out: &mut Exposition, view: &View) {
     for gpu in view.gpus() {
         let labels = identify(&Labels::default(), view, gpu.index);
-        if let Some(info) = gpu.info {
-            identity(out, &labels, info);
-            health(out, &labels, info);
-            let idle_ns = gpu.measured(Metric::SmUtil, view.idle_ns(info.idle_since_boottime_ns).unwrap_or(0));
-            out.add(family("gpu_idle_seconds", Nano, "How long it has been idle; 0 while busy."), &labels, idle_ns);
-        }
-        if let Some(verdict) = gpu.verdict() {
-            causes(out, &labels, &verdict);
-        }
-        load(out, &labels, &gpu);
-        surroundings(out, &labels, &gpu);
+        let measured_info = gpu.info.filter(|_| gpu.measured(Metric::SmUtil).is_some());
+        let idle_ns = measured_info.map(|info| view.idle_ns(info.idle_since_boottime_ns).unwrap_or(0));
+        out.add(family("gpu_idle_seconds", Nano, "How long it has been idle; 0 while busy."), &labels, idle_ns);
+        plain_metrics(out, &labels, &gpu);
+        labelled_metrics(out, &labels, &gpu);
     }
     for record in view.partitions() {
         partition(out, view, record);
@@ -34,12 +41,12 @@ pub fn identify(labels: &Labels, view: &View, index: usize) -> Labels {
 }
 
 fn identity(out: &mut Exposition, labels: &Labels, info: &DeviceInfo) {
-    let vendor = match info.vendor {
-        VENDOR_NVIDIA => "nvidia",
-        VENDOR_AMD => "amd",
-        VENDOR_INTEL => "intel",
-        _ => "",
-    };
+    if info.vendor == VENDOR_NVIDIA && !info.pci_address.is_empty() {
+        // PromQL cannot make capitals, and the rules for dcgm-exporter's labels need them.
+        let labels = labels.with("bus_id", &format!("{:0>16}", info.pci_address.to_string().to_uppercase()));
+        out.add(family("gpu_nvidia_info", Same, "Its PCI address, as nvidia-smi spells it."), &labels, Some(1));
+    }
+    let vendor = Vendor::with_number(info.vendor).map_or("", Vendor::word);
     let labels = labels.with("vendor", vendor).with("model", &info.name.to_string());
     out.add(
         family("gpu_info", Same, "What the GPU is."),
@@ -48,16 +55,22 @@ fn identity(out: &mut Exposition, labels: &Labels, info: &DeviceInfo) {
     );
 }
 
-fn health(out: &mut Exposition, labels: &Labels, info: &DeviceInfo) {
+fn health(out: &mut Exposition, labels: &Labels, health: u32) {
     for state in [HEALTH_OK, HEALTH_FAULTED, HEALTH_LOST, HEALTH_RESET_REQUIRED, HEALTH_UNKNOWN] {
-        let (labels, is_in) = (labels.with("state", health_name(state)), Some((info.health == state).into()));
+        let (labels, is_in) = (labels.with("state", health_name(state)), Some((health == state).into()));
         out.add(family("gpu_health", Same, "1 for the state that the GPU is in."), &labels, is_in);
     }
+}
+
+fn xids(out: &mut Exposition, labels: &Labels, info: &DeviceInfo) {
+    let is_known = info.valid_fields & VALID_XIDS != 0 || info.xid_count > 0;
     let others = info.xid_count.saturating_sub(info.app_xid_count);
     for (origin, count) in [("application", info.app_xid_count), ("other", others)] {
-        let count = (info.valid_fields & VALID_XIDS != 0).then_some(count);
+        let count = is_known.then_some(count);
         out.add(family("gpu_xids_total", Same, "Xid errors."), &labels.with("origin", origin), count);
     }
+    let last = is_known.then_some(info.last_xid.into());
+    out.add(family("gpu_last_xid", Same, "The number of its latest Xid; 0 if it has had none."), labels, last);
 }
 
 fn causes(out: &mut Exposition, labels: &Labels, verdict: &Verdict) {
@@ -69,46 +82,32 @@ fn causes(out: &mut Exposition, labels: &Labels, verdict: &Verdict) {
     }
 }
 
-#[rustfmt::skip]
-fn load(out: &mut Exposition, labels: &Labels, gpu: &Gpu<'_>) {
-    let (values, info) = (gpu.metrics, gpu.info.copied().unwrap_or_default());
-    let mut add = |metric, value: u64, name, unit, help| out.add(family(name, unit, help), labels, gpu.measured(metric, value));
-    add(Metric::SmUtil, values.sm_util_pct.into(), "gpu_utilization_ratio", Percent, "Share of time that kernels ran.");
-    add(Metric::MemUtil, values.mem_util_pct.into(), "gpu_memory_utilization_ratio", Percent, "Share of time that memory was accessed.");
-    add(Metric::Encoder, values.enc_util_pct.into(), "gpu_encoder_utilization_ratio", Percent, "Load of the video encoder.");
-    add(Metric::Decoder, values.dec_util_pct.into(), "gpu_decoder_utilization_ratio", Percent, "Load of the video decoder.");
-    add(Metric::SmActive, info.sm_active_pct.into(), "gpu_sm_active_ratio", Percent, "Share of the SMs at work.");
-    add(Metric::Occupancy, info.sm_occupancy_pct.into(), "gpu_sm_occupancy_ratio", Percent, "Share of warp slots filled.");
-    add(Metric::TensorActive, info.tensor_active_pct.into(), "gpu_tensor_active_ratio", Percent, "Share of tensor cycles used.");
-    add(Metric::DramActive, info.dram_active_pct.into(), "gpu_dram_active_ratio", Percent, "Share of memory bandwidth used.");
-    add(Metric::MemTotal, values.mem_total, "gpu_memory_size_bytes", Same, "All of its memory.");
-    add(Metric::MemUsed, values.mem_used, "gpu_memory_used_bytes", Same, "Memory in use.");
-    add(Metric::MemReserved, values.mem_reserved, "gpu_memory_reserved_bytes", Same, "Memory that the driver keeps.");
-    add(Metric::SmClock, values.sm_clock_mhz.into(), "gpu_sm_clock_hertz", Mega, "Clock of the SMs.");
-    add(Metric::MemClock, values.mem_clock_mhz.into(), "gpu_memory_clock_hertz", Mega, "Clock of the memory.");
-    add(Metric::Temperature, values.temp_c.into(), "gpu_temperature_celsius", Same, "Temperature of the chip.");
-    add(Metric::Fan, values.fan_speed_pct.into(), "gpu_fan_speed_ratio", Percent, "Target speed of the fan.");
-    add(Metric::Power, values.power_mw.into(), "gpu_power_watts", Milli, "Power drawn.");
-    add(Metric::PowerLimit, info.power_limit_mw.into(), "gpu_power_limit_watts", Milli, "The power limit in force.");
-    add(Metric::Energy, info.energy_mj, "gpu_energy_joules_total", Milli, "Energy since the driver was loaded.");
-    add(Metric::EccCorrected, values.ecc_corrected_total, "gpu_ecc_corrected_total", Same, "Corrected memory errors.");
-    add(Metric::EccUncorrected, values.ecc_uncorrected_total, "gpu_ecc_uncorrected_total", Same, "Uncorrected memory errors.");
-    add(Metric::MigEnabled, info.mig_enabled.into(), "gpu_mig_enabled", Same, "1 if the GPU is split by MIG.");
+macro_rules! plain_metrics {
+    (
+        published { $($(#[$doc:meta])* $metric:ident: $record:ident.$field:ident, $bit:ident,
+                      [$($name:literal, $unit:ident, $help:literal)?];)* }
+        internal { $($rest:tt)* }
+    ) => {
+        fn plain_metrics(out: &mut Exposition, labels: &Labels, gpu: &Gpu<'_>) {
+            $($(out.add(family($name, $unit, $help), labels, gpu.measured(Metric::$metric));)?)*
+        }
+    };
 }
 
-fn surroundings(out: &mut Exposition, labels: &Labels, gpu: &Gpu<'_>) {
-    let values = gpu.metrics;
+with_metrics!(plain_metrics);
+
+fn labelled_metrics(out: &mut Exposition, labels: &Labels, gpu: &Gpu<'_>) {
     let rates = [
-        ("pcie", "transmit", Kilo, gpu.measured(Metric::PcieTx, values.pcie_tx_kbps)),
-        ("pcie", "receive", Kilo, gpu.measured(Metric::PcieRx, values.pcie_rx_kbps)),
-        ("nvlink", "transmit", Kibi, gpu.measured(Metric::NvlinkTx, values.nvlink_tx_kbps)),
-        ("nvlink", "receive", Kibi, gpu.measured(Metric::NvlinkRx, values.nvlink_rx_kbps)),
+        ("pcie", "transmit", Metric::PcieTx),
+        ("pcie", "receive", Metric::PcieRx),
+        ("nvlink", "transmit", Metric::NvlinkTx),
+        ("nvlink", "receive", Metric::NvlinkRx),
     ];
-    for (link, direction, unit, rate) in rates {
+    for (link, direction, metric) in rates {
         let labels = labels.with("link", link).with("direction", direction);
-        out.add(family("gpu_link_bytes_per_second", unit, "Traffic on its links."), &labels, rate);
+        out.add(family("gpu_link_bytes_per_second", Kibi, "Traffic on its links."), &labels, gpu.measured(metric));
     }
-    let reasons = gpu.measured(Metric::Throttle, values.throttle_reasons);
+    let reasons = gpu.measured(Metric::Throttle);
     for (bit, reason) in THROTTLE_NAMES.iter().enumerate() {
         let holds = reasons.map(|reasons| reasons >> bit & 1);
         out.add(

@@ -4,6 +4,7 @@ mod exposition;
 mod gpus;
 mod workloads;
 
+use crate::schema::{KERNEL_LOG_OFF, KERNEL_LOG_READING};
 use crate::support::clock::Offset;
 use crate::tools::view::View;
 use crate::tools::workloads::NodeFiles;
@@ -13,11 +14,19 @@ use exposition::{Exposition, Labels, Unit::*, family};
 pub fn render(view: Option<&View>, node: &NodeFiles) -> String {
     let mut out = Exposition::default();
     let fresh = view.filter(|view| view.is_fresh());
-    let help = "1 if the bridge's data was fresh. If not, there is no other metric.";
+    let help = "1 if the bridge's data was fresh. If not, only the GPUs' health is given.";
     out.add(family("fresh", Same, help), &Labels::default(), Some(fresh.is_some().into()));
+    if let Some(view) = view {
+        out.add(
+            family("mock", Same, "1 if these values are made up."),
+            &Labels::default(),
+            Some(view.is_mock().into()),
+        );
+        gpus::add_health(&mut out, view);
+    }
     if let Some(view) = fresh {
         bridge(&mut out, view);
-        gpus::add(&mut out, view);
+        gpus::add_readings(&mut out, view);
         workloads::add(&mut out, view, node);
     }
     out.into_text()
@@ -27,12 +36,14 @@ fn bridge(out: &mut Exposition, view: &View) {
     let (meta, none) = (&view.records.meta, Labels::default());
     let taken_ns = Offset(meta.clock_offset_ns).to_wall(meta.last_update_boottime_ns);
     out.add(family("snapshot_timestamp_seconds", Nano, "When these values were read."), &none, Some(taken_ns));
-    out.add(family("mock", Same, "1 if these values are made up."), &none, Some(view.is_mock().into()));
     let Some(status) = view.status() else { return };
     let driver = none.with("version", &status.driver_version.to_string());
     out.add(family("driver_info", Same, "The driver's version."), &driver, Some(1));
     out.add(family("failed_readings_total", Same, "Readings that failed."), &none, Some(status.nvml_errors));
     out.add(family("skipped_ticks_total", Same, "Polls skipped for being late."), &none, Some(status.overruns));
+    let is_reading =
+        (status.kernel_log_state != KERNEL_LOG_OFF).then_some(status.kernel_log_state == KERNEL_LOG_READING);
+    out.add(family("kernel_log_up", Same, "1 if the kernel log can be read."), &none, is_reading.map(u64::from));
     let dropped =
         [("gpus", status.dropped_devices), ("processes", status.dropped_pids), ("cgroups", status.dropped_cgroups)];
     for (what, count) in dropped {
@@ -55,8 +66,9 @@ fn what_is_absent_or_stale_is_left_out_and_names_stay_text() {
     assert!(["energy", "memory", "idle_seconds"].iter().all(|absent| !text.contains(absent)), "{text}");
 
     view.now_ns *= 2;
-    for view in [Some(&view), None] {
+    let samples = |view| {
         let text = render(view, &NodeFiles::default());
-        assert_eq!(text.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>(), ["gpu_bridge_fresh 0"]);
-    }
+        text.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>().join("; ")
+    };
+    assert_eq!([Some(&view), None].map(samples), ["gpu_bridge_fresh 0; gpu_bridge_mock 0", "gpu_bridge_fresh 0"]);
 }

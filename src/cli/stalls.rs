@@ -1,0 +1,97 @@
+//! The command line of gpu-stalls.
+
+use super::duration;
+use super::flags::{HELP, PIN_DIR, VERSION};
+use super::program::{Flag, Group, Program, valued};
+use super::words::Given;
+use crate::support::clock::SECOND;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+const PID: Flag =
+    valued("pid", "PID", "the workload that has this process; where there is none, the process and its descendants");
+const WORKLOAD: Flag = valued("workload", "NAME", "a name or id from gpu-ebpf-bridge --workloads");
+const DURATION: Flag =
+    valued("duration", "DURATION", "how long to trace, from 1s to 1h (default 10s)").offering("5s 10s 30s 1m");
+const FORMAT: Flag = valued("format", "FORMAT", "text (the default) or json").offering("text json");
+const SVG: Flag = valued("svg", "FILE", "also draw the GPUs' busy share above the threads");
+const HOST_PATH: Flag = valued("host-path", "DIR", "where the host's / is mounted, for pods' names");
+
+pub const STALLS: Program = Program {
+    name: "gpu-stalls",
+    introduction: "Says how much of the time a workload's GPUs are idle, and what the threads that\n\
+                   feed them are waiting for. It needs root, and a running gpu-ebpf-bridge.",
+    groups: &[
+        Group {
+            title: "Choose what to trace (by default, every workload that holds a GPU)",
+            flags: &[PID, WORKLOAD, DURATION],
+            examples: &["--workload=vision/trainer-0 --duration=30s"],
+        },
+        Group { title: "Choose the output", flags: &[FORMAT, SVG], examples: &["--pid=4242 --svg=stalls.svg"] },
+        Group {
+            title: "Other flags",
+            flags: &[PIN_DIR.with_details("Give the one that the bridge uses."), HOST_PATH, VERSION, HELP],
+            examples: &[],
+        },
+    ],
+    ending: "Ctrl-C ends the trace early, and prints what it has.\n\
+             Exit status: 0 a report was printed, 2 bad usage, 1 anything else.",
+};
+
+pub enum Command {
+    Trace(Options),
+    Help,
+    Version,
+}
+
+pub enum Selection {
+    All,
+    Pid(u32),
+    Workload(String),
+}
+
+pub struct Options {
+    pub selection: Selection,
+    pub duration_ns: u64,
+    pub as_json: bool,
+    pub svg: Option<PathBuf>,
+    pub pin_dir: PathBuf,
+    pub host_path: Option<PathBuf>,
+}
+
+/// The error is a usage message.
+pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Command, String> {
+    let given = Given::read(&STALLS, arguments)?;
+    if given.is_on(HELP) || given.is_on(VERSION) {
+        return Ok(if given.is_on(HELP) { Command::Help } else { Command::Version });
+    }
+    if let Some(flag) = STALLS.flags().find(|&&flag| given.text(flag).is_some_and(|text| text.trim().is_empty())) {
+        return Err(format!("{flag} is empty; give it a value, or leave it out"));
+    }
+    let selection = match (given.text(PID), given.text(WORKLOAD)) {
+        (Some(_), Some(_)) => return Err("--pid and --workload exclude each other; choose one".into()),
+        (Some(pid), None) => Selection::Pid(parse_pid(pid.trim())?),
+        (None, Some(name)) => Selection::Workload(name.trim().into()),
+        (None, None) => Selection::All,
+    };
+    Ok(Command::Trace(Options {
+        selection,
+        duration_ns: given.text(DURATION).map_or(Ok(10 * SECOND), |text| parse_duration(&text))?,
+        as_json: given.choice(FORMAT, &[("text", false), ("json", true)])?.unwrap_or(false),
+        svg: given.path(SVG),
+        pin_dir: given.pin_dir()?,
+        host_path: given.path(HOST_PATH),
+    }))
+}
+
+fn parse_pid(text: &str) -> Result<u32, String> {
+    text.parse().ok().filter(|&pid| pid > 0).ok_or_else(|| format!("--pid={text} is not one process's number"))
+}
+
+fn parse_duration(text: &str) -> Result<u64, String> {
+    let duration_ns = duration::parse(text).map_err(|reason| format!("--duration={text}: {reason}"))?;
+    u64::try_from(duration_ns)
+        .ok()
+        .filter(|duration_ns| (SECOND..=3600 * SECOND).contains(duration_ns))
+        .ok_or_else(|| format!("--duration={text} is out of range; use 1s to 1h"))
+}

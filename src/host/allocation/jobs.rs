@@ -1,0 +1,103 @@
+//! The files that batch schedulers' prologs leave. docs/allocation.md describes them.
+
+use super::devices;
+use super::entry::{Entry, Parsed};
+use crate::model::{DeviceName, DevicePart, MAX_GPUS, WorkloadKind, WorkloadName, is_sluid};
+use std::collections::BTreeMap;
+use std::path::{Component, PathBuf};
+
+const KEYS: [&str; 5] = ["job", "sluid", "cgroup", "gpus", "version"];
+/// It must fit the id of `struct gpu_workload`.
+const LONGEST_JOB_ID: usize = 95;
+
+/// Editors and careful writers keep such files beside the real one.
+pub fn is_temporary(name: &str) -> bool {
+    name.starts_with(['.', '#']) || ["~", ".tmp", ".bak", ".swp", ".orig"].iter().any(|end| name.ends_with(end))
+}
+
+/// The project's own format: one job, in lines of `key=value`.
+pub fn job_file(bytes: &[u8]) -> Parsed {
+    let text = decode(bytes);
+    let mut values = BTreeMap::new();
+    for (number, line) in meaningful_lines(&text) {
+        let (key, value) = line.split_once('=').ok_or_else(|| format!("line {number} is not key=value"))?;
+        let key = KEYS.into_iter().find(|known| known.eq_ignore_ascii_case(key.trim())).ok_or_else(|| {
+            format!("line {number} has the key \"{:.40}\", which is none of {}", key.trim(), KEYS.join(", "))
+        })?;
+        let value = value.trim().trim_matches(['"', '\'', '“', '”', '‘', '’']).trim();
+        if values.insert(key, value).is_some_and(|earlier| earlier != value) {
+            return Err(format!("line {number} gives {key} a second value"));
+        }
+    }
+    let value = |key| values.get(key).copied().filter(|value| !value.is_empty());
+    if let Some(version) = value("version").filter(|&version| version != "1") {
+        return Err(format!("its version is {version:.20}, and only 1 is known"));
+    }
+    let workload = job_name(value("job"), value("sluid"))?;
+    let cgroup_path = value("cgroup").map(cgroup_path).transpose()?;
+    let gpus = values.get("gpus").ok_or("it has no line gpus=, and may be half written")?;
+    Ok(vec![Entry { workload, cgroup_path, devices: device_list(gpus)? }])
+}
+
+/// jobstats and dcgm-exporter name a file after a GPU, and start each line with the number of a job that has it.
+pub fn gpu_file(device: &DeviceName, bytes: &[u8]) -> Parsed {
+    let entry = |(number, line): (usize, &str)| {
+        let job = line.split_whitespace().next().filter(|word| is_number(word));
+        let job = job.ok_or_else(|| format!("line {number} does not start with a job's number"))?;
+        Ok(Entry::new(WorkloadName::new(WorkloadKind::Job, job), vec![device.clone()]))
+    };
+    meaningful_lines(&decode(bytes)).map(entry).collect()
+}
+
+/// UTF-8, unless a byte order mark says otherwise.
+fn decode(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// With their numbers, and without comments.
+fn meaningful_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim());
+    (1..).zip(lines).filter(|(_, line)| !line.is_empty())
+}
+
+fn is_number(word: &str) -> bool {
+    word.bytes().all(|digit| digit.is_ascii_digit())
+}
+
+fn job_name(job: Option<&str>, sluid: Option<&str>) -> Result<WorkloadName, String> {
+    match (job, sluid) {
+        (None, None) => Err("it has no line job=, and may be half written".into()),
+        (Some(job), _) if job.len() > LONGEST_JOB_ID => Err(format!("job is longer than {LONGEST_JOB_ID} bytes")),
+        (_, Some(sluid)) if !is_sluid(sluid) => Err(format!("\"{sluid:.40}\" is no SLUID, such as s5K1KKYAYG5D00")),
+        (job, Some(sluid)) => {
+            Ok(WorkloadName { job_number: job.map(String::from), ..WorkloadName::new(WorkloadKind::Job, sluid) })
+        }
+        (Some(job), None) => Ok(WorkloadName::new(WorkloadKind::Job, job)),
+    }
+}
+
+/// Spelled as in /proc/PID/cgroup, or as the directory.
+fn cgroup_path(text: &str) -> Result<PathBuf, String> {
+    let path = PathBuf::from("/").join(text.strip_prefix("/sys/fs/cgroup/").unwrap_or(text));
+    if path.parent().is_none() || path.components().any(|part| part == Component::ParentDir) {
+        return Err(format!("\"{text:.80}\" is no job's cgroup, such as /batch/job42"));
+    }
+    Ok(path)
+}
+
+fn device_list(list: &str) -> Result<Vec<DeviceName>, String> {
+    let mut devices = Vec::new();
+    for word in list.split(|character: char| matches!(character, ',' | ';') || character.is_whitespace()) {
+        let range = word.split_once('-').and_then(|(first, last)| Some((first.parse().ok()?, last.parse().ok()?)));
+        match range {
+            _ if word.is_empty() => {}
+            Some((first, last)) if first <= last && last < MAX_GPUS => {
+                devices.extend((first..=last).map(|index| DeviceName::Index(index, DevicePart::Whole)));
+            }
+            _ => devices.push(devices::from_id_or_index(word).ok_or_else(|| {
+                format!("\"{word:.60}\" in gpus is no index, range of indices, UUID, PCI address or nvidiaN")
+            })?),
+        }
+    }
+    Ok(devices)
+}

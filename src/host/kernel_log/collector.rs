@@ -1,0 +1,64 @@
+//! Turns records into GPU errors, and folds those that repeat, so that a storm takes no more memory than a trickle.
+
+use super::drm::DrmParser;
+use super::nvidia;
+use super::record::Record;
+use crate::model::{Age, Device, LogLine, LoggedError};
+
+/// With this many different errors waiting, further ones are counted without their process.
+const MOST_WITH_PROCESS: usize = 128;
+const MOST_ERRORS: usize = 512;
+
+#[derive(Default)]
+pub struct Collector {
+    drm: DrmParser,
+    /// In the order in which each was last seen.
+    pub errors: Vec<LoggedError>,
+    /// One more than the number of the latest record.
+    pub next_sequence: Option<u64>,
+    pub latest_microseconds: u64,
+    /// Records that the kernel overwrote unread, and errors beyond `MOST_ERRORS`.
+    pub lost: u64,
+    pub has_met_other_format: bool,
+}
+
+impl Collector {
+    /// `age_of` says what a record with that number is, or None if it has been dealt with before.
+    pub fn add(&mut self, line: &[u8], age_of: impl Fn(u64) -> Option<Age>) {
+        let line = String::from_utf8_lossy(line);
+        let Some(record) = Record::parse(&line) else {
+            // Lines that begin with a space continue a record.
+            self.has_met_other_format |= !line.starts_with(char::is_whitespace);
+            return;
+        };
+        let expected = self.next_sequence.replace(record.sequence.saturating_add(1));
+        self.latest_microseconds = record.microseconds;
+        let Some(age) = age_of(record.sequence) else { return };
+        if let (Age::New, Some(expected)) = (age, expected) {
+            self.lost = self.lost.saturating_add(record.sequence.saturating_sub(expected));
+        }
+        if !record.is_from_kernel {
+            return;
+        }
+        if nvidia::is_driver_load(record.text) {
+            self.errors.retain(|error| error.age == Age::New || !matches!(error.line.device, Device::Nvidia(_)));
+        } else if let Some(line) = nvidia::parse(record.text).or_else(|| self.drm.parse(record.text)) {
+            self.fold_in(line, age);
+        }
+    }
+
+    fn fold_in(&mut self, mut line: LogLine, age: Age) {
+        let find =
+            |errors: &[LoggedError], line| errors.iter().rposition(|known| known.line == line && known.age == age);
+        // The PID in an old line may be another process's by now.
+        if age != Age::New || self.errors.len() >= MOST_WITH_PROCESS && find(&self.errors, line).is_none() {
+            line.details.process = None;
+        }
+        let earlier_count = find(&self.errors, line).map_or(0, |position| self.errors.remove(position).count);
+        if self.errors.len() < MOST_ERRORS {
+            self.errors.push(LoggedError { line, age, count: earlier_count + 1 });
+        } else {
+            self.lost = self.lost.saturating_add(1);
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! The totals of one workload, and of each of its GPUs.
+
+use super::claims::Claim;
+use crate::ledger::energy::part_of;
+use crate::ledger::shares::{Shares, Units, WHOLE};
+use crate::ledger::span::Span;
+use crate::ledger::tally::{Tally, Usage};
+use crate::model::*;
+use crate::support::text::Text;
+
+#[derive(Clone)]
+pub struct WorkloadAccount {
+    pub id: CgroupId,
+    pub name: WorkloadName,
+    pub first_seen_ns: u64,
+    /// With a GPU process or an allocation.
+    pub last_seen_ns: u64,
+    pub allocation_is_known: bool,
+    pub allocation_was_known: bool,
+    /// What its cgroup had used before it was first seen as a workload, on GPUs unknown.
+    pub earlier: Usage,
+    /// Each that it was ever allocated or had a process on.
+    pub gpus: Vec<GpuAccount>,
+}
+
+#[derive(Clone, Default)]
+pub struct GpuAccount {
+    pub uuid: Text<96>,
+    /// None if the node no longer has that GPU.
+    pub index: Option<GpuIndex>,
+    /// As last known.
+    pub is_allocated: bool,
+    pub was_allocated: bool,
+    pub was_used: bool,
+    pub is_used_without_allocation: bool,
+    pub usage: Usage,
+    pub allocated_ns: u64,
+    pub unused_ns: u64,
+    pub unallocated_ns: u64,
+    pub peak_memory: u64,
+    /// Of the GPU, or of the partitions that the workload had.
+    pub memory_size: u64,
+    pub sm_active_ns: u64,
+    pub sm_measured_ns: u64,
+    pub throttled_ns: u64,
+    pub throttle_reasons: u64,
+    pub errors: ErrorCounts,
+    /// None while it has neither an allocation nor a process.
+    pub counted_until_ns: Option<u64>,
+    pub(super) claims: Vec<Claim>,
+    pub(super) last_used_ns: Option<u64>,
+    /// Time that has passed while allocation was unknown. It counts if the allocation turns out to have lasted.
+    pub unconfirmed_ns: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct ErrorCounts {
+    pub xids: u32,
+    pub last_xid: Xid,
+    pub last_at_ns: u64,
+    /// Those that the kernel's log blames on one of the workload's processes.
+    pub caused: u32,
+    pub last_caused: Xid,
+}
+
+/// What a workload does on one GPU at one step.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Presence {
+    pub tally: Tally,
+    /// Where it has a process, however new.
+    pub units: Units,
+    /// The part of `tally.held` that it is known not to have been allocated.
+    pub unallocated: Units,
+}
+
+/// What one step knows of the whole node.
+pub(super) struct Step<'a> {
+    pub snapshot: &'a Snapshot,
+    pub shares: &'a Shares,
+    pub span: Span,
+    /// GPUs that may have a process whose workload is not known.
+    pub in_doubt: GpuSet,
+}
+
+impl WorkloadAccount {
+    pub fn new(id: CgroupId, name: WorkloadName, now_ns: u64) -> Self {
+        Self {
+            id,
+            name,
+            first_seen_ns: now_ns,
+            last_seen_ns: now_ns,
+            allocation_is_known: false,
+            allocation_was_known: false,
+            earlier: Usage::default(),
+            gpus: Vec::new(),
+        }
+    }
+
+    pub fn usage(&self) -> Usage {
+        self.gpus.iter().fold(self.earlier, |sum, gpu| sum.plus(&gpu.usage))
+    }
+
+    pub(super) fn gpu(&self, index: GpuIndex) -> Option<&GpuAccount> {
+        self.gpus.iter().find(|gpu| gpu.index == Some(index))
+    }
+
+    pub(super) fn open_gpu(&mut self, index: GpuIndex) -> &mut GpuAccount {
+        let position = self.gpus.iter().position(|gpu| gpu.index == Some(index)).unwrap_or_else(|| {
+            // Most workloads have one GPU, and there can be thousands.
+            self.gpus.reserve_exact(1);
+            self.gpus.push(GpuAccount { index: Some(index), ..GpuAccount::default() });
+            self.gpus.len() - 1
+        });
+        &mut self.gpus[position]
+    }
+
+    /// None says that its allocation is unknown.
+    pub(super) fn allocate(&mut self, claims: Option<Vec<(GpuIndex, Claim)>>) {
+        self.allocation_is_known = claims.is_some();
+        let Some(claims) = claims else { return };
+        self.allocation_was_known = true;
+        for gpu in &mut self.gpus {
+            gpu.claims.clear();
+        }
+        for (index, claim) in claims {
+            self.open_gpu(index).claims.push(claim);
+        }
+        for gpu in &mut self.gpus {
+            gpu.is_allocated = !gpu.claims.is_empty();
+            gpu.was_allocated |= gpu.is_allocated;
+        }
+    }
+}
+
+impl GpuAccount {
+    pub(super) fn allows(&self, process: &Process) -> bool {
+        self.claims.iter().any(|claim| match (claim, process.instance) {
+            (Claim::Partition(candidates), Some(instance)) => candidates.contains(&instance),
+            _ => true,
+        })
+    }
+
+    pub(super) fn charge(&mut self, presence: Option<&Presence>, allocation_is_known: bool, step: &Step<'_>) {
+        let now_ns = step.span.end_ns;
+        let is_counting = self.is_allocated || presence.is_some();
+        let since_ns = std::mem::replace(&mut self.counted_until_ns, is_counting.then_some(now_ns));
+        let span =
+            Span { length_ns: since_ns.map_or(step.span.length_ns, |ns| now_ns.saturating_sub(ns)), ..step.span };
+        self.is_used_without_allocation = presence.is_some_and(|presence| !presence.unallocated.is_empty());
+        let Some(index) = self.index else { return };
+        if let Some(presence) = presence {
+            self.charge_use(index, presence, &Step { span, ..*step });
+        }
+        if !self.is_allocated {
+            self.unconfirmed_ns = 0;
+        } else if !allocation_is_known {
+            self.unconfirmed_ns = self.unconfirmed_ns.saturating_add(span.length_ns);
+        } else if since_ns.is_some() {
+            // Nothing shows that a new allocation was there for the time that has just passed.
+            self.charge_allocation(index, presence.map(|presence| presence.units), &Step { span, ..*step });
+        }
+    }
+
+    fn charge_use(&mut self, index: GpuIndex, presence: &Presence, step: &Step<'_>) {
+        let Step { snapshot, shares, span, .. } = *step;
+        let time_of = |units: Units| part_of(span.length_ns, shares.size_of(units), WHOLE);
+        let tally = &presence.tally;
+        self.was_used = true;
+        self.last_used_ns = Some(span.end_ns);
+        self.usage = self.usage.plus(&tally.usage(shares, span));
+        self.unallocated_ns = self.unallocated_ns.saturating_add(time_of(presence.unallocated));
+        self.peak_memory = self.peak_memory.max(tally.memory);
+        self.note_size(index, presence.units, step);
+
+        let metrics = &snapshot.gpus[index.get()].metrics;
+        let whole_gpu = (shares.unit_of(index, None), metrics[Metric::SmActive]);
+        let partitions = step.partitions_of(index).map(|(unit, partition)| (unit, partition.sm_active.map(u64::from)));
+        for (unit, active_pct) in partitions.chain([whole_gpu]).filter(|(unit, _)| tally.held.overlaps(*unit)) {
+            let Some(active_pct) = active_pct else { continue };
+            self.sm_measured_ns = self.sm_measured_ns.saturating_add(time_of(unit));
+            self.sm_active_ns = self.sm_active_ns.saturating_add(part_of(time_of(unit), active_pct, 100));
+        }
+        let reasons = metrics[Metric::Throttle].unwrap_or(0) & !throttle::IDLE;
+        if reasons != 0 && !tally.held.is_empty() {
+            self.throttled_ns = self.throttled_ns.saturating_add(time_of(tally.held));
+            self.throttle_reasons |= reasons;
+        }
+    }
+
+    /// `present` is where it has processes; None if it has none on this GPU, not even an unseen one.
+    fn charge_allocation(&mut self, index: GpuIndex, present: Option<Units>, step: &Step<'_>) {
+        let Step { shares, span, .. } = *step;
+        let whole_gpu = shares.unit_of(index, None);
+        let (mut allocated, mut unused) = (Units::default(), Units::default());
+        for claim in &self.claims {
+            let Claim::Partition(candidates) = claim else {
+                (allocated, unused) = (whole_gpu, if present.is_none() { whole_gpu } else { Units::default() });
+                break;
+            };
+            // A process that is on the GPU itself is in a partition that cannot be seen, perhaps this one.
+            let is_used = |unit: &Units| present.is_some_and(|on| on.overlaps(*unit) || on.overlaps(whole_gpu));
+            let units = candidates.iter().map(|&instance| shares.unit_of(index, Some(instance)));
+            let free = units.filter(|unit| *unit != whole_gpu && !allocated.overlaps(*unit));
+            if let Some(unit) = free.max_by_key(is_used) {
+                allocated.add(unit);
+                unused.add(if is_used(&unit) { Units::default() } else { unit });
+            }
+        }
+        let allocated_for_ns = span.length_ns.saturating_add(std::mem::take(&mut self.unconfirmed_ns));
+        self.allocated_ns =
+            self.allocated_ns.saturating_add(part_of(allocated_for_ns, shares.size_of(allocated), WHOLE));
+        if !span.is_gap && !step.in_doubt.contains(index) {
+            self.unused_ns = self.unused_ns.saturating_add(part_of(span.length_ns, shares.size_of(unused), WHOLE));
+        }
+        self.note_size(index, allocated, step);
+    }
+
+    fn note_size(&mut self, index: GpuIndex, units: Units, step: &Step<'_>) {
+        let size = if units.overlaps(step.shares.unit_of(index, None)) {
+            step.snapshot.gpus[index.get()].metrics[Metric::MemTotal].unwrap_or(0)
+        } else {
+            let partitions = step.partitions_of(index).filter(|(unit, _)| units.overlaps(*unit));
+            partitions.filter_map(|(_, partition)| partition.mem_total).fold(0, u64::saturating_add)
+        };
+        self.memory_size = self.memory_size.max(size);
+    }
+}
+
+impl Step<'_> {
+    fn partitions_of(&self, gpu: GpuIndex) -> impl Iterator<Item = (Units, &Partition)> {
+        let partitions = self.snapshot.partitions.iter().filter(move |partition| partition.gpu == gpu);
+        let with_units =
+            partitions.map(move |partition| (self.shares.unit_of(gpu, Some(partition.instance)), partition));
+        with_units.filter(move |(unit, _)| *unit != self.shares.unit_of(gpu, None))
+    }
+}

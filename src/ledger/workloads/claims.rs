@@ -1,0 +1,123 @@
+//! Turns a scheduler's names for devices into the GPUs and partitions that this node has.
+
+use crate::ledger::gpus::GpuHistory;
+use crate::model::{DeviceName, DevicePart, GpuIndex, InstanceId, Partition, Vendor};
+use crate::support::text::Text;
+
+/// One allocated device on one GPU.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Claim {
+    WholeGpu,
+    /// One of these partitions, which are equal in size. Only DRA leaves open which one.
+    Partition(Vec<InstanceId>),
+}
+
+/// All that names are matched against, so that they are matched again only when this changes.
+#[derive(Default, PartialEq)]
+pub struct Inventory(Vec<Gpu>);
+
+#[derive(PartialEq)]
+struct Gpu {
+    index: GpuIndex,
+    vendor: Option<Vendor>,
+    uuid: Text<96>,
+    pci_address: Text<32>,
+    minor: Option<u32>,
+    parts: Vec<Part>,
+}
+
+#[derive(PartialEq)]
+struct Part {
+    instance: InstanceId,
+    uuid: Text<96>,
+    profile: Text<32>,
+    render_minor: Option<u32>,
+}
+
+impl Inventory {
+    pub fn of(gpus: &[GpuHistory], partitions: &[Partition]) -> Self {
+        let gpu = |(index, history): (GpuIndex, &GpuHistory)| {
+            let parts = partitions.iter().filter(|partition| partition.gpu == index);
+            let part = |&Partition { instance, uuid, profile, render_minor, .. }: &Partition| Part {
+                instance,
+                uuid,
+                profile,
+                render_minor,
+            };
+            let identity = history.identity;
+            Gpu {
+                index,
+                vendor: identity.vendor,
+                uuid: identity.uuid,
+                pci_address: identity.pci_address,
+                minor: identity.minor,
+                parts: parts.map(part).collect(),
+            }
+        };
+        Self(GpuIndex::all().zip(gpus).map(gpu).collect())
+    }
+
+    pub fn uuids(&self) -> impl Iterator<Item = &Text<96>> {
+        self.0.iter().map(|gpu| &gpu.uuid)
+    }
+
+    /// None if there are names of GPUs, and this node is not known to have any of them.
+    pub fn claims(&self, devices: &[DeviceName]) -> Option<Vec<(GpuIndex, Claim)>> {
+        let mut claims = Vec::new();
+        for claim in
+            devices.iter().filter_map(|device| self.0.iter().find_map(|gpu| Some((gpu.index, gpu.claim(device)?))))
+        {
+            // Replicas of one device count once. Several of a profile count as far as there are instances.
+            let most = if let Claim::Partition(candidates) = &claim.1 { candidates.len() } else { 1 };
+            if claims.iter().filter(|known| **known == claim).count() < most {
+                claims.push(claim);
+            }
+        }
+        let names_a_gpu = devices.iter().any(|device| !matches!(device, DeviceName::PciAddress(_)));
+        (!claims.is_empty() || !names_a_gpu).then_some(claims)
+    }
+}
+
+impl Gpu {
+    fn claim(&self, device: &DeviceName) -> Option<Claim> {
+        let is = |text: &[u8], name: &str| text.eq_ignore_ascii_case(name.as_bytes());
+        let is_amd = self.vendor == Some(Vendor::Amd);
+        match device {
+            DeviceName::Uuid(uuid, part) if is(self.uuid.bytes(), uuid) => self.claim_part(part),
+            DeviceName::Uuid(uuid, _) => self.claim_any(|part| is(part.uuid.bytes(), uuid)),
+            DeviceName::Index(index, part) if *index == self.index.get() => self.claim_part(part),
+            DeviceName::Minor(minor, part) if self.minor == Some(*minor) && self.has_nvidia_node() => {
+                self.claim_part(part)
+            }
+            DeviceName::PciAddress(address) if is(self.pci_address.bytes(), address) => {
+                // AMD's plugin names the first partition after the card.
+                let first = self.claim_any(|part| is_amd && part.instance == InstanceId(0));
+                first.or(Some(Claim::WholeGpu))
+            }
+            DeviceName::RenderNode(minor @ Some(_)) => self.claim_any(|part| part.render_minor == *minor),
+            _ => None,
+        }
+    }
+
+    /// Other vendors' minor numbers are those of /dev/dri.
+    fn has_nvidia_node(&self) -> bool {
+        matches!(self.vendor, Some(Vendor::Nvidia) | None)
+    }
+
+    fn claim_part(&self, wanted: &DevicePart) -> Option<Claim> {
+        // Kubernetes allows no dot or plus in a name, so 1g.10gb+me is spelled in other ways.
+        let plain = |profile: &[u8]| profile.iter().copied().filter(u8::is_ascii_alphanumeric).collect::<Vec<_>>();
+        match wanted {
+            DevicePart::Whole => Some(Claim::WholeGpu),
+            DevicePart::Instance(instance) => self.claim_any(|part| part.instance == *instance),
+            DevicePart::Profile(profile) => {
+                self.claim_any(|part| plain(part.profile.bytes()) == plain(profile.as_bytes()))
+            }
+        }
+    }
+
+    fn claim_any(&self, fits: impl Fn(&Part) -> bool) -> Option<Claim> {
+        let candidates: Vec<_> = self.parts.iter().filter(|part| fits(part)).map(|part| part.instance).collect();
+        (!candidates.is_empty()).then_some(Claim::Partition(candidates))
+    }
+}

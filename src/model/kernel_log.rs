@@ -1,0 +1,80 @@
+//! GPU errors as the kernel log tells of them.
+
+use super::{PciAddress, Xid, XidDetails};
+
+/// What the log has given since the last snapshot.
+#[derive(Default)]
+pub struct LogFacts {
+    pub errors: Vec<LoggedError>,
+    pub progress: LogProgress,
+    /// Its lines come through another program, and so may come after the driver's report of the same error.
+    pub may_lag: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LogProgress {
+    pub state: LogState,
+    /// The number of the first record that has not been read.
+    pub next_sequence: u64,
+    pub lost: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum LogState {
+    #[default]
+    Off,
+    Reading,
+    Unreadable,
+}
+
+/// A line, and how often it came.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LoggedError {
+    pub line: LogLine,
+    pub age: Age,
+    pub count: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LogLine {
+    pub device: Device,
+    pub xid: Xid,
+    pub witness: Witness,
+    pub details: XidDetails,
+}
+
+impl LogLine {
+    pub fn new(device: Device, xid: Xid) -> Self {
+        Self { device, xid, witness: Witness::Line, details: XidDetails::default() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Device {
+    Nvidia(PciAddress),
+    /// An NVSwitch.
+    Switch(PciAddress),
+    /// Older kernels do not say which GPU has hung.
+    Amd(Option<PciAddress>),
+    Intel(PciAddress),
+}
+
+/// One error can be reported once by each of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Witness {
+    /// An NVML event, or a DRM driver's uevent.
+    Driver,
+    Line,
+    /// Another line, which may or may not come with the first.
+    SecondLine,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Age {
+    /// Logged while the GPUs were being watched.
+    New,
+    /// Logged during a restart. It has not been counted, and the GPU may have been reset since.
+    Missed,
+    /// Logged before the first start. It is never counted.
+    Old,
+}

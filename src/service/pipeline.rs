@@ -1,0 +1,119 @@
+//! From the poller's snapshots and the host's facts, through the ledger, to the maps or to stdout.
+
+use super::health_log::HealthLog;
+use crate::backend::SourceOptions;
+use crate::host::{Host, NodeReader, NodeReading};
+use crate::ledger::Ledger;
+use crate::model::{Event, Origin};
+use crate::poll::{Background, Poller, Service};
+use crate::records::{Builder, Handover};
+use crate::schema::Records;
+use crate::support::clock::{self, SECOND};
+use crate::support::problem::Problem;
+
+/// Each cgroup without a GPU process is looked for this often, to see whether it has been removed.
+const CGROUP_ROUND_NS: u64 = 10 * SECOND;
+
+/// Where records go.
+pub trait Output: Send {
+    /// Comes when the first GPU has been opened. Returns what an earlier daemon knew.
+    fn start(&mut self, origin: Origin) -> Result<Handover, Problem>;
+
+    fn publish(&mut self, records: &Records, events: &[Event], poller: &Poller) -> Result<(), Problem>;
+
+    /// Does whatever else is due by `until_ns`. Returns when to come back at the latest, or None if all is done.
+    fn attend(&mut self, records: &Records, poller: &Poller, until_ns: u64) -> Option<u64>;
+
+    fn stop(&mut self, last: &Records, events: &[Event], has_failed: bool);
+}
+
+pub struct Pipeline {
+    options: SourceOptions,
+    poller: Poller,
+    output: Box<dyn Output>,
+    /// None until the first GPU has been opened.
+    host: Option<(Host, Background<NodeReading>)>,
+    ledger: Ledger,
+    builder: Builder,
+    health_log: HealthLog,
+    cgroup_turn: usize,
+}
+
+impl Pipeline {
+    pub fn new(options: &SourceOptions, output: Box<dyn Output>) -> Box<Self> {
+        Box::new(Self {
+            options: options.clone(),
+            poller: Poller::new(options),
+            output,
+            host: None,
+            ledger: Ledger::default(),
+            builder: Builder::default(),
+            health_log: HealthLog::default(),
+            cgroup_turn: 0,
+        })
+    }
+
+    fn start(&mut self) -> Result<(), Problem> {
+        let origin = self.poller.origin();
+        let handover = self.output.start(origin)?;
+        self.ledger = handover.ledger.unwrap_or_default();
+        self.ledger.rules = self.options.health_rules.clone();
+        let kernel_log = self.options.kernel_log.as_deref().filter(|_| origin != Origin::Mock);
+        let paths = self.options.node_paths.clone();
+        let node_files = Background::start("node-files", SECOND, move || {
+            let mut reader = NodeReader::new(&paths);
+            move || reader.read()
+        });
+        self.host = Some((Host::new(kernel_log, handover.kernel_log_sequence), node_files));
+        Ok(())
+    }
+}
+
+impl Service for Pipeline {
+    fn poller(&mut self) -> &mut Poller {
+        &mut self.poller
+    }
+
+    fn after_job(&mut self) -> Result<(), Problem> {
+        if self.host.is_none() && self.poller.has_started() { self.start() } else { Ok(()) }
+    }
+
+    fn publish(&mut self) -> Result<(), Problem> {
+        let Some((host, node_files)) = &mut self.host else { return Ok(()) };
+        let snapshot = self.poller.snapshot();
+        let listed = snapshot.processes.iter().map(|process| process.pid);
+        let named = snapshot.xids.iter().filter_map(|report| Some(report.process?.pid));
+        let remembered = self.ledger.processes.histories().map(|history| history.pid);
+        let facts = host.gather(listed.chain(named).chain(remembered), node_files.take_newest());
+        self.ledger.step(snapshot, facts);
+        self.health_log.report(&self.ledger, snapshot);
+        let records = self.builder.build(snapshot, &self.ledger, std::process::id());
+        self.output.publish(records, &self.ledger.events, &self.poller)?;
+
+        let turns = (CGROUP_ROUND_NS / snapshot.interval_ns).max(1) as usize;
+        self.cgroup_turn = (self.cgroup_turn + 1) % turns;
+        host.recheck(&self.ledger.cgroups.empty_cgroups(self.cgroup_turn, turns));
+        Ok(())
+    }
+
+    fn attend(&mut self, mut until_ns: u64) -> Option<u64> {
+        if let Some(log) = self.host.as_mut().and_then(|(host, _)| host.kernel_log.as_mut()) {
+            // Each snapshot reads the log. That is not enough in a storm, or while there are no snapshots.
+            if log.next_turn_ns().is_some() || !self.poller.is_ticking() {
+                log.read_news();
+            }
+            if log.has_errors() && !self.poller.is_ticking() {
+                self.poller.ask_for_snapshot();
+                until_ns = 0;
+            }
+            until_ns = until_ns.min(log.next_turn_ns().unwrap_or(u64::MAX));
+        }
+        self.output.attend(self.builder.records(), &self.poller, until_ns)
+    }
+
+    fn stop(&mut self, has_failed: bool) {
+        let now_ns = clock::boot_ns();
+        self.ledger.stop(now_ns);
+        self.output.stop(self.builder.mark_stopped(now_ns), &self.ledger.events, has_failed);
+    }
+}

@@ -1,0 +1,109 @@
+//! Turns `--pid`, `--workload` or neither into the workloads to trace.
+
+use super::processes::{self, CgroupFinder};
+use crate::cli::stalls::{Options, Selection};
+use crate::support::problem::Problem;
+use crate::tools::view::View;
+use crate::tools::workloads::{self, NodeFiles, Workload};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    /// With all below it.
+    Cgroup(u64),
+    /// With its descendants.
+    Process(u32),
+}
+
+#[derive(Clone)]
+pub struct Target {
+    /// As `--workloads` has them, or "process" and the process's name and PID.
+    pub kind: &'static str,
+    pub name: String,
+    pub id: String,
+    pub label: String,
+    pub scope: Scope,
+}
+
+impl Target {
+    fn of_workload(workload: &Workload<'_>) -> Self {
+        let identity = &workload.identity;
+        Self {
+            kind: identity.kind.word(),
+            name: identity.name(),
+            id: identity.id.clone(),
+            label: workload.label(),
+            scope: Scope::Cgroup(workload.totals.cgroup_id),
+        }
+    }
+
+    fn of_process(pid: u32) -> Self {
+        let name = processes::name(pid).to_string();
+        let label = format!("{name} (PID {pid})");
+        Self { kind: "process", name, id: pid.to_string(), label, scope: Scope::Process(pid) }
+    }
+
+    pub fn has(&self, pid: u32, cgroups: &mut CgroupFinder) -> bool {
+        match self.scope {
+            Scope::Cgroup(id) => cgroups.cgroups_of(pid).contains(&id),
+            Scope::Process(ancestor) => processes::lineage(pid).any(|pid| pid == ancestor),
+        }
+    }
+}
+
+pub fn select(options: &Options, view: &View, cgroups: &mut CgroupFinder) -> Result<Vec<Target>, Problem> {
+    let all = workloads::list(view, &NodeFiles::read(options.host_path.as_deref()));
+    // The root cgroup is the whole machine, and no workload.
+    let holding: Vec<Target> = all
+        .iter()
+        .filter(|workload| workload.totals.process_count > 0 && workload.totals.level > 0)
+        .map(Target::of_workload)
+        .collect();
+    match &options.selection {
+        Selection::Pid(pid) => Ok(vec![by_pid(*pid, &holding, view, cgroups)?]),
+        Selection::Workload(name) => Ok(vec![by_name(name, &all)?]),
+        Selection::All => Ok(with_loose_processes(holding, view, cgroups)),
+    }
+}
+
+pub fn gpu_pids(view: &View) -> impl Iterator<Item = u32> {
+    view.records.per_pid.iter().map(|&(pid, _)| pid)
+}
+
+fn by_pid(tid: u32, holding: &[Target], view: &View, cgroups: &mut CgroupFinder) -> Result<Target, Problem> {
+    let pid = processes::process_of(tid).ok_or_else(|| {
+        Problem::new(
+            format!("there is no process {tid}"),
+            "give its PID on the host, as gpu-ebpf-bridge --watch shows it",
+        )
+    })?;
+    let workload_at = |&id: &u64| holding.iter().find(|target| target.scope == Scope::Cgroup(id));
+    let target =
+        cgroups.cgroups_of(pid).iter().find_map(workload_at).cloned().unwrap_or_else(|| Target::of_process(pid));
+    // Stale maps may lack it for no fault of its own. The report then says that they are stale.
+    if view.is_fresh() && !gpu_pids(view).any(|pid| target.has(pid, cgroups)) {
+        return Err(Problem::new(
+            format!("{} holds no GPU, and neither does a descendant or its workload", target.label),
+            "name the process that uses the GPU or one of its ancestors, or leave out --pid",
+        ));
+    }
+    Ok(target)
+}
+
+fn by_name(name: &str, all: &[Workload<'_>]) -> Result<Target, Problem> {
+    let workload = workloads::find(all, name)?;
+    if workload.totals.process_count == 0 {
+        let cause = format!("{} has no process on a GPU now", workload.label());
+        return Err(Problem::new(cause, "gpu-ebpf-bridge --report says how it used its GPUs"));
+    }
+    Ok(Target::of_workload(workload))
+}
+
+/// Adds the GPU processes that are in no workload, each with its descendants.
+fn with_loose_processes(mut targets: Vec<Target>, view: &View, cgroups: &mut CgroupFinder) -> Vec<Target> {
+    let is_loose =
+        |&pid: &u32| processes::process_of(pid).is_some() && !targets.iter().any(|target| target.has(pid, cgroups));
+    let loose: Vec<u32> = gpu_pids(view).filter(is_loose).collect();
+    let is_topmost = |&&pid: &&u32| !processes::lineage(pid).skip(1).any(|ancestor| loose.contains(&ancestor));
+    targets.extend(loose.iter().filter(is_topmost).map(|&pid| Target::of_process(pid)));
+    targets
+}

@@ -1,0 +1,120 @@
+//! What the owner of a workload could do better, in plain sentences.
+
+use super::Workload;
+use crate::model::throttle;
+use crate::schema::*;
+use crate::tools::text::units;
+
+/// Below these percentages, a figure is worth a word.
+const LOW_BUSY_PCT: u64 = 50;
+const LOW_SM_ACTIVE_PCT: u64 = 25;
+const LOW_MEMORY_PCT: u64 = 20;
+/// From this percentage of the time on, so are being unused and being slowed down.
+const NOTABLE_PCT: u64 = 20;
+const MOST_SENTENCES: usize = 2;
+
+const COOLING_AND_SUPPLY: u64 =
+    throttle::HW_SLOWDOWN | throttle::SW_THERMAL | throttle::HW_THERMAL | throttle::POWER_BRAKE;
+
+/// Rounded. None if `whole` is 0.
+pub fn percent(part: u64, whole: u64) -> Option<u64> {
+    (whole > 0).then(|| (part as f64 * 100.0 / whole as f64).round() as u64)
+}
+
+/// The most important first. There is always at least one.
+pub fn advise(workload: &Workload<'_>, gpus: &[&WorkloadDevice]) -> Vec<String> {
+    let findings = [
+        caused_errors(gpus),
+        never_used(gpus).or_else(|| often_unused(workload)),
+        without_allocation(workload),
+        mostly_idle(workload).or_else(|| barely_loaded(gpus)),
+        slowed_down(gpus),
+        little_memory(gpus),
+    ];
+    let mut advice: Vec<String> = findings.into_iter().flatten().take(MOST_SENTENCES).collect();
+    if advice.is_empty() {
+        advice.push(match workload.busy_pct() {
+            Some(busy_pct) => {
+                format!("Its GPUs were busy for {busy_pct}% of the time that it held them, and nothing stands out.")
+            }
+            None => "Too little was measured to judge how well it used its GPUs.".into(),
+        });
+    }
+    advice
+}
+
+fn sum(gpus: &[&WorkloadDevice], field: impl Fn(&WorkloadDevice) -> u64) -> u64 {
+    gpus.iter().map(|gpu| field(gpu)).fold(0, u64::saturating_add)
+}
+
+fn caused_errors(gpus: &[&WorkloadDevice]) -> Option<String> {
+    let xid = gpus.iter().find(|gpu| gpu.caused_xid_count > 0)?.last_caused_xid;
+    Some(format!("Its own code caused Xid {xid}; run it under compute-sanitizer to find the fault."))
+}
+
+/// Only a GPU that was watched for most of its allocation can be said to have been unused.
+fn never_used(gpus: &[&WorkloadDevice]) -> Option<String> {
+    let allocated = || gpus.iter().filter(|gpu| gpu.flags & WORKLOAD_DEVICE_EVER_ALLOCATED != 0);
+    let is_unused =
+        |gpu: &&&WorkloadDevice| gpu.flags & WORKLOAD_DEVICE_EVER_USED == 0 && gpu.unused_ns > gpu.allocated_ns / 2;
+    match (allocated().filter(is_unused).count(), allocated().count()) {
+        (0, _) => None,
+        (1, 1) => Some("Its GPU was never used; ask for none, or check that the program finds it.".into()),
+        (unused, all) if unused == all => {
+            Some(format!("{all} of {all} GPUs were never used; ask for none, or check that the program finds them."))
+        }
+        (unused, all) => {
+            let verb = if unused == 1 { "was" } else { "were" };
+            Some(format!(
+                "{unused} of {all} GPUs {verb} never used; ask for {}, or spread the work over all.",
+                all - unused
+            ))
+        }
+    }
+}
+
+fn often_unused(workload: &Workload<'_>) -> Option<String> {
+    let allocation = workload.allocation?;
+    let unused_pct = percent(allocation.unused_ns, allocation.allocated_ns).filter(|&pct| pct >= NOTABLE_PCT)?;
+    Some(format!(
+        "For {unused_pct}% of the allocated time no process was on the GPU; do setup and CPU work without one."
+    ))
+}
+
+fn without_allocation(workload: &Workload<'_>) -> Option<String> {
+    let time_ns =
+        Some(workload.allocation?.used_without_ns).filter(|&time_ns| time_ns > workload.totals.held_ns / 100)?;
+    Some(format!(
+        "For {} it held a GPU that it was not allocated; ask for each GPU that it needs.",
+        units::gpu_time(time_ns)
+    ))
+}
+
+fn mostly_idle(workload: &Workload<'_>) -> Option<String> {
+    let busy_pct = workload.busy_pct().filter(|&pct| pct < LOW_BUSY_PCT)?;
+    Some(format!(
+        "Its GPUs were busy for only {busy_pct}% of the time that it held them; look for waits on data or the CPU."
+    ))
+}
+
+fn barely_loaded(gpus: &[&WorkloadDevice]) -> Option<String> {
+    let active_pct = percent(sum(gpus, |gpu| gpu.sm_active_ns), sum(gpus, |gpu| gpu.sm_measured_ns));
+    let active_pct = active_pct.filter(|&pct| pct < LOW_SM_ACTIVE_PCT)?;
+    Some(format!("Its work kept only {active_pct}% of the SMs active; try larger batches, or a smaller GPU."))
+}
+
+fn slowed_down(gpus: &[&WorkloadDevice]) -> Option<String> {
+    let is_slowed = |gpu: &&&WorkloadDevice| {
+        gpu.throttle_reasons & COOLING_AND_SUPPLY != 0 && percent(gpu.throttled_ns, gpu.held_ns) >= Some(NOTABLE_PCT)
+    };
+    let gpu = gpus.iter().find(is_slowed)?;
+    Some(format!("Heat or the power supply slowed down {}; tell the node's operator.", gpu.uuid))
+}
+
+fn little_memory(gpus: &[&WorkloadDevice]) -> Option<String> {
+    let measured = gpus.iter().filter(|gpu| gpu.peak_gpu_memory > 0);
+    let fullest_pct = measured.filter_map(|gpu| percent(gpu.peak_gpu_memory, gpu.mem_total)).max()?;
+    (fullest_pct < LOW_MEMORY_PCT).then(|| {
+        format!("It never filled more than {}% of a GPU's memory, so a smaller one may do.", fullest_pct.max(1))
+    })
+}
