@@ -17,7 +17,7 @@ use home_cpu::HomeCpu;
 use std::io;
 use std::sync::atomic::{Ordering, fence};
 
-/// After a loss, every write is checked for this long.
+/// After a loss, and after another daemon, every write is checked for this long.
 const DISTRUST_NS: u64 = 60 * SECOND;
 
 pub struct Publisher {
@@ -31,16 +31,17 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    /// `left` is the status that an earlier daemon left in the maps, or zeros.
-    pub fn new(left: &Status) -> Self {
+    /// `left` is what an earlier daemon left in the maps, or zeros.
+    pub fn new(left: &Records) -> Self {
+        let were_written = left.meta.helper_pid != 0;
         Self {
             maps: AllMirrors::new(),
             events: EventWriter::default(),
             checkpoint: CheckpointWriter::default(),
-            home_cpu: HomeCpu::continuing(left),
-            sequence: left.sequence,
+            home_cpu: HomeCpu::continuing(&left.status),
+            sequence: left.status.sequence,
             restored_entries: 0,
-            distrust_until_ns: 0,
+            distrust_until_ns: if were_written { clock::boot_ns() + DISTRUST_NS } else { 0 },
         }
     }
 
@@ -137,18 +138,30 @@ impl Publisher {
     }
 
     /// A map whose free nodes an earlier writer scattered over many CPUs evicts at any write, and nothing can gather
-    /// them again. Checking each write keeps the gaps to microseconds.
+    /// them again. Checking each write keeps the gaps short. A CPU that got no nodes keeps only the last entry that it
+    /// wrote, so if writing again does not help, the next CPU is tried.
     fn restore_evicted(&mut self, records: &Records) -> io::Result<()> {
-        const MOST_ROUNDS: usize = 3;
-        if clock::boot_ns() < self.distrust_until_ns {
-            for _ in 0..MOST_ROUNDS {
-                let lost = self.maps.per_pid.reload()? + self.maps.per_pid_per_device.reload()?;
-                if lost == 0 {
-                    break;
-                }
-                self.count_lost(lost);
-                self.maps.per_pid.update(&records.per_pid)?;
-                self.maps.per_pid_per_device.update(&records.per_pid_per_device)?;
+        const ROUNDS_AT_HOME: usize = 2;
+        const MOST_ROUNDS: usize = 32;
+        if clock::boot_ns() >= self.distrust_until_ns {
+            return Ok(());
+        }
+        let mut rewritten = 0;
+        for round in 0..MOST_ROUNDS {
+            let lost = self.maps.per_pid.reload()? + self.maps.per_pid_per_device.reload()?;
+            if lost == 0 {
+                break;
+            }
+            self.count_lost(lost);
+            if round >= ROUNDS_AT_HOME {
+                self.home_cpu.try_next();
+            }
+            self.maps.per_pid.update(&records.per_pid)?;
+            self.maps.per_pid_per_device.update(&records.per_pid_per_device)?;
+            rewritten += lost;
+            // More would hold up the stamp.
+            if rewritten > 2 * MOST_ENTRIES as u64 {
+                break;
             }
         }
         Ok(())

@@ -34,7 +34,7 @@ impl MapWriter {
         let unreadable = |error| privilege::explain("read the maps", &error);
         let left = contents::leftovers(maps).map_err(unreadable)?;
         let mut handover = take_over(&left, origin);
-        let mut publisher = Publisher::new(&left.records.status);
+        let mut publisher = Publisher::new(&left.records);
         publisher.follow(maps).map_err(unreadable)?;
         if handover.ledger.is_none() {
             publisher.remove_totals().map_err(|error| privilege::explain("empty the maps", &error))?;
