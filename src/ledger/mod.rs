@@ -66,7 +66,8 @@ impl Ledger {
             Span { end_ns: now_ns, length_ns, is_gap: is_first || length_ns > fresh_for_ns(snapshot.interval_ns) };
         (self.log_progress, self.needs_cgroup_v2) = (host.log.progress, host.needs_cgroup_v2);
 
-        self.events.clear();
+        // Not `clear`: the room for a start with thousands of processes would stay taken.
+        self.events = Vec::new();
         if is_first || self.state != Some(snapshot.state) {
             self.note_state(snapshot.state, now_ns);
         }

@@ -35,11 +35,12 @@ pub struct ProcessHistory {
 
 #[derive(Default)]
 pub struct ProcessLedger {
-    histories: BTreeMap<Pid, ProcessHistory>,
+    /// Sorted by PID.
+    histories: Vec<ProcessHistory>,
     /// The driver's entries, corrected by what is remembered. Sorted by key.
     entries: Vec<Process>,
     /// As they were before the latest step.
-    earlier_histories: BTreeMap<Pid, ProcessHistory>,
+    earlier_histories: Vec<ProcessHistory>,
     starts_and_exits: Vec<EventKind>,
     /// With the time at which each left, the newest last.
     departed: VecDeque<(u64, Culprit)>,
@@ -47,14 +48,15 @@ pub struct ProcessLedger {
 
 impl ProcessLedger {
     /// `entries` must be sorted by key.
-    pub fn restore(histories: Vec<ProcessHistory>, entries: Vec<Process>) -> Self {
-        let histories = histories.into_iter().map(|history| (history.pid, history)).collect();
+    pub fn restore(mut histories: Vec<ProcessHistory>, entries: Vec<Process>) -> Self {
+        histories.sort_by_key(|history| history.pid);
+        histories.dedup_by_key(|history| history.pid);
         Self { histories, entries, ..Self::default() }
     }
 
     /// Each process with its entries, by PID. One that is only remembered as unseen has no entries.
     pub fn all(&self) -> impl Iterator<Item = (&ProcessHistory, &[Process])> {
-        self.histories.values().map(|history| (history, entries_of(history.pid, &self.entries)))
+        self.histories.iter().map(|history| (history, entries_of(history.pid, &self.entries)))
     }
 
     pub fn listed(&self) -> impl Iterator<Item = (&ProcessHistory, &[Process])> {
@@ -66,11 +68,12 @@ impl ProcessLedger {
     }
 
     pub fn histories(&self) -> impl Iterator<Item = &ProcessHistory> {
-        self.histories.values()
+        self.histories.iter()
     }
 
     pub(super) fn has_mps_servers_name(&self, pid: Pid) -> bool {
-        self.histories.get(&pid).is_some_and(|history| history.owner.name.bytes().starts_with(b"nvidia-cuda-mps"))
+        history_of(pid, &self.histories)
+            .is_some_and(|history| history.owner.name.bytes().starts_with(b"nvidia-cuda-mps"))
     }
 
     /// Adds the cgroup to a process that the kernel has named. `owner` is what has that PID now.
@@ -78,14 +81,14 @@ impl ProcessLedger {
         let pid = named.pid;
         let of_owner = |owner: &Owner| Culprit { pid, name: owner.name, cgroup: owner.cgroup };
         let departed = || self.departed.iter().rev().map(|(_, known)| *known).find(|known| known.pid == pid);
-        let known = self.histories.get(&pid).map(|history| of_owner(&history.owner)).or_else(departed);
+        let known = history_of(pid, &self.histories).map(|history| of_owner(&history.owner)).or_else(departed);
         let known = known.unwrap_or_else(|| of_owner(owner.unwrap_or(&Owner::default())));
         Culprit { name: if named.name.is_empty() { known.name } else { named.name }, ..known }
     }
 
     /// At the latest step or the one before, since a fault can take its processes with it. Most memory first.
     pub(super) fn lately_on(&self, gpu: GpuIndex) -> Vec<Pid> {
-        let both = self.earlier_histories.values().chain(self.histories.values());
+        let both = self.earlier_histories.iter().chain(self.histories.iter());
         let on_it = both.filter(|history| history.possibly_on().contains(gpu));
         let peaks: BTreeMap<Pid, u64> = on_it.map(|history| (history.pid, history.peak_memory)).collect();
         let mut pids: Vec<Pid> = peaks.keys().copied().collect();
@@ -95,7 +98,7 @@ impl ProcessLedger {
 
     pub(super) fn follow_gpus(&mut self, new_places: &NewPlaces) {
         let moved = |gpus: GpuSet| gpus.iter().filter_map(|gpu| new_places[gpu.get()]).collect();
-        for history in self.histories.values_mut() {
+        for history in &mut self.histories {
             history.listed_on = moved(history.listed_on);
             history.unseen_on = moved(history.unseen_on);
             history.ever_on = moved(history.ever_on);
@@ -106,13 +109,13 @@ impl ProcessLedger {
     /// `silent` are the GPUs whose processes cannot be listed.
     pub(super) fn step(&mut self, snapshot: &Snapshot, owners: &BTreeMap<Pid, Owner>, silent: GpuSet) {
         let now_ns = snapshot.taken_at_ns;
-        let (earlier, earlier_entries) = (mem::take(&mut self.histories), mem::take(&mut self.entries));
+        let earlier = mem::replace(&mut self.histories, Vec::with_capacity(owners.len()));
+        let earlier_entries = mem::replace(&mut self.entries, Vec::with_capacity(snapshot.processes.len()));
         let exit_of = |history: &ProcessHistory| EventKind::ProcessExit(history.summary(now_ns));
-        self.starts_and_exits
-            .extend(earlier.values().filter(|history| !owners.contains_key(&history.pid)).map(exit_of));
+        self.starts_and_exits.extend(earlier.iter().filter(|history| !owners.contains_key(&history.pid)).map(exit_of));
         for (&pid, &owner) in owners {
             let listed = entries_of(pid, &snapshot.processes);
-            let before = earlier.get(&pid);
+            let before = history_of(pid, &earlier);
             let same = before.filter(|history| history.is_of(&owner));
             let born_ns = if before.is_some() { now_ns } else { owner.started_at_ns.unwrap_or(0) };
             let mut history =
@@ -130,7 +133,7 @@ impl ProcessLedger {
                 self.starts_and_exits.push(EventKind::ProcessStart(history.summary(now_ns)));
             }
             if is_there {
-                self.histories.insert(pid, history);
+                self.histories.push(history);
             }
             let remembered = entries_of(pid, &earlier_entries);
             for process in listed {
@@ -152,7 +155,7 @@ impl ProcessLedger {
     }
 
     pub(super) fn judge(&mut self, shares: &Shares, span: Span) {
-        for history in self.histories.values_mut() {
+        for history in &mut self.histories {
             let entries = entries_of(history.pid, &self.entries);
             history.busy_pct = shares.busy_pct(entries).filter(|_| history.unseen_on.is_empty());
             let seen = entries.iter().map(|process| shares.activity_of(process));
@@ -227,6 +230,11 @@ fn at_most_as_busy_as(gpu: &GpuState, load: Load) -> Load {
         encoder: unless_idle(Metric::Encoder, load.encoder),
         decoder: unless_idle(Metric::Decoder, load.decoder),
     }
+}
+
+/// `histories` must be sorted by PID.
+fn history_of(pid: Pid, histories: &[ProcessHistory]) -> Option<&ProcessHistory> {
+    histories.get(histories.binary_search_by_key(&pid, |history| history.pid).ok()?)
 }
 
 /// `entries` must be sorted by PID.

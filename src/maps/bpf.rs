@@ -173,10 +173,17 @@ impl<Key: Plain, Value: Plain> Map<Key, Value> {
 
     /// All entries: an array's in order, a hash's in any.
     pub fn read(&self) -> io::Result<Vec<(Key, Value)>> {
+        let mut entries = Vec::new();
+        self.read_in_batches(|keys, values| entries.extend(keys.iter().copied().zip(values.iter().copied())))?;
+        Ok(entries)
+    }
+
+    /// The same, without holding a copy of the whole map.
+    pub fn read_in_batches(&self, mut take: impl FnMut(&[Key], &[Value])) -> io::Result<()> {
         let capacity = self.raw.shape.entries;
         let chunk = capacity.min(128);
         let (mut keys, mut values) = (vec![Key::default(); chunk as usize], vec![Value::default(); chunk as usize]);
-        let mut entries = Vec::new();
+        let mut taken = 0;
         // A bucket number for a hash and a key for an array: 32 bits either way.
         let mut position: Option<u32> = None;
         loop {
@@ -193,9 +200,11 @@ impl<Key: Plain, Value: Plain> Map<Key, Value> {
             if !finished {
                 check(result)?;
             }
-            entries.extend(keys.iter().copied().zip(values.iter().copied()).take(count as usize));
-            if finished || self.raw.shape.kind == sys::BPF_MAP_TYPE_ARRAY && entries.len() == capacity as usize {
-                return Ok(entries);
+            let count = count.min(chunk);
+            take(&keys[..count as usize], &values[..count as usize]);
+            taken += count;
+            if finished || self.raw.shape.kind == sys::BPF_MAP_TYPE_ARRAY && taken == capacity {
+                return Ok(());
             }
             position = Some(next);
         }

@@ -3,7 +3,7 @@
 use crate::maps::{Map, MapSet};
 use crate::schema::{MOST_ENTRIES, Plain, spec::Spec};
 use crate::support::sorted;
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::io;
 
 /// Larger batches would need another copy of the whole map, and save nothing.
@@ -17,7 +17,8 @@ pub struct Mirrors<Key, Value> {
 
 struct Mirror<Key, Value> {
     map: Map<Key, Value>,
-    contents: BTreeMap<Key, Value>,
+    /// Sorted by key.
+    contents: Vec<(Key, Value)>,
 }
 
 impl<Key: Plain + Ord, Value: Plain> Mirrors<Key, Value> {
@@ -29,31 +30,21 @@ impl<Key: Plain + Ord, Value: Plain> Mirrors<Key, Value> {
         self.mirrors.retain(|mirror| maps.named(self.spec).any(|map| map.id() == mirror.map.id()));
         for map in maps.named(self.spec) {
             if !self.mirrors.iter().any(|mirror| mirror.map.id() == map.id()) {
-                let map = Map::new(map.clone())?;
-                let contents = map.read().map_err(naming(self.spec))?.into_iter().collect();
-                self.mirrors.push(Mirror { map, contents });
+                let mut mirror = Mirror { map: Map::new(map.clone())?, contents: Vec::new() };
+                mirror.reload().map_err(naming(self.spec))?;
+                self.mirrors.push(mirror);
             }
         }
         Ok(())
     }
 
     pub fn values(&self) -> impl Iterator<Item = &Value> {
-        self.mirrors.iter().flat_map(|mirror| mirror.contents.values())
+        self.mirrors.iter().flat_map(|mirror| &mirror.contents).map(|(_, value)| value)
     }
 
     /// Reads the maps again. Returns how many entries had gone missing from them.
     pub fn reload(&mut self) -> io::Result<u64> {
-        let mut lost = 0;
-        for mirror in &mut self.mirrors {
-            let mut found = mirror.map.read().map_err(naming(self.spec))?;
-            found.sort_unstable_by_key(|&(key, _)| key);
-            for key in mirror.departed(&found) {
-                mirror.contents.remove(&key);
-                lost += 1;
-            }
-            mirror.contents.extend(found);
-        }
-        Ok(lost)
+        self.mirrors.iter_mut().map(Mirror::reload).sum::<io::Result<_>>().map_err(naming(self.spec))
     }
 
     /// For hashes: writes the entries of `wanted`, which is sorted, that are new or changed.
@@ -66,8 +57,8 @@ impl<Key: Plain + Ord, Value: Plain> Mirrors<Key, Value> {
                     mirror.delete(&departed).map_err(naming(self.spec))?;
                 }
             }
-            let changes: Vec<_> =
-                wanted.iter().filter(|(key, value)| mirror.contents.get(key) != Some(value)).collect();
+            let is_news = |(key, value): &&(Key, Value)| sorted::find(&mirror.contents, *key) != Some(value);
+            let changes: Vec<_> = wanted.iter().filter(is_news).collect();
             for batch in changes.chunks(LARGEST_BATCH) {
                 mirror.write(batch.iter().map(|entry| **entry)).map_err(naming(self.spec))?;
             }
@@ -86,7 +77,7 @@ impl<Key: Plain + Ord, Value: Plain> Mirrors<Key, Value> {
     /// For arrays: writes the slots for which `wanted`, given the index and present value, returns another value.
     pub fn edit(&mut self, wanted: impl Fn(usize, &Value) -> Option<Value>) -> io::Result<()> {
         for mirror in &mut self.mirrors {
-            let change = |(index, (key, now)): (usize, (&Key, &Value))| {
+            let change = |(index, (key, now)): (usize, &(Key, Value))| {
                 wanted(index, now).filter(|value| value != now).map(|value| (*key, value))
             };
             let changes: Vec<_> = mirror.contents.iter().enumerate().filter_map(change).collect();
@@ -97,22 +88,34 @@ impl<Key: Plain + Ord, Value: Plain> Mirrors<Key, Value> {
 }
 
 impl<Key: Plain + Ord, Value: Plain> Mirror<Key, Value> {
+    fn reload(&mut self) -> io::Result<u64> {
+        let mut unseen: BTreeSet<Key> = self.contents.iter().map(|&(key, _)| key).collect();
+        self.map.read_in_batches(|keys, values| {
+            for key in keys {
+                unseen.remove(key);
+            }
+            sorted::put(&mut self.contents, keys.iter().copied().zip(values.iter().copied()));
+        })?;
+        self.contents.retain(|(key, _)| !unseen.contains(key));
+        Ok(unseen.len() as u64)
+    }
+
+    /// Sorted.
     fn departed(&self, wanted: &[(Key, Value)]) -> Vec<Key> {
-        self.contents.keys().copied().filter(|&key| sorted::find(wanted, key).is_none()).collect()
+        self.contents.iter().map(|&(key, _)| key).filter(|&key| sorted::find(wanted, key).is_none()).collect()
     }
 
     fn write(&mut self, changes: impl Iterator<Item = (Key, Value)>) -> io::Result<()> {
         let (keys, values): (Vec<Key>, Vec<Value>) = changes.unzip();
         self.map.update(&keys, &values)?;
-        self.contents.extend(keys.into_iter().zip(values));
+        sorted::put(&mut self.contents, keys.into_iter().zip(values));
         Ok(())
     }
 
+    /// `keys` must be sorted.
     fn delete(&mut self, keys: &[Key]) -> io::Result<()> {
         self.map.delete(keys)?;
-        for key in keys {
-            self.contents.remove(key);
-        }
+        self.contents.retain(|(key, _)| keys.binary_search(key).is_err());
         Ok(())
     }
 }

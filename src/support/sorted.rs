@@ -1,6 +1,20 @@
-//! Look-ups in lists of (key, value) that are sorted by key, as the records of a hash map are.
+//! Lists of (key, value) that are sorted by key, as the records of a hash map are.
 
 pub fn find<Key: Ord, Value>(entries: &[(Key, Value)], key: Key) -> Option<&Value> {
     let position = entries.binary_search_by(|entry| entry.0.cmp(&key)).ok()?;
     entries.get(position).map(|entry| &entry.1)
+}
+
+/// Replaces the entries that have these keys, and adds the others. No key may come twice in `news`.
+pub fn put<Key: Ord + Copy, Value>(entries: &mut Vec<(Key, Value)>, news: impl Iterator<Item = (Key, Value)>) {
+    let known = entries.len();
+    for (key, value) in news {
+        match entries[..known].binary_search_by_key(&key, |entry| entry.0) {
+            Ok(position) => entries[position].1 = value,
+            Err(_) => entries.push((key, value)),
+        }
+    }
+    if entries.len() > known {
+        entries.sort_unstable_by_key(|entry| entry.0);
+    }
 }
