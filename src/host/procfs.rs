@@ -12,6 +12,8 @@ pub type Buffer = [u8; 8192];
 /// The kernel gives the initial namespace this inode.
 const HOST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
 
+pub const PID_NAMESPACE_REMEDY: &str = "set hostPID: true on Kubernetes, or pass --pid=host to docker or podman";
+
 pub fn in_host_pid_namespace() -> bool {
     fs::metadata("/proc/self/ns/pid").is_ok_and(|namespace| namespace.ino() == HOST_PID_NAMESPACE)
 }
@@ -21,7 +23,7 @@ pub fn pid_namespace_problem() -> Option<Problem> {
     (!in_host_pid_namespace()).then(|| {
         Problem::new(
             "not in the host's PID namespace, so the driver hides the GPUs' processes or gives them other PIDs",
-            "set hostPID: true on Kubernetes, or pass --pid=host to docker or podman",
+            PID_NAMESPACE_REMEDY,
         )
     })
 }

@@ -1,4 +1,4 @@
-//! The tables of faults and warnings. docs/development.md says how to add one.
+//! The tables of faults and warnings. docs/code-walk.md says how to add one.
 
 use super::header::*;
 use crate::support::problem::Problem;

@@ -9,3 +9,6 @@ pub const SW_THERMAL: u64 = 0x20;
 pub const HW_THERMAL: u64 = 0x40;
 pub const POWER_BRAKE: u64 = 0x80;
 pub const DISPLAY_CLOCKS: u64 = 0x100;
+
+/// The reasons that point to the node's cooling or power supply.
+pub const HEAT_OR_SUPPLY: u64 = HW_SLOWDOWN | SW_THERMAL | HW_THERMAL | POWER_BRAKE;

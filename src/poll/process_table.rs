@@ -13,7 +13,6 @@ pub struct ProcessTable {
     listed: Vec<Listed>,
     /// Sorted by PID. The merge fills in their GPU.
     processes: Vec<Process>,
-    previous: Vec<Process>,
 }
 
 impl ProcessTable {
@@ -26,21 +25,18 @@ impl ProcessTable {
         self.listed.retain(|entry| entry.kind != kind);
         self.listed.extend_from_slice(entries);
         self.listed.sort_unstable_by_key(|entry| (entry.pid, entry.instance));
-        std::mem::swap(&mut self.processes, &mut self.previous);
-        self.processes.clear();
-        let mut previous = self.previous.iter().peekable();
+        let previous = std::mem::take(&mut self.processes);
         let mut any_new = false;
         for entries in self.listed.chunk_by(|one, other| one.pid == other.pid) {
             let pid = entries[0].pid;
-            while previous.next_if(|known| known.pid < pid).is_some() {}
-            let known = previous.next_if(|known| known.pid == pid);
+            let known = previous.binary_search_by_key(&pid, |known| known.pid).ok().map(|position| previous[position]);
             any_new |= known.is_none();
             self.processes.push(Process {
                 pid,
                 kinds: entries.iter().map(|entry| entry.kind).collect(),
                 instance: entries.iter().find_map(|entry| entry.instance),
                 memory: memory_of(entries),
-                ..known.copied().unwrap_or_default()
+                ..known.unwrap_or_default()
             });
         }
         any_new

@@ -9,6 +9,7 @@ mod structs;
 mod table;
 
 pub use bits::*;
+pub(crate) use layout::plain_struct;
 pub use layout::{Plain, Record, Value, take};
 pub use metrics::GpuRecords;
 pub use structs::*;

@@ -19,14 +19,14 @@ fn start_tracing(job: &StalledJob) -> Daemon {
 
 /// The shortest of a time without and with tracing, measured in turns. A busy machine can only add to it.
 fn without_and_with(job: &StalledJob, measure: impl Fn() -> f64) -> [f64; 2] {
-    let mut figures = [Vec::new(), Vec::new()];
+    let (mut without, mut with) = (f64::INFINITY, f64::INFINITY);
     for _ in 0..PAIRS {
-        figures[0].push(measure());
+        without = without.min(measure());
         let mut tracer = start_tracing(job);
-        figures[1].push(measure());
+        with = with.min(measure());
         tracer.stop(Signal::SIGINT);
     }
-    figures.map(|figures| figures.into_iter().fold(f64::INFINITY, f64::min))
+    [without, with]
 }
 
 /// Two threads on one CPU wake each other through pipes.

@@ -42,9 +42,9 @@ pub struct CardFiles {
 
 impl CardFiles {
     pub fn open(sys: &Directory, card: Card) -> io::Result<Self> {
-        let directory = sys.below(format_args!("class/drm/card{}", card.number))?;
-        let device = directory.below(format_args!("device"))?;
-        let inode = directory.status(format_args!("."))?.stx_ino;
+        let directory = sys.below(&format!("class/drm/card{}", card.number))?;
+        let device = directory.below("device")?;
+        let inode = directory.status(".")?.stx_ino;
         let mut files = Self { card, inode, directory, device, hwmon: None };
         files.look_for_hwmon();
         Ok(files)
@@ -53,14 +53,14 @@ impl CardFiles {
     /// A driver that is starting can add it after the card.
     pub fn look_for_hwmon(&mut self) {
         if self.hwmon.is_none() {
-            let _ = self.device.list(format_args!("hwmon"), &mut |name, _| {
-                self.hwmon = self.device.below(format_args!("hwmon/{name}")).ok();
+            let _ = self.device.list("hwmon", &mut |name, _| {
+                self.hwmon = self.device.below(&format!("hwmon/{name}")).ok();
             });
         }
     }
 
     pub fn is_present(&self, sys: &Directory) -> bool {
-        sys.status(format_args!("class/drm/card{}", self.card.number)).is_ok_and(|status| status.stx_ino == self.inode)
+        sys.status(&format!("class/drm/card{}", self.card.number)).is_ok_and(|status| status.stx_ino == self.inode)
     }
 
     fn place(&self, place: Place) -> io::Result<&Directory> {
@@ -73,14 +73,14 @@ impl CardFiles {
 
     /// For a file that the kernel answers from its own memory.
     pub fn number(&self, place: Place, name: &'static str, most: u64) -> Result<u64, Failure> {
-        let number = self.place(place).and_then(|directory| directory.number(format_args!("{name}")));
+        let number = self.place(place).and_then(|directory| directory.number(name));
         let number = number.map_err(|error| files::failure(name, &error))?;
         if number <= most { Ok(number) } else { Err(files::nonsense(name)) }
     }
 
     pub fn text<const N: usize>(&self, place: Place, name: &'static str) -> Result<Text<N>, Failure> {
         let mut buffer = [0; 256];
-        let text = self.place(place).and_then(|directory| directory.read(format_args!("{name}"), &mut buffer));
+        let text = self.place(place).and_then(|directory| directory.read(name, &mut buffer));
         text.map(|text| Text::new(text.trim_ascii())).map_err(|error| files::failure(name, &error))
     }
 
@@ -107,7 +107,7 @@ impl CardFiles {
     }
 
     pub fn runtime_status(&self) -> RuntimeStatus {
-        match self.device.read(format_args!("power/runtime_status"), &mut [0; 32]).map(<[u8]>::trim_ascii) {
+        match self.device.read("power/runtime_status", &mut [0; 32]).map(<[u8]>::trim_ascii) {
             Ok(b"suspended" | b"suspending") => RuntimeStatus::Suspended,
             Ok(b"resuming") => RuntimeStatus::Resuming,
             _ => RuntimeStatus::Active,
@@ -116,21 +116,21 @@ impl CardFiles {
 
     /// How long it must be left alone to fall asleep. None if it never does, or does so at once.
     pub fn autosuspend_delay_ms(&self) -> Option<u64> {
-        let may_sleep = self.device.says(format_args!("power/control"), "auto");
-        self.device.number(format_args!("power/autosuspend_delay_ms")).ok().filter(|&delay| may_sleep && delay > 0)
+        let may_sleep = self.device.says("power/control", "auto");
+        self.device.number("power/autosuspend_delay_ms").ok().filter(|&delay| may_sleep && delay > 0)
     }
 
     /// Only kernels with CONFIG_PM_ADVANCED_DEBUG tell.
     pub fn is_held_awake(&self) -> bool {
-        self.device.number(format_args!("power/runtime_usage")).is_ok_and(|holders| holders > 0)
+        self.device.number("power/runtime_usage").is_ok_and(|holders| holders > 0)
     }
 
     pub fn lights_a_display(&self) -> bool {
         let mut is_lit = false;
-        let _ = self.directory.list(format_args!("."), &mut |connector, _| {
+        let _ = self.directory.list(".", &mut |connector, _| {
             is_lit |= connector.starts_with("card")
-                && self.directory.says(format_args!("{connector}/enabled"), "enabled")
-                && self.directory.says(format_args!("{connector}/dpms"), "On");
+                && self.directory.says(&format!("{connector}/enabled"), "enabled")
+                && self.directory.says(&format!("{connector}/dpms"), "On");
         });
         is_lit
     }

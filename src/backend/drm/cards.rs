@@ -39,7 +39,7 @@ pub struct Card {
 /// Sorted by address. The platform cards of an MI300's partitions have none, and are left out.
 pub fn find(sys: &Directory) -> io::Result<Vec<Card>> {
     let (mut cards, mut render_nodes) = (Vec::<Card>::new(), Vec::new());
-    sys.list(format_args!("class/drm"), &mut |name, _| {
+    sys.list("class/drm", &mut |name, _| {
         let number_after = |prefix| name.strip_prefix(prefix)?.parse().ok();
         if let Some(card) = number_after("card").and_then(|number| describe(sys, name, number)) {
             if let Err(position) = cards.binary_search_by_key(&card.address, |card| card.address) {
@@ -57,9 +57,9 @@ pub fn find(sys: &Directory) -> io::Result<Vec<Card>> {
 
 pub fn has_radeon(sys: &Directory) -> bool {
     let mut is_found = false;
-    let _ = sys.list(format_args!("class/drm"), &mut |node, _| {
+    let _ = sys.list("class/drm", &mut |node, _| {
         let mut buffer = [0; 4096];
-        let uevent = sys.read(format_args!("class/drm/{node}/device/uevent"), &mut buffer).unwrap_or_default();
+        let uevent = sys.read(&format!("class/drm/{node}/device/uevent"), &mut buffer).unwrap_or_default();
         is_found |= after_key(uevent, "DRIVER=") == Some(b"radeon");
     });
     is_found
@@ -67,7 +67,7 @@ pub fn has_radeon(sys: &Directory) -> bool {
 
 fn describe(sys: &Directory, node: &str, number: u32) -> Option<Card> {
     let mut buffer = [0; 4096];
-    let uevent = sys.read(format_args!("class/drm/{node}/device/uevent"), &mut buffer).ok()?;
+    let uevent = sys.read(&format!("class/drm/{node}/device/uevent"), &mut buffer).ok()?;
     let name = after_key(uevent, "DRIVER=")?;
     let driver =
         [Driver::Amdgpu, Driver::I915, Driver::Xe].into_iter().find(|known| known.name().as_bytes() == name)?;
@@ -81,9 +81,9 @@ fn parse_pci_id(text: &[u8]) -> Option<(u16, u16)> {
     Some((u16::from_str_radix(vendor, 16).ok()?, u16::from_str_radix(device, 16).ok()?))
 }
 
-/// Changes when a node comes or goes. Unlike `find`, it allocates nothing.
+/// Changes when a node comes or goes. Unlike `find`, it reads no card's files.
 pub fn fingerprint(sys: &Directory) -> u64 {
     let mut sum = 0u64;
-    let _ = sys.list(format_args!("class/drm"), &mut |_, inode| sum = sum.wrapping_add(inode));
+    let _ = sys.list("class/drm", &mut |_, inode| sum = sum.wrapping_add(inode));
     sum
 }

@@ -3,7 +3,6 @@
 use crate::backend::failure::{Failure, Next};
 use crate::model::Condition;
 use rustix::fs::{AtFlags, Mode, OFlags, RawDir, Statx, StatxFlags};
-use std::fmt::Arguments;
 use std::fs::File;
 use std::io::{self, Read};
 use std::mem::MaybeUninit;
@@ -18,32 +17,32 @@ impl Directory {
         Ok(Self(rustix::fs::open(path, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?.into()))
     }
 
-    pub fn below(&self, path: Arguments<'_>) -> io::Result<Self> {
+    pub fn below(&self, path: &str) -> io::Result<Self> {
         self.open_file(path, OFlags::DIRECTORY).map(Self)
     }
 
-    fn open_file(&self, path: Arguments<'_>, flags: OFlags) -> io::Result<File> {
-        Ok(rustix::fs::openat(&self.0, path.to_string(), flags | OFlags::CLOEXEC, Mode::empty())?.into())
+    fn open_file(&self, path: &str, flags: OFlags) -> io::Result<File> {
+        Ok(rustix::fs::openat(&self.0, path, flags | OFlags::CLOEXEC, Mode::empty())?.into())
     }
 
     /// The kernel produces these files whole at the first read.
-    pub fn read<'a>(&self, path: Arguments<'_>, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
+    pub fn read<'a>(&self, path: &str, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
         let length = self.open_file(path, OFlags::RDONLY)?.read(buffer)?;
         if length < buffer.len() { Ok(&buffer[..length]) } else { Err(io::Error::from_raw_os_error(libc::EFBIG)) }
     }
 
-    pub fn number(&self, path: Arguments<'_>) -> io::Result<u64> {
+    pub fn number(&self, path: &str) -> io::Result<u64> {
         decimal(self.read(path, &mut [0; 32])?).ok_or(io::ErrorKind::InvalidData.into())
     }
 
-    pub fn says(&self, path: Arguments<'_>, word: &str) -> bool {
+    pub fn says(&self, path: &str, word: &str) -> bool {
         self.read(path, &mut [0; 32]).is_ok_and(|text| text.trim_ascii() == word.as_bytes())
     }
 
     /// Follows links. It asks no file server, since another process's descriptor can lead to one that hangs.
-    pub fn status(&self, path: Arguments<'_>) -> io::Result<Statx> {
+    pub fn status(&self, path: &str) -> io::Result<Statx> {
         let wanted = StatxFlags::TYPE | StatxFlags::INO | StatxFlags::UID;
-        Ok(rustix::fs::statx(&self.0, path.to_string(), AtFlags::STATX_DONT_SYNC, wanted)?)
+        Ok(rustix::fs::statx(&self.0, path, AtFlags::STATX_DONT_SYNC, wanted)?)
     }
 
     /// Gives the names and inodes of the next few entries. Returns whether there were any.
@@ -64,7 +63,7 @@ impl Directory {
         Ok(false)
     }
 
-    pub fn list(&self, path: Arguments<'_>, visit: &mut dyn FnMut(&str, u64)) -> io::Result<()> {
+    pub fn list(&self, path: &str, visit: &mut dyn FnMut(&str, u64)) -> io::Result<()> {
         let directory = self.below(path)?;
         while directory.list_some(visit)? {}
         Ok(())

@@ -5,8 +5,6 @@ use super::kfd::Kfd;
 use crate::backend::failure::Failure;
 use crate::model::{Identity, Partition};
 use crate::support::text::Text;
-use std::fmt::Arguments;
-use std::io::Write;
 
 /// Each is two GPUs, of which the first has the power and energy of both.
 const MI250: [(u16, u16); 2] = [(0x1002, 0x7408), (0x1002, 0x740c)];
@@ -18,14 +16,15 @@ pub fn read(files: &CardFiles) -> (Identity, Option<Failure>) {
         Err(failure) if failure.is_absent() => Ok(None),
         text => text.map(|text| Some(text).filter(|text| !text.is_empty())),
     };
+    let address = card.address.to_string();
     let maker = card.driver.vendor().title();
-    let from_pci_id = spell(format_args!("{maker} GPU {:04x}:{:04x}", card.pci_id.0, card.pci_id.1));
-    let uuid = if_any("unique_id").map(|id| id.unwrap_or(spell(format_args!("{}", card.address))));
+    let from_pci_id = Text::new(format!("{maker} GPU {:04x}:{:04x}", card.pci_id.0, card.pci_id.1).as_bytes());
+    let uuid = if_any("unique_id").map(|id| id.unwrap_or(Text::new(address.as_bytes())));
     let identity = Identity {
         vendor: Some(card.driver.vendor()),
         uuid: uuid.unwrap_or_default(),
         name: if_any("product_name").ok().flatten().unwrap_or(from_pci_id),
-        pci_address: spell(format_args!("{}", card.address)),
+        pci_address: Text::new(address.as_bytes()),
         minor: card.render_minor,
         // Where there is no node the kernel writes -1, which does not parse.
         numa_node: files.number(Place::Device, "numa_node", u16::MAX.into()).ok().map(|node| node as u16),
@@ -62,7 +61,7 @@ pub fn partitions(
         partitions.push(Partition {
             instance: node.partition,
             // The kernel gives all partitions the card's id, in every mode.
-            uuid: spell(format_args!("{uuid}-{profile}-{}", node.partition)),
+            uuid: Text::new(format!("{uuid}-{profile}-{}", node.partition).as_bytes()),
             profile: mode,
             mem_total: node.memory,
             mem_used: uses.map(|used| used.memory).sum(),
@@ -71,11 +70,4 @@ pub fn partitions(
             ..Partition::default()
         });
     }
-}
-
-/// As much as fits.
-fn spell<const N: usize>(text: Arguments<'_>) -> Text<N> {
-    let mut bytes = [0; N];
-    let _ = bytes.as_mut_slice().write_fmt(text);
-    Text::new(&bytes)
 }

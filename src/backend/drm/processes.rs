@@ -7,7 +7,8 @@ use super::kfd::Kfd;
 use super::session::Shared;
 use crate::backend::failure::Failure;
 use crate::backend::interface::{Answer, Listed, Sample};
-use crate::model::{InstanceId, Kind, Load, Pid};
+use crate::host::procfs;
+use crate::model::{Kind, Load, Pid};
 use crate::support::lock;
 
 const NEEDS_FLAG: Failure = Failure {
@@ -18,15 +19,13 @@ const NEEDS_FLAG: Failure = Failure {
 
 const NEEDS_HOST_PIDS: Failure = Failure {
     meaning: "an Intel GPU's processes cannot be found from outside the host's PID namespace",
-    remedy: "set hostPID: true on Kubernetes, or pass --pid=host to docker or podman",
+    remedy: procfs::PID_NAMESPACE_REMEDY,
     ..NEEDS_FLAG
 };
 
 #[derive(Default)]
 pub struct Processes {
     clients: Clients,
-    /// Working space.
-    minors: Vec<(u32, Option<InstanceId>)>,
 }
 
 /// What every list needs to know.
@@ -89,13 +88,13 @@ impl Processes {
     ) -> Result<(), Failure> {
         let Listing { shared, card, is_partitioned } = listing;
         let holders = shared.holders.as_ref().ok_or(Failure::unsupported("fdinfo"))?;
-        self.minors.clear();
+        let mut minors = Vec::new();
         for node in lock(&shared.kfd).nodes_of(card.address) {
-            self.minors.extend(node.render_minor.map(|minor| (minor as u32, is_partitioned.then_some(node.partition))));
+            minors.extend(node.render_minor.map(|minor| (minor as u32, is_partitioned.then_some(node.partition))));
         }
-        self.minors.push((card.number, None));
-        self.minors.extend(card.render_minor.map(|minor| (minor, None)));
-        let approach = Approach { files, minors: &self.minors, is_apu, is_left_alone };
+        minors.push((card.number, None));
+        minors.extend(card.render_minor.map(|minor| (minor, None)));
+        let approach = Approach { files, minors: &minors, is_apu, is_left_alone };
         self.clients.refresh(holders, &approach, &shared.history);
         let kfd = lock(&shared.kfd);
         let graphics = self.by_process(shared).filter(|clients| listing.is_graphics(&kfd, clients));

@@ -111,7 +111,7 @@ impl DrmSession {
                 Mishap::Wedged => {
                     let found = cards::find(&self.shared.sys).unwrap_or_default();
                     let Some(card) = found.iter().find(|card| card.address == address) else { continue };
-                    let status = self.shared.sys.status(format_args!("class/drm/card{}", card.number));
+                    let status = self.shared.sys.status(&format!("class/drm/card{}", card.number));
                     history.set_wedged(address, status.ok().map(|status| status.stx_ino));
                     continue;
                 }
@@ -136,7 +136,7 @@ fn may_look_at_others(proc: &Directory) -> bool {
     const CAP_DAC_OVERRIDE_OR_READ_SEARCH: u64 = 1 << 1 | 1 << 2;
     const CAP_SYS_PTRACE: u64 = 1 << 19;
     let mut buffer = vec![0; 16 << 10];
-    let status = proc.read(format_args!("self/status"), &mut buffer).unwrap_or_default();
+    let status = proc.read("self/status", &mut buffer).unwrap_or_default();
     let effective =
         after_key(status, "CapEff:").and_then(|hex| u64::from_str_radix(str::from_utf8(hex).ok()?, 16).ok());
     effective.is_some_and(|bits| bits & CAP_SYS_PTRACE != 0 && bits & CAP_DAC_OVERRIDE_OR_READ_SEARCH != 0)
@@ -180,7 +180,7 @@ impl Session for DrmSession {
         match &self.shared.holders {
             None if self.shared.wants_clients => problems.push(Problem::new(
                 "--drm-clients finds nothing outside the host's PID namespace",
-                "set hostPID: true on Kubernetes, or pass --pid=host to docker or podman",
+                procfs::PID_NAMESPACE_REMEDY,
             )),
             Some(holders) if !holders.is_complete => problems.push(Problem::new(
                 "--drm-clients lacks CAP_SYS_PTRACE or CAP_DAC_READ_SEARCH, and misses most clients",

@@ -1,6 +1,6 @@
 //! The readings that the verdict on a GPU is made from.
 
-use super::driver::{Device, Fields};
+use super::driver::Device;
 use super::error::{Error, Result};
 use super::fallback::Fallback;
 use crate::ffi;
@@ -24,14 +24,14 @@ pub fn limits(device: &Device) -> Result<[Option<u64>; 3]> {
     }
 }
 
-pub fn recovery_action(device: &Device, fields: &mut Fields) -> Result<[Option<u64>; 1]> {
-    let action = fields.read_some(device, [ffi::FIELD_RECOVERY_ACTION], 0)?;
+pub fn recovery_action(device: &Device) -> Result<[Option<u64>; 1]> {
+    let action = device.some_fields([ffi::FIELD_RECOVERY_ACTION], 0)?;
     // New actions will come, but not hundreds.
     if action[0] > Some(u8::MAX.into()) { Err(Error::nonsense("nvmlDeviceGetFieldValues")) } else { Ok(action) }
 }
 
 /// Whether a repair is pending, whether one has failed, and the retired pages. Ampere and later remap rows instead.
-pub fn memory_repairs(device: &Device, fields: &mut Fields) -> Result<[Option<u64>; 3]> {
+pub fn memory_repairs(device: &Device) -> Result<[Option<u64>; 3]> {
     let ids = [
         ffi::FIELD_REMAP_PENDING,
         ffi::FIELD_RETIREMENT_PENDING,
@@ -39,18 +39,18 @@ pub fn memory_repairs(device: &Device, fields: &mut Fields) -> Result<[Option<u6
         ffi::FIELD_RETIRED_SINGLE_BIT,
         ffi::FIELD_RETIRED_DOUBLE_BIT,
     ];
-    let [remap_pending, retirement_pending, failed, single_bit, double_bit] = fields.read_some(device, ids, 0)?;
+    let [remap_pending, retirement_pending, failed, single_bit, double_bit] = device.some_fields(ids, 0)?;
     let retired = single_bit.zip(double_bit).map(|(single_bit, double_bit)| single_bit + double_bit);
     Ok([remap_pending.max(retirement_pending), failed, retired])
 }
 
 /// The running totals of PCIe replays, and of errors on all NVLinks.
-pub fn link_errors(device: &Device, fields: &mut Fields) -> Result<[Option<u64>; 2]> {
-    let [replays, links] = fields.read_some(device, [ffi::FIELD_PCIE_REPLAYS, ffi::FIELD_NVLINK_COUNT], 0)?;
+pub fn link_errors(device: &Device) -> Result<[Option<u64>; 2]> {
+    let [replays, links] = device.some_fields([ffi::FIELD_PCIE_REPLAYS, ffi::FIELD_NVLINK_COUNT], 0)?;
     let links = links.unwrap_or(0).min(MOST_LINKS) as u32;
     let mut errors: Option<u64> = None;
     if links > 0 {
-        for answer in fields.read(device, (0..links).flat_map(|link| LINK_ERROR_FIELDS.map(|id| (id, link))))? {
+        for answer in device.fields((0..links).flat_map(|link| LINK_ERROR_FIELDS.map(|id| (id, link))))? {
             match answer {
                 Ok(count) => errors = Some(errors.unwrap_or(0).saturating_add(count)),
                 Err(error) if error.is_absent() => {}
@@ -63,12 +63,12 @@ pub fn link_errors(device: &Device, fields: &mut Fields) -> Result<[Option<u64>;
 }
 
 /// A link that sleeps to save power counts as up. Only the field tells that from down.
-pub fn nvlinks_up(device: &Device, fields: &mut Fields) -> Result<u64> {
-    let [links] = fields.read_some(device, [ffi::FIELD_NVLINK_COUNT], 0)?;
+pub fn nvlinks_up(device: &Device) -> Result<u64> {
+    let [links] = device.some_fields([ffi::FIELD_NVLINK_COUNT], 0)?;
     let links = 0..links.unwrap_or(0).min(MOST_LINKS) as u32;
     let mut up = 0;
     if !links.is_empty() {
-        let states = fields.read(device, links.clone().map(|link| (ffi::FIELD_NVLINK_STATE, link)))?;
+        let states = device.fields(links.clone().map(|link| (ffi::FIELD_NVLINK_STATE, link)))?;
         for (link, state) in links.zip(states) {
             match state.or_else(|error| if error.is_absent() { device.nvlink_state(link) } else { Err(error) }) {
                 Ok(state) => up += u64::from(state != ffi::NVLINK_DOWN),

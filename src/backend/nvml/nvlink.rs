@@ -1,6 +1,6 @@
 //! NVLink rates, from the driver's running totals.
 
-use super::driver::{Device, Fields};
+use super::driver::Device;
 use super::error::{Error, Result};
 use super::fallback::Fallback;
 use crate::ffi;
@@ -12,7 +12,6 @@ const MOST_KIB_PER_SECOND: u64 = 100 << 30;
 #[derive(Default)]
 pub struct Nvlink {
     generation: Fallback,
-    fields: [Fields; 2],
     baseline: Option<Totals>,
 }
 
@@ -27,16 +26,15 @@ impl Nvlink {
     /// KiB/s sent and received. There is none until two totals can be compared: a rate over a longer gap than
     /// `longest_gap_ns` would say little about now.
     pub fn rates(&mut self, device: &Device, longest_gap_ns: u64) -> Result<[Option<u64>; 2]> {
-        let read = |fields: &mut Fields, ids, counts_per_kib| match fields.read_some(device, ids, ffi::ALL_LINKS)? {
+        let read = |ids, counts_per_kib| match device.some_fields(ids, ffi::ALL_LINKS)? {
             [Some(sent), Some(received)] => {
                 Ok(Totals { counts: [sent, received], counts_per_kib, at_ns: clock::boot_ns() })
             }
             _ => Err(Error { call: "nvmlDeviceGetFieldValues", code: ffi::NOT_SUPPORTED }),
         };
-        let [older, newer] = &mut self.fields;
         let now = self.generation.call(
-            || read(older, [ffi::FIELD_NVLINK_TX_KIB, ffi::FIELD_NVLINK_RX_KIB], 1),
-            || read(newer, [ffi::FIELD_NVLINK_TX_BYTES, ffi::FIELD_NVLINK_RX_BYTES], 1024),
+            || read([ffi::FIELD_NVLINK_TX_KIB, ffi::FIELD_NVLINK_RX_KIB], 1),
+            || read([ffi::FIELD_NVLINK_TX_BYTES, ffi::FIELD_NVLINK_RX_BYTES], 1024),
         )?;
         let before = self
             .baseline

@@ -1,6 +1,6 @@
 //! Turns each reading into calls of NVML.
 
-use super::driver::{Buffers, Device, Fields, Library, Memory};
+use super::driver::{Buffers, Device, Library, Memory};
 use super::error::{Error, Result};
 use super::{fallback::Fallback, identity, mig::Instances, nvlink::Nvlink, samples::Sampler, xid::XidWatch};
 use super::{health, partitions::Partitions, profiler::Profiler};
@@ -34,7 +34,6 @@ struct ReaderState {
     identity: Option<Identity>,
     has_registered: bool,
     buffers: Buffers,
-    fields: Fields,
     profiler: Profiler,
     partitions: Partitions,
     sampler: Sampler,
@@ -88,14 +87,14 @@ impl Reader {
             }
             Reading::Nvlink => &state.nvlink.rates(device, reading.lifetime_ns(context.interval_ns))?,
             Reading::Limits => &health::limits(device)?,
-            Reading::Recovery => &health::recovery_action(device, &mut state.fields)?,
-            Reading::MemoryRepairs => &health::memory_repairs(device, &mut state.fields)?,
-            Reading::LinkErrors => &health::link_errors(device, &mut state.fields)?,
+            Reading::Recovery => &health::recovery_action(device)?,
+            Reading::MemoryRepairs => &health::memory_repairs(device)?,
+            Reading::LinkErrors => &health::link_errors(device)?,
             Reading::LinkWidth => &[Some(device.link_width()?).filter(|&lanes| lanes > 0)],
             Reading::UnitRepairs => &[Some(device.has_repair_pending()?)],
             Reading::SramErrors => &[Some(device.is_over_sram_threshold()?)],
             Reading::Fabric => &state.fabric.read(device)?,
-            Reading::NvlinkState => &[Some(health::nvlinks_up(device, &mut state.fields)?)],
+            Reading::NvlinkState => &[Some(health::nvlinks_up(device)?)],
             Reading::Profiling if !self.profiling => return Err(Error { call: "GPM", code: ffi::NOT_SUPPORTED }),
             Reading::Profiling => &state.profiler.read(device, None, reading.lifetime_ns(context.interval_ns))?,
             Reading::Partitions => {

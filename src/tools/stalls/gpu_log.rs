@@ -1,15 +1,12 @@
 //! What the bridge said of one workload's GPUs while the trace ran.
 
-use crate::model::Metric;
+use crate::model::{Metric, throttle};
 use crate::schema::*;
 use crate::tools::view::{Gpu, View, if_valid};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// The reasons that slow a GPU against its user's will.
-const SLOWING_REASONS: u64 = {
-    use crate::model::throttle::*;
-    POWER_CAP | HW_SLOWDOWN | SW_THERMAL | HW_THERMAL | POWER_BRAKE
-};
+const SLOWING_REASONS: u64 = throttle::POWER_CAP | throttle::HEAT_OR_SUPPLY;
 
 /// A whole GPU, or one of its partitions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,7 +55,7 @@ impl GpuLog {
         self.is_mock |= view.is_mock();
         let mut holders: BTreeMap<Unit, Vec<(u32, &PidMetrics)>> = BTreeMap::new();
         for (key, entry) in &view.records.per_pid_per_device {
-            holders.entry(unit_of(view, entry)).or_default().push(((key >> 32) as u32, entry));
+            holders.entry(unit_of(view, entry)).or_default().push((split_pid_device_key(*key).0, entry));
         }
         let mut readings = Vec::new();
         for (unit, holders) in holders {

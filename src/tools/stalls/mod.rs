@@ -23,6 +23,7 @@ mod trace;
 mod tracer;
 mod wait;
 
+use super::text::json;
 use super::view::View;
 use crate::cli::stalls::{self, Command, Options, STALLS, Selection};
 use crate::host::{self, procfs};
@@ -84,7 +85,7 @@ fn read_bridge(pin_dir: &Path) -> Result<View, Problem> {
     if !procfs::in_host_pid_namespace() {
         return Err(Problem::new(
             "not in the host's PID namespace, so the job's processes cannot be found",
-            "set hostPID: true on Kubernetes, or pass --pid=host to docker or podman",
+            procfs::PID_NAMESPACE_REMEDY,
         ));
     }
     let view = View::read(pin_dir)?;
@@ -104,11 +105,11 @@ fn print(options: &Options, reports: &[&Report]) -> Result<(), Problem> {
     }
 
     if options.as_json {
-        let json = match (&options.selection, reports) {
-            (Selection::Pid(_) | Selection::Workload(_), [report]) => serde_json::to_string_pretty(report),
-            _ => serde_json::to_string_pretty(&Several { workloads: reports }),
+        let document = match (&options.selection, reports) {
+            (Selection::Pid(_) | Selection::Workload(_), [report]) => json::indented(report),
+            _ => json::indented(&Several { workloads: reports }),
         };
-        output::print(&(json.map_err(|error| Problem::unexpected("write JSON", error))? + "\n"))
+        output::print(&document?)
     } else if reports.is_empty() {
         output::print("No workload holds a GPU.\n")
     } else {

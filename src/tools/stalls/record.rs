@@ -1,6 +1,7 @@
 //! The twin of `struct turn` in bpf/stalls/stalls.bpf.c, which describes the fields.
 #![allow(unsafe_code)]
 
+use crate::schema::{Plain, plain_struct};
 use crate::support::text::Text;
 
 pub type Name = Text<16>;
@@ -21,40 +22,31 @@ pub const PREEMPTED: u16 = 1 << 3;
 pub const LAST: u16 = 1 << 4;
 pub const HOLDS_GPU: u16 = 1 << 5;
 
-#[derive(Clone, Copy, Debug, Default)]
-#[repr(C)]
-pub struct TurnRecord {
-    pub ran_at_ns: u64,
-    pub left_at_ns: u64,
-    pub woken_at_ns: u64,
-    pub back_at_ns: u64,
-    pub call_argument: u64,
-    pub queue: u64,
-    pub queue_throttled_ns: u64,
-    pub tid: u32,
-    pub pid: u32,
-    pub waker_tid: u32,
-    pub predecessor_pid: u32,
-    pub call: i32,
-    pub flags: u16,
-    pub waker: u8,
-    pub distance: u8,
-    pub name: Name,
-    pub waker_name: Name,
-    pub predecessor_name: Name,
-}
+plain_struct!(TurnRecord {
+    ran_at_ns: u64,
+    left_at_ns: u64,
+    woken_at_ns: u64,
+    back_at_ns: u64,
+    call_argument: u64,
+    queue: u64,
+    queue_throttled_ns: u64,
+    tid: u32,
+    pid: u32,
+    waker_tid: u32,
+    predecessor_pid: u32,
+    call: i32,
+    flags: u16,
+    waker: u8,
+    distance: u8,
+    name: Name,
+    waker_name: Name,
+    predecessor_name: Name,
+});
 
-const _: () = assert!(size_of::<TurnRecord>() == 7 * 8 + 5 * 4 + 2 + 2 + 3 * 16, "implicit padding");
-
-// SAFETY: integers and byte arrays, with no padding.
+// SAFETY: it is Plain, which asks the same.
 unsafe impl aya::Pod for TurnRecord {}
 
 impl TurnRecord {
-    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        // SAFETY: the length is the struct's, and any bytes make a valid one.
-        (bytes.len() == size_of::<Self>()).then(|| unsafe { bytes.as_ptr().cast::<Self>().read_unaligned() })
-    }
-
     pub fn has(&self, flag: u16) -> bool {
         self.flags & flag != 0
     }

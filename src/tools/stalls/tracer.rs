@@ -2,6 +2,7 @@
 
 use super::record::{LOST_THREADS, LOST_TURNS, TurnRecord};
 use crate::maps::privilege;
+use crate::schema::take;
 use crate::support::{clock, problem::Problem};
 use aya::maps::{Array, HashMap, MapData, RingBuf};
 use aya::programs::{BtfTracePoint, RawTracePoint};
@@ -117,7 +118,7 @@ impl Tracer {
     }
 
     pub fn next_turn(&mut self) -> Option<TurnRecord> {
-        TurnRecord::from_bytes(&self.turns.next()?)
+        take(&mut &*self.turns.next()?)
     }
 
     pub fn unfinished_turns(&self) -> Vec<TurnRecord> {

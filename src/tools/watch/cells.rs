@@ -1,7 +1,7 @@
 //! What the screen and the plain frames both say of a GPU.
 
 use crate::model::Metric;
-use crate::model::throttle::{HW_SLOWDOWN, HW_THERMAL, POWER_BRAKE, SW_THERMAL};
+use crate::model::throttle::HEAT_OR_SUPPLY;
 use crate::schema::{HEALTH_OK, PACE_SLOW};
 use crate::support::text;
 use crate::tools::activity::Activity;
@@ -38,8 +38,7 @@ fn busy_partitions(view: &View, index: usize) -> Option<String> {
 
 /// The line may be cut after the first reason, which must not be the harmless one.
 fn worst_first(reasons: u64) -> String {
-    const HEAT_OR_HARDWARE: u64 = HW_SLOWDOWN | SW_THERMAL | HW_THERMAL | POWER_BRAKE;
-    match (reasons & HEAT_OR_HARDWARE, reasons & !HEAT_OR_HARDWARE) {
+    match (reasons & HEAT_OR_SUPPLY, reasons & !HEAT_OR_SUPPLY) {
         (0, _) | (_, 0) => units::throttle_reasons(reasons),
         (worse, others) => [worse, others].map(units::throttle_reasons).join(","),
     }

@@ -13,9 +13,6 @@ const LOW_MEMORY_PCT: u64 = 20;
 const NOTABLE_PCT: u64 = 20;
 const MOST_SENTENCES: usize = 2;
 
-const COOLING_AND_SUPPLY: u64 =
-    throttle::HW_SLOWDOWN | throttle::SW_THERMAL | throttle::HW_THERMAL | throttle::POWER_BRAKE;
-
 /// Rounded. None if `whole` is 0.
 pub fn percent(part: u64, whole: u64) -> Option<u64> {
     (whole > 0).then(|| (part as f64 * 100.0 / whole as f64).round() as u64)
@@ -105,7 +102,8 @@ fn barely_loaded(gpus: &[&WorkloadDevice]) -> Option<String> {
 
 fn slowed_down(gpus: &[&WorkloadDevice]) -> Option<String> {
     let is_slowed = |gpu: &&&WorkloadDevice| {
-        gpu.throttle_reasons & COOLING_AND_SUPPLY != 0 && percent(gpu.throttled_ns, gpu.held_ns) >= Some(NOTABLE_PCT)
+        gpu.throttle_reasons & throttle::HEAT_OR_SUPPLY != 0
+            && percent(gpu.throttled_ns, gpu.held_ns) >= Some(NOTABLE_PCT)
     };
     let gpu = gpus.iter().find(is_slowed)?;
     Some(format!("Heat or the power supply slowed down {}; tell the node's operator.", gpu.uuid))

@@ -71,7 +71,7 @@ pub fn object(view: &View, workload: &Workload<'_>) -> Value {
         "caused_xid_count": totals.caused_xid_count,
         "last_caused_xid": (totals.caused_xid_count > 0).then_some(totals.last_caused_xid),
         "estimated": workload.is_estimated(),
-        "unknown_ns": totals.unjudged_ns.saturating_add(totals.unobserved_ns),
+        "unknown_ns": workload.unknown_ns(),
     });
     append(&mut object, from_record);
     object

@@ -76,11 +76,15 @@ impl<'a> Workload<'a> {
     }
 
     pub fn busy_pct(&self) -> Option<u64> {
-        self.judged_ns().map(|judged_ns| (self.totals.busy_ns as f64 * 100.0 / judged_ns as f64).round() as u64)
+        advice::percent(self.totals.busy_ns, self.judged_ns()?)
     }
 
     pub fn wasted_ns(&self) -> Option<u64> {
         self.judged_ns().map(|judged_ns| judged_ns.saturating_sub(self.totals.busy_ns))
+    }
+
+    pub fn unknown_ns(&self) -> u64 {
+        self.totals.unjudged_ns.saturating_add(self.totals.unobserved_ns)
     }
 
     pub fn energy_mj(&self) -> Option<u64> {

@@ -5,7 +5,7 @@ use super::{Workload, json};
 use crate::model::MAX_GPUS;
 use crate::records::devices_of;
 use crate::schema::*;
-use crate::support::clock::{Offset, SECOND};
+use crate::support::clock::{self, Offset, SECOND};
 use crate::support::{problem::Problem, text};
 use crate::tools::text::grid::paragraphs;
 use crate::tools::text::grid::{self, Table};
@@ -13,7 +13,6 @@ use crate::tools::text::json::append;
 use crate::tools::text::units::{self, known, or_absent, with_unit};
 use crate::tools::view::{View, if_valid};
 use serde_json::{Value, json};
-use std::time::{Duration, UNIX_EPOCH};
 
 pub struct Report<'a> {
     view: &'a View,
@@ -182,7 +181,7 @@ impl<'a> Report<'a> {
 
     fn date(&self, boot_ns: u64) -> String {
         let wall_ns = Offset(self.view.records.meta.clock_offset_ns).to_wall(boot_ns);
-        humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_nanos(wall_ns)).to_string()
+        clock::rfc3339_seconds(wall_ns).to_string()
     }
 }
 

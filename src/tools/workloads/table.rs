@@ -36,8 +36,6 @@ pub fn lines(workloads: &[Workload<'_>], columns: usize) -> Vec<String> {
         "WORKLOAD", "ALLOCATED", "GPUS", ">MEMORY", ">HELD", ">BUSY", ">WASTED", ">UNUSED", ">UNKNOWN", ">ENERGY",
         "CAUSED", "NOW",
     ];
-    let unknown_ns =
-        |workload: &Workload<'_>| workload.totals.unjudged_ns.saturating_add(workload.totals.unobserved_ns);
     let row = |workload: &Workload<'_>| {
         let Workload { totals, allocation, .. } = workload;
         vec![
@@ -49,7 +47,7 @@ pub fn lines(workloads: &[Workload<'_>], columns: usize) -> Vec<String> {
             or_absent(workload.busy_pct(), |pct| format!("{}{pct}%", if workload.is_estimated() { "~" } else { "" })),
             or_absent(workload.wasted_ns(), units::gpu_time),
             or_absent(allocation.map(|allocation| allocation.unused_ns), units::gpu_time),
-            units::gpu_time(unknown_ns(workload)),
+            units::gpu_time(workload.unknown_ns()),
             or_absent(workload.energy_mj(), units::energy),
             match totals.caused_xid_count {
                 0 => units::ABSENT.into(),
@@ -64,7 +62,7 @@ pub fn lines(workloads: &[Workload<'_>], columns: usize) -> Vec<String> {
         ]
     };
     let mut table = Table::new(&titles, workloads.iter().map(row));
-    if workloads.iter().all(|workload| unknown_ns(workload) <= workload.totals.held_ns / 100) {
+    if workloads.iter().all(|workload| workload.unknown_ns() <= workload.totals.held_ns / 100) {
         table.remove("UNKNOWN");
     }
     if workloads.iter().all(|workload| workload.allocation.is_none()) {

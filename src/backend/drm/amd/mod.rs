@@ -52,7 +52,7 @@ impl Amd {
         }
         let complain = |cause| self.history.warn_once(files.card.address, cause);
         let mut buffer = [0; 8192];
-        let parsed = match files.device.read(format_args!("{TABLE}"), &mut buffer) {
+        let parsed = match files.device.read(TABLE, &mut buffer) {
             Ok(bytes) => table::parse(bytes),
             Err(error) if error.raw_os_error() == Some(libc::EFBIG) => Err(Unusable::Malformed),
             Err(error) => match files::failure(TABLE, &error) {

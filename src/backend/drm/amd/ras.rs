@@ -55,7 +55,7 @@ fn read(files: &CardFiles) -> Result<Counts, Failure> {
 
 fn read_file(files: &CardFiles, name: &'static str) -> Result<Counts, Failure> {
     let mut buffer = [0; 256];
-    let text = files.device.read(format_args!("{name}"), &mut buffer).map_err(|error| files::failure(name, &error))?;
+    let text = files.device.read(name, &mut buffer).map_err(|error| files::failure(name, &error))?;
     match ["ce:", "ue:", "de:"].map(|key| after_key(text, key).and_then(decimal)) {
         [Some(corrected), Some(uncorrected), deferred] => Ok(Counts { corrected, uncorrected, deferred }),
         _ => Err(Failure { meaning: "gives no counts just now", ..files::nonsense(name) }),

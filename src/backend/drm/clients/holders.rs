@@ -32,7 +32,7 @@ pub struct Holders {
 impl Holders {
     /// Whether the descriptor is open. It goes by the device number, since a container has nodes of its own.
     pub fn examine(&self, descriptors: &Directory, pid: Pid, fd: u32, look: u64) -> bool {
-        let minor = drm_minor(descriptors.status(format_args!("{fd}")));
+        let minor = drm_minor(descriptors.status(&fd.to_string()));
         if let Ok(Some(minor)) = minor {
             self.add(pid, fd, minor, look);
         }
@@ -52,13 +52,13 @@ impl Holders {
 
     /// logind opens the compositor's descriptor, and PID 1 stores a copy. Anyone can take the name, but not as root.
     fn keeps_them_for_others(&self, pid: Pid) -> bool {
-        let is_called = |name| self.proc.says(format_args!("{pid}/comm"), name);
-        let is_roots = || self.proc.status(format_args!("{pid}")).is_ok_and(|status| status.stx_uid == 0);
+        let is_called = |name| self.proc.says(&format!("{pid}/comm"), name);
+        let is_roots = || self.proc.status(&pid.to_string()).is_ok_and(|status| status.stx_uid == 0);
         pid.0 == 1 || (is_called("systemd-logind") || is_called("elogind")) && is_roots()
     }
 
     pub fn still_holds(&self, holder: &Holder) -> bool {
-        let status = self.proc.status(format_args!("{}/fd/{}", holder.pid, holder.fd));
+        let status = self.proc.status(&format!("{}/fd/{}", holder.pid, holder.fd));
         drm_minor(status).is_ok_and(|minor| minor == Some(holder.minor))
     }
 }

@@ -96,9 +96,6 @@ pub struct Clients {
     /// Sorted by PID and instance.
     list: Vec<Client>,
     pub read_at_ns: u64,
-    /// Working space.
-    previous: Vec<Client>,
-    holders: Vec<Holder>,
 }
 
 /// How a card's clients are to be read just now.
@@ -121,14 +118,13 @@ impl Clients {
         let instance_of =
             |holder: &Holder| approach.minors.iter().find(|node| node.0 == holder.minor).map(|node| node.1);
         // Copied, because a read of fdinfo can wait for the GPU.
-        self.holders.clear();
-        self.holders.extend(lock(&holders.list).iter().filter(|holder| instance_of(holder).is_some()));
-        std::mem::swap(&mut self.list, &mut self.previous);
-        self.list.clear();
+        let own: Vec<Holder> =
+            lock(&holders.list).iter().copied().filter(|holder| instance_of(holder).is_some()).collect();
+        let previous = std::mem::take(&mut self.list);
         self.read_at_ns = clock::boot_ns();
-        for holder in self.holders.iter().filter(|holder| holders.still_holds(holder)) {
+        for holder in own.iter().filter(|holder| holders.still_holds(holder)) {
             let instance = instance_of(holder).flatten();
-            let Some(client) = read(holders, *holder, instance, &self.previous, approach, history) else { continue };
+            let Some(client) = read(holders, *holder, instance, &previous, approach, history) else { continue };
             let seniority = |client: &Client| (client.holder.started_at_ns, client.holder.pid);
             let older = self.list.extract_if(.., |other| other.is_same_as(&client)).next();
             let oldest = older.filter(|other| seniority(other) <= seniority(&client)).unwrap_or(client);
@@ -158,7 +154,7 @@ fn read(
             .and(Some(client));
     }
     let mut buffer = [0; 8192];
-    let usage = match holders.proc.read(format_args!("{}/fdinfo/{}", holder.pid, holder.fd), &mut buffer) {
+    let usage = match holders.proc.read(&format!("{}/fdinfo/{}", holder.pid, holder.fd), &mut buffer) {
         Ok(file) => fdinfo::parse(file),
         Err(error) if error.raw_os_error() == Some(libc::EFBIG) => None,
         Err(_) => return None,

@@ -86,14 +86,13 @@ pub struct Sweep {
 
 impl Sweep {
     pub fn new(holders: Arc<Holders>) -> Self {
-        let listing = || Listing { directory: None, batch: Vec::with_capacity(128) };
         Self {
             holders,
-            processes: Vec::with_capacity(1024),
-            pids: listing(),
+            processes: Vec::new(),
+            pids: Listing::default(),
             glances_due_ns: 0,
             looking_at: None,
-            descriptors: listing(),
+            descriptors: Listing::default(),
             look_count: 0,
             looks_due_ns: 0,
         }
@@ -114,7 +113,7 @@ impl Sweep {
             if !begin_round(&mut self.glances_due_ns) {
                 return false;
             }
-            self.pids.directory = self.holders.proc.below(format_args!(".")).ok();
+            self.pids.directory = self.holders.proc.below(".").ok();
         }
         match self.pids.next() {
             Some(pid) if pid == std::process::id() => {}
@@ -134,7 +133,7 @@ impl Sweep {
         if !has_run(pid, &mut process.cpu_at_glance) {
             return;
         }
-        let Ok(descriptors) = self.holders.proc.below(format_args!("{pid}/fd")) else { return };
+        let Ok(descriptors) = self.holders.proc.below(&format!("{pid}/fd")) else { return };
         let is_free = |&fd: &u32| !self.holders.examine(&descriptors, pid, fd, self.look_count);
         let lowest_free = process.free.lowest().filter(is_free).take(FREE_NUMBERS).min();
         // Until its first look, which can be many seconds away, each glance goes on from just below where this one ended.
@@ -175,7 +174,7 @@ impl Sweep {
         if has_run(process.pid, &mut process.cpu_at_look) || now_ns > process.looked_at_ns + LONGEST_TRUST_NS {
             process.looked_at_ns = now_ns;
             self.look_count += 1;
-            self.descriptors.directory = self.holders.proc.below(format_args!("{}/fd", process.pid)).ok();
+            self.descriptors.directory = self.holders.proc.below(&format!("{}/fd", process.pid)).ok();
         }
     }
 

@@ -13,6 +13,8 @@ use crate::model::PciAddress;
 use crate::model::Pid;
 use crate::support::clock::{self, MILLISECOND};
 use crate::support::sorted;
+use std::collections::BTreeSet;
+use std::mem;
 use topology::Topology;
 
 const PROCESSES: &str = "class/kfd/kfd/proc";
@@ -45,9 +47,6 @@ pub struct Kfd {
     processes: Vec<(Pid, u64)>,
     /// Sorted by PID.
     uses: Vec<Use>,
-    /// Working space.
-    previous_processes: Vec<(Pid, u64)>,
-    previous_uses: Vec<Use>,
 }
 
 impl Kfd {
@@ -58,37 +57,29 @@ impl Kfd {
             return;
         }
         self.scanned_at_ns = Some(now_ns);
-        let generation = sys.number(format_args!("class/kfd/kfd/topology/generation_id")).ok();
+        let generation = sys.number("class/kfd/kfd/topology/generation_id").ok();
         if self.generation.replace(generation) != Some(generation) {
             self.topology = Topology::read(sys);
             self.processes.clear();
         }
-        std::mem::swap(&mut self.processes, &mut self.previous_processes);
-        std::mem::swap(&mut self.uses, &mut self.previous_uses);
-        self.processes.clear();
-        self.uses.clear();
-        let listed = sys.list(format_args!("{PROCESSES}"), &mut |name, _| {
-            if let Some(pid) = name.parse().ok().and_then(Pid::new)
-                && let Err(position) = self.processes.binary_search_by_key(&pid, |process| process.0)
-            {
-                self.processes.insert(position, (pid, 0));
-            }
-        });
+        let (earlier_processes, earlier_uses) = (mem::take(&mut self.processes), mem::take(&mut self.uses));
+        let mut pids = BTreeSet::new();
+        let listed = sys.list(PROCESSES, &mut |name, _| pids.extend(name.parse().ok().and_then(Pid::new)));
         // Without KFD there is no ROCm process.
         self.failure = listed.err().map(|error| files::failure(PROCESSES, &error)).filter(|error| !error.is_absent());
-        for position in 0..self.processes.len() {
-            self.processes[position].1 = self.scan(sys, self.processes[position].0, now_ns);
+        for pid in pids {
+            let due_ns = self.scan(sys, pid, sorted::find(&earlier_processes, pid).copied(), &earlier_uses, now_ns);
+            self.processes.push((pid, due_ns));
         }
     }
 
     /// Returns when all its files are next read.
-    fn scan(&mut self, sys: &Directory, pid: Pid, now_ns: u64) -> u64 {
-        let known_due_ns = sorted::find(&self.previous_processes, pid).copied();
-        let memory_on = |node: &Node| sys.number(format_args!("{PROCESSES}/{pid}/vram_{}", node.gpu_id)).ok();
+    fn scan(&mut self, sys: &Directory, pid: Pid, known_due_ns: Option<u64>, earlier_uses: &[Use], now_ns: u64) -> u64 {
+        let memory_on = |node: &Node| sys.number(&format!("{PROCESSES}/{pid}/vram_{}", node.gpu_id)).ok();
         let first = self.uses.len();
         let due_ns = match known_due_ns {
             Some(due_ns) if now_ns < due_ns => {
-                let earlier = &self.previous_uses[self.previous_uses.partition_point(|used| used.pid < pid)..];
+                let earlier = &earlier_uses[earlier_uses.partition_point(|used| used.pid < pid)..];
                 for used in earlier.iter().take_while(|used| used.pid == pid) {
                     self.uses.push(Use { memory: memory_on(&used.node), ..*used });
                 }
@@ -97,7 +88,7 @@ impl Kfd {
             _ => {
                 let unused = self.topology.nodes.iter().map(|&node| Use { pid, node, memory: None, has_queue: false });
                 self.uses.extend(unused);
-                if let Ok(directory) = sys.below(format_args!("{PROCESSES}/{pid}")) {
+                if let Ok(directory) = sys.below(&format!("{PROCESSES}/{pid}")) {
                     read_all_files(&directory, &mut self.uses[first..]);
                 }
                 // Processes that arrive together are spread over the period.
@@ -134,10 +125,10 @@ impl Kfd {
 
 /// Memory is counted for the whole process. Newer kernels keep the queues of its further contexts apart.
 fn read_all_files(process: &Directory, uses: &mut [Use]) {
-    let _ = process.list(format_args!("."), &mut |name, _| {
+    let _ = process.list(".", &mut |name, _| {
         if let Some(gpu_id) = name.strip_prefix("vram_").and_then(|id| id.parse::<u64>().ok()) {
             for used in uses.iter_mut().filter(|used| used.node.gpu_id == gpu_id) {
-                used.memory = process.number(format_args!("{name}")).ok();
+                used.memory = process.number(name).ok();
             }
         } else if name.starts_with("context_") {
             note_queues(process, name, uses);
@@ -147,8 +138,8 @@ fn read_all_files(process: &Directory, uses: &mut [Use]) {
 }
 
 fn note_queues(process: &Directory, context: &str, uses: &mut [Use]) {
-    let _ = process.list(format_args!("{context}/queues"), &mut |queue, _| {
-        let gpu_id = process.number(format_args!("{context}/queues/{queue}/gpuid")).ok();
+    let _ = process.list(&format!("{context}/queues"), &mut |queue, _| {
+        let gpu_id = process.number(&format!("{context}/queues/{queue}/gpuid")).ok();
         for used in uses.iter_mut() {
             used.has_queue |= Some(used.node.gpu_id) == gpu_id;
         }

@@ -30,7 +30,7 @@ impl Topology {
     pub fn read(sys: &Directory) -> Self {
         let cards = cards::find(sys).unwrap_or_default();
         let mut topology = Self::default();
-        let _ = sys.list(format_args!("{NODES}"), &mut |name, _| match read_node(sys, name) {
+        let _ = sys.list(NODES, &mut |name, _| match read_node(sys, name) {
             Ok(Some(mut node)) => {
                 // A partition has its number in the place of the PCI function.
                 if !cards.iter().any(|card| card.address == node.card) {
@@ -48,15 +48,15 @@ impl Topology {
 
 /// None for a CPU.
 fn read_node(sys: &Directory, name: &str) -> io::Result<Option<Node>> {
-    let directory = sys.below(format_args!("{NODES}/{name}"))?;
+    let directory = sys.below(&format!("{NODES}/{name}"))?;
     let mut buffer = [0; 4096];
-    let properties = directory.read(format_args!("properties"), &mut buffer)?;
+    let properties = directory.read("properties", &mut buffer)?;
     let property = |key| after_key(properties, key).and_then(decimal);
     let (Some(1..), Some(location)) = (property("simd_count "), property("location_id ")) else { return Ok(None) };
     let mut bank = [0; 512];
-    let bank = directory.read(format_args!("mem_banks/0/properties"), &mut bank).unwrap_or_default();
+    let bank = directory.read("mem_banks/0/properties", &mut bank).unwrap_or_default();
     Ok(Some(Node {
-        gpu_id: directory.number(format_args!("gpu_id"))?,
+        gpu_id: directory.number("gpu_id")?,
         card: PciAddress { domain: property("domain ").unwrap_or(0) as u32, location: location as u16 },
         partition: InstanceId(0),
         render_minor: property("drm_render_minor "),

@@ -3,23 +3,15 @@
 use super::device::MOST_COUNTED;
 use super::{Answer, Device, Error, Result, ffi};
 
-/// Kept, so that a steady tick allocates nothing.
-#[derive(Default)]
-pub struct Fields(Vec<ffi::FieldValue>);
-
-impl Fields {
+impl Device {
     /// Each request is a field's id and its scope. The answers come in the same order.
-    pub fn read(
-        &mut self,
-        device: &Device,
-        requests: impl IntoIterator<Item = (u32, u32)>,
-    ) -> Result<impl Iterator<Item = Result<u64>>> {
+    pub fn fields(&self, requests: impl IntoIterator<Item = (u32, u32)>) -> Result<impl Iterator<Item = Result<u64>>> {
         let unanswered = ffi::FieldValue { bits: u64::MAX, value_type: u32::MAX, ..Default::default() };
-        self.0.clear();
-        self.0.extend(requests.into_iter().map(|(id, scope)| ffi::FieldValue { id, scope, ..unanswered }));
-        let Answer(call) = call!(device.library, fields(device.handle, self.0.len() as i32, self.0.as_mut_ptr()))?;
-        Ok(self.0.iter().map(move |field| match field.result {
-            ffi::SUCCESS => decode(field).filter(|&value| value <= MOST_COUNTED).ok_or(Error::nonsense(call)),
+        let mut fields: Vec<_> =
+            requests.into_iter().map(|(id, scope)| ffi::FieldValue { id, scope, ..unanswered }).collect();
+        let Answer(call) = call!(self.library, fields(self.handle, fields.len() as i32, fields.as_mut_ptr()))?;
+        Ok(fields.into_iter().map(move |field| match field.result {
+            ffi::SUCCESS => decode(&field).filter(|&value| value <= MOST_COUNTED).ok_or(Error::nonsense(call)),
             // Old GPUs say this of fields that they do not have.
             ffi::INVALID_ARGUMENT => Err(Error { call, code: ffi::NOT_SUPPORTED }),
             code => Err(Error { call, code }),
@@ -27,14 +19,9 @@ impl Fields {
     }
 
     /// None for those that the GPU does not have. It is an error if that is all of them, or if any other fails.
-    pub fn read_some<const N: usize>(
-        &mut self,
-        device: &Device,
-        ids: [u32; N],
-        scope: u32,
-    ) -> Result<[Option<u64>; N]> {
+    pub fn some_fields<const N: usize>(&self, ids: [u32; N], scope: u32) -> Result<[Option<u64>; N]> {
         let (mut values, mut absence) = ([None; N], None);
-        for (value, answer) in values.iter_mut().zip(self.read(device, ids.map(|id| (id, scope)))?) {
+        for (value, answer) in values.iter_mut().zip(self.fields(ids.map(|id| (id, scope)))?) {
             match answer {
                 Ok(number) => *value = Some(number),
                 Err(error) if error.is_absent() => absence = Some(error),

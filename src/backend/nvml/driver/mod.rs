@@ -25,7 +25,6 @@ mod processes;
 
 pub use device::{Device, Memory};
 pub use events::EventSet;
-pub use fields::Fields;
 pub use gpm::GpmSample;
 pub use processes::Buffers;
 

@@ -16,7 +16,7 @@ const V2_WORDS: usize = size_of::<ffi::ProcessV2>() / 8;
 /// What `_v3` writes in early 535 drivers, whatever its header says.
 const DETAIL_WORDS: usize = size_of::<ffi::ProcessDetail>() / 8;
 
-/// Kept, so that a steady tick allocates nothing.
+/// Kept between calls, so that the size which the driver needs is found only once.
 pub struct Buffers {
     list: Vec<[u64; DETAIL_WORDS]>,
     samples: Vec<ffi::ProcessSample>,
