@@ -64,7 +64,7 @@ lint:
 
 # The completions, the lists of flags in the man pages, and the chart's version.
 generated: deps
-	WRITE_GENERATED=1 cargo test --locked --lib generated_files
+	WRITE_GENERATED=1 cargo test --locked --lib --bins generated_files
 
 picture: gpu-ebpf-bridge
 	@packaging/deps.sh examples test

@@ -6,6 +6,7 @@
 //! ```
 //!
 //! `service` drives the left half. The interfaces of this project are its command line, its maps and its C header.
+//! `reader` and `common` are public only for gpu-stalls, which is in src/bin.
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 // The print macros panic on a closed pipe.
@@ -13,6 +14,7 @@
 
 mod backend;
 mod cli;
+pub mod common;
 #[path = "../ffi/nvml.rs"]
 mod ffi;
 mod host;
@@ -21,13 +23,12 @@ mod maps;
 mod model;
 mod poll;
 mod publisher;
+pub mod reader;
 mod records;
 mod schema;
 mod service;
 mod support;
 mod tools;
-
-pub use tools::run_stalls;
 
 use cli::{Command, Invocation};
 use std::ffi::OsString;

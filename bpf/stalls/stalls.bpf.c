@@ -2,7 +2,7 @@
 /*
  * The kernel half of gpu-stalls. Each time that a watched thread gets a CPU, it
  * reports the thread's last turn: when it ran, slept and queued, and what woke
- * it. src/tools/stalls/ draws the conclusions.
+ * it. src/bin/gpu-stalls/ draws the conclusions.
  */
 #define GPU_BRIDGE_WANT_PID_INFO
 #include "../gpu_ebpf_bridge.h"
@@ -15,7 +15,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 /* A thread outside the workload is watched once it has woken one inside, and so is whoever wakes that. */
 #define MAX_DISTANCE 2
 
-/* These and `struct turn` have twins in src/tools/stalls/record.rs. */
+/* These and `struct turn` have twins in src/bin/gpu-stalls/record.rs. */
 enum waker { BY_THREAD, BY_KERNEL_THREAD, BY_TIMER, BY_NETWORK, BY_BLOCK_DEVICE, BY_OTHER_INTERRUPT };
 enum loss { LOST_TURNS, LOST_THREADS, LOSSES };
 

@@ -1,15 +1,15 @@
 //! The command line, which accepts everything that the Go daemon's does.
 
-mod duration;
+pub mod duration;
 pub mod flags;
 #[cfg(test)]
+#[path = "../../tests/support/generated.rs"]
 mod generated;
 mod health;
-mod program;
+pub mod program;
 mod show;
 mod source;
-pub mod stalls;
-mod words;
+pub mod words;
 
 pub use health::{GpuHealthFormat, GpuHealthOptions};
 pub use show::{EventOptions, Format, ShowOptions};
@@ -17,6 +17,8 @@ pub use show::{EventOptions, Format, ShowOptions};
 use crate::backend::SourceOptions;
 use crate::model::Vendor;
 use log::LevelFilter;
+#[cfg(test)]
+use program::{Flag, Program};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use words::Given;
@@ -133,3 +135,14 @@ fn probe_duration(given: &Given) -> Result<Option<u64>, String> {
 
 #[cfg(test)]
 mod tests;
+
+#[test]
+fn generated_files_are_up_to_date() {
+    generated::keep_program_files_up_to_date(&flags::BRIDGE);
+    let versioned = |line: &str| match line.split_once(':') {
+        Some((key @ ("version" | "appVersion"), _)) => format!("{key}: \"{}\"\n", env!("CARGO_PKG_VERSION")),
+        _ => format!("{line}\n"),
+    };
+    let chart = "helm/gpu-ebpf-bridge/Chart.yaml";
+    generated::keep_up_to_date(chart, &generated::read(chart).lines().map(versioned).collect::<String>());
+}

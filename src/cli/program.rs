@@ -18,7 +18,6 @@ pub struct Group {
 }
 
 #[derive(Clone, Copy)]
-#[cfg_attr(not(test), expect(dead_code, reason = "only the generated files need some fields"))]
 pub struct Flag {
     pub name: &'static str,
     /// What the help calls its value. A switch has none.

@@ -7,18 +7,16 @@ mod events;
 mod health;
 #[cfg(test)]
 mod samples;
-mod stalls;
 mod tables;
-mod text;
-mod view;
+pub mod text;
+pub mod view;
 mod watch;
-mod workloads;
+pub mod workloads;
 
 pub use check::check;
 pub use dump::{dump, json_line};
 pub use events::events;
 pub use health::gpus::gpu_health;
 pub use health::probe::{health, ready};
-pub use stalls::run_stalls;
 pub use watch::watch;
 pub use workloads::command::{report, workloads};

@@ -1,7 +1,9 @@
 //! Tells what a sleeping thread was waiting for, from what woke it and the system call that it was in.
 
-use super::cause::State;
-use super::record::*;
+use crate::cause::State;
+use crate::record::{
+    BY_BLOCK_DEVICE, BY_KERNEL_THREAD, BY_NETWORK, BY_THREAD, BY_TIMER, IN_IOWAIT, ON_SOCKET, TurnRecord,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {

@@ -1,9 +1,9 @@
 //! Finds the thread of a process that feeds its GPU, and adds up where that thread's time went.
 
-use super::cause::{Cause, State};
-use super::chain::{self, Piece};
-use super::history::{History, Thread};
-use super::record::Name;
+use crate::cause::{Cause, State};
+use crate::chain::{self, Piece};
+use crate::history::{History, Thread};
+use crate::record::Name;
 use std::collections::BTreeMap;
 
 /// Beyond this many entries, time still counts for its cause, but under no thread's name.

@@ -1,7 +1,7 @@
 //! A report as a few lines of text.
 
-use super::report::{CauseReport, Report, ThreadId};
-use crate::tools::text::units;
+use crate::report::{CauseReport, Report, ThreadId};
+use gpu_ebpf_bridge::common::units;
 
 /// Smaller causes are only in the JSON.
 const LEAST_SHOWN_PCT: f64 = 5.0;

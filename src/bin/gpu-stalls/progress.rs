@@ -1,7 +1,7 @@
 //! Tells the user on stderr that the trace is running, and on a terminal how far it has come.
 
-use crate::support::clock::SECOND;
-use crate::tools::text::units;
+use gpu_ebpf_bridge::common::clock::SECOND;
+use gpu_ebpf_bridge::common::units;
 use std::io::{self, IsTerminal, Write};
 
 const CLEAR_LINE: &str = "\r\x1b[K";

@@ -1,12 +1,11 @@
 //! Loads and attaches the BPF program. Only descriptors hold it, so it goes with the process however that ends.
 
-use super::record::{LOST_THREADS, LOST_TURNS, TurnRecord};
-use crate::maps::privilege;
-use crate::schema::take;
-use crate::support::{clock, problem::Problem};
+use crate::record::{LOST_THREADS, LOST_TURNS, TurnRecord};
 use aya::maps::{Array, HashMap, MapData, RingBuf};
 use aya::programs::{BtfTracePoint, RawTracePoint};
 use aya::{Btf, Ebpf, EbpfLoader, VerifierLogLevel};
+use gpu_ebpf_bridge::common::privilege;
+use gpu_ebpf_bridge::common::{Problem, clock};
 use std::error::Error;
 use std::io;
 use std::path::Path;
@@ -118,7 +117,7 @@ impl Tracer {
     }
 
     pub fn next_turn(&mut self) -> Option<TurnRecord> {
-        take(&mut &*self.turns.next()?)
+        TurnRecord::from_bytes(&self.turns.next()?)
     }
 
     pub fn unfinished_turns(&self) -> Vec<TurnRecord> {

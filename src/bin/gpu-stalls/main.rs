@@ -4,12 +4,15 @@
 //! tracer --> record --> wait --> history --> chain --> feeder --> report --> summary, JSON, svg
 //!                                     the bridge's maps --> gpu_log --/
 //! ```
-//!
-//! The daemon calls nothing in here, so the linker leaves the BPF program and its loader out of it.
+
+#![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
+// The print macros panic on a closed pipe.
+#![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
 
 mod cause;
 mod chain;
 mod feeder;
+mod flags;
 mod gpu_log;
 mod history;
 mod processes;
@@ -23,23 +26,19 @@ mod trace;
 mod tracer;
 mod wait;
 
-use super::text::json;
-use super::view::View;
-use crate::cli::stalls::{self, Command, Options, STALLS, Selection};
-use crate::host::{self, procfs};
-use crate::schema::spec;
-use crate::support::{output, problem::Problem, text::printable, text::shortened};
+use flags::{Command, Options, STALLS, Selection};
+use gpu_ebpf_bridge::common::text::{printable, shortened};
+use gpu_ebpf_bridge::common::{Problem, join_host_namespace, json, output, procfs};
+use gpu_ebpf_bridge::reader::Reading;
 use processes::CgroupFinder;
 use report::Report;
-use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-/// Runs gpu-stalls with these arguments, its own name left out.
-pub fn run_stalls(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let outcome = match stalls::parse(arguments) {
+fn main() -> ExitCode {
+    let outcome = match flags::parse(std::env::args_os().skip(1)) {
         Ok(Command::Help) => output::print(&STALLS.help()),
         Ok(Command::Version) => output::print(concat!("gpu-stalls ", env!("CARGO_PKG_VERSION"), "\n")),
         Ok(Command::Trace(options)) => trace_and_report(&options),
@@ -56,7 +55,7 @@ fn fail(message: &str, status: u8) -> ExitCode {
 fn trace_and_report(options: &Options) -> Result<(), Problem> {
     tracer::check_requirements()?;
     let view = read_bridge(&options.pin_dir)?;
-    host::join_host_namespace();
+    join_host_namespace();
     let mut cgroups = CgroupFinder::new();
     let targets = target::select(options, &view, &mut cgroups)?;
     if targets.is_empty() {
@@ -81,21 +80,14 @@ fn trace_and_report(options: &Options) -> Result<(), Problem> {
     }
 }
 
-fn read_bridge(pin_dir: &Path) -> Result<View, Problem> {
+fn read_bridge(pin_dir: &Path) -> Result<Reading, Problem> {
     if !procfs::in_host_pid_namespace() {
         return Err(Problem::new(
             "not in the host's PID namespace, so the job's processes cannot be found",
             procfs::PID_NAMESPACE_REMEDY,
         ));
     }
-    let view = View::read(pin_dir)?;
-    if view.missing.contains(&spec::GPU_PID_INFO.name) {
-        return Err(Problem::new(
-            "the daemon that pinned these maps does not publish gpu_pid_info",
-            "run this project's gpu-ebpf-bridge in its place",
-        ));
-    }
-    Ok(view)
+    Reading::take(pin_dir)
 }
 
 fn print(options: &Options, reports: &[&Report]) -> Result<(), Problem> {

@@ -1,10 +1,7 @@
 //! The command line of gpu-stalls.
 
-use super::duration;
-use super::flags::{HELP, PIN_DIR, VERSION};
-use super::program::{Flag, Group, Program, valued};
-use super::words::Given;
-use crate::support::clock::SECOND;
+use gpu_ebpf_bridge::common::cli::{self, Flag, Given, Group, HELP, PIN_DIR, Program, VERSION, valued};
+use gpu_ebpf_bridge::common::clock::SECOND;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -89,9 +86,18 @@ fn parse_pid(text: &str) -> Result<u32, String> {
 }
 
 fn parse_duration(text: &str) -> Result<u64, String> {
-    let duration_ns = duration::parse(text).map_err(|reason| format!("--duration={text}: {reason}"))?;
+    let duration_ns = cli::parse_duration(text).map_err(|reason| format!("--duration={text}: {reason}"))?;
     u64::try_from(duration_ns)
         .ok()
         .filter(|duration_ns| (SECOND..=3600 * SECOND).contains(duration_ns))
         .ok_or_else(|| format!("--duration={text} is out of range; use 1s to 1h"))
+}
+
+#[cfg(test)]
+#[path = "../../../tests/support/generated.rs"]
+mod generated;
+
+#[test]
+fn generated_files_are_up_to_date() {
+    generated::keep_program_files_up_to_date(&STALLS);
 }

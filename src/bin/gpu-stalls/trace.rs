@@ -1,18 +1,18 @@
 //! Runs one trace: takes in the threads' turns and samples the GPUs, until the time is up or a signal comes.
 
-use super::cause::State;
-use super::feeder::Feeder;
-use super::gpu_log::GpuLog;
-use super::history::{History, Thread};
-use super::processes::{self, CgroupFinder};
-use super::progress::Progress;
-use super::record::{PREEMPTED, TurnRecord};
-use super::target::{self, Target};
-use super::tracer::{Losses, Tracer};
-use super::wait::Wait;
-use crate::support::clock::{self, MILLISECOND, SECOND};
-use crate::support::problem::Problem;
-use crate::tools::view::View;
+use crate::cause::State;
+use crate::feeder::Feeder;
+use crate::gpu_log::GpuLog;
+use crate::history::{History, Thread};
+use crate::processes::{self, CgroupFinder};
+use crate::progress::Progress;
+use crate::record::{PREEMPTED, TurnRecord};
+use crate::target::Target;
+use crate::tracer::{Losses, Tracer};
+use crate::wait::Wait;
+use gpu_ebpf_bridge::common::Problem;
+use gpu_ebpf_bridge::common::clock::{self, MILLISECOND, SECOND};
+use gpu_ebpf_bridge::reader::Reading;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::SignalFd;
@@ -103,7 +103,7 @@ impl Session {
     }
 
     fn sample(&mut self, pin_dir: &Path) {
-        let view = match View::read(pin_dir) {
+        let view = match Reading::take(pin_dir) {
             Ok(view) => view,
             Err(problem) => {
                 let why = format!("the bridge's maps cannot be read: {}", problem.cause);
@@ -116,7 +116,7 @@ impl Session {
         };
         let mut earlier_owners = std::mem::take(&mut self.owners);
         let mut gpu_pids = vec![BTreeSet::new(); self.trace.observations.len()];
-        for pid in target::gpu_pids(&view) {
+        for pid in view.gpu_pids() {
             let owners = earlier_owners.remove(&pid).unwrap_or_else(|| self.admit_gpu_process(pid));
             for &owner in &owners {
                 gpu_pids[owner].insert(pid);

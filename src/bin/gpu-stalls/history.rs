@@ -1,9 +1,9 @@
 //! The recent turns of every watched thread, in bounded memory.
 
-use super::cause::State;
-use super::record::{self, Name, TurnRecord};
-use super::wait::{self, Call, Wait};
-use crate::support::clock::MILLISECOND;
+use crate::cause::State;
+use crate::record::{self, Name, TurnRecord};
+use crate::wait::{self, Call, Wait};
+use gpu_ebpf_bridge::common::clock::MILLISECOND;
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 

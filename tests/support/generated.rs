@@ -1,7 +1,6 @@
-//! Makes the completions, the man pages' lists of flags, and the chart's version. `make generated` writes them.
+//! Makes a program's completions, and the list of flags in its man page. `make generated` writes them.
 
-use super::program::{Flag, Program};
-use super::{flags::BRIDGE, stalls::STALLS};
+use super::{Flag, Program};
 use std::fs;
 
 const NOTICE: &str = "Made by `make generated` from the table of flags in src/cli.";
@@ -79,33 +78,21 @@ fn man(program: &Program, page: &str) -> String {
     format!("{before}{options}{}", &rest[rest.find(".SH ").unwrap()..])
 }
 
-fn chart(text: &str) -> String {
-    let line = |line: &str| match line.split_once(':') {
-        Some((key @ ("version" | "appVersion"), _)) => format!("{key}: \"{}\"\n", env!("CARGO_PKG_VERSION")),
-        _ => format!("{line}\n"),
-    };
-    text.lines().map(line).collect()
-}
-
-fn read(file: &str) -> String {
+pub fn read(file: &str) -> String {
     fs::read_to_string(format!("{}/packaging/{file}", env!("CARGO_MANIFEST_DIR"))).unwrap_or_default()
 }
 
-fn keep_up_to_date(file: &str, text: &str) {
+pub fn keep_up_to_date(file: &str, text: &str) {
     if std::env::var_os("WRITE_GENERATED").is_some() {
         fs::write(format!("{}/packaging/{file}", env!("CARGO_MANIFEST_DIR")), text).unwrap();
     }
     assert!(read(file) == text, "packaging/{file} is outdated; run make generated");
 }
 
-#[test]
-fn generated_files_are_up_to_date() {
-    keep_up_to_date("helm/gpu-ebpf-bridge/Chart.yaml", &chart(&read("helm/gpu-ebpf-bridge/Chart.yaml")));
-    for program in [&BRIDGE, &STALLS] {
-        let name = program.name;
-        keep_up_to_date(&format!("completions/{name}.bash"), &bash(program));
-        keep_up_to_date(&format!("completions/_{name}"), &zsh(program));
-        keep_up_to_date(&format!("{name}.8"), &man(program, &read(&format!("{name}.8"))));
-        assert_eq!(program.help().lines().find(|line| line.len() > 80), None);
-    }
+pub fn keep_program_files_up_to_date(program: &Program) {
+    let name = program.name;
+    keep_up_to_date(&format!("completions/{name}.bash"), &bash(program));
+    keep_up_to_date(&format!("completions/_{name}"), &zsh(program));
+    keep_up_to_date(&format!("{name}.8"), &man(program, &read(&format!("{name}.8"))));
+    assert_eq!(program.help().lines().find(|line| line.len() > 80), None);
 }

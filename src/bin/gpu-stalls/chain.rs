@@ -1,8 +1,8 @@
 //! Follows a waiting thread to whoever woke it, and that one on, to a thread that was waiting for no other.
 
-use super::cause::State;
-use super::history::History;
-use super::wait::Wait;
+use crate::cause::State;
+use crate::history::History;
+use crate::wait::Wait;
 use std::ops::Range;
 
 const MAX_HOPS: u32 = 16;

@@ -1,13 +1,13 @@
 //! Draws each workload's GPU busy share above a lane for each thread that matters.
 
-use super::cause::{Cause, State};
-use super::chain::{self, Piece};
-use super::history::History;
-use super::report::{Report, ThreadId};
-use super::summary;
-use super::trace::{Observation, Trace};
-use super::wait::Wait;
-use crate::support::clock::SECOND;
+use crate::cause::{Cause, State};
+use crate::chain::{self, Piece};
+use crate::history::History;
+use crate::report::{Report, ThreadId};
+use crate::summary;
+use crate::trace::{Observation, Trace};
+use crate::wait::Wait;
+use gpu_ebpf_bridge::common::clock::SECOND;
 use std::collections::BTreeSet;
 use std::ops::Range;
 

@@ -1,11 +1,12 @@
 //! What a trace comes to for one workload. This is also the JSON.
 
-use super::cause::Cause;
-use super::feeder::{Feeder, Who};
-use super::gpu_log::{Unit, UnitLog};
-use super::trace::{Observation, Trace};
-use super::tracer::Losses;
-use crate::tools::text::units;
+use crate::cause::Cause;
+use crate::feeder::{Feeder, Who};
+use crate::gpu_log::UnitLog;
+use crate::trace::{Observation, Trace};
+use crate::tracer::Losses;
+use gpu_ebpf_bridge::common::units;
+use gpu_ebpf_bridge::reader::Unit;
 use serde::Serialize;
 use std::collections::BTreeMap;
 

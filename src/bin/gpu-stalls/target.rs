@@ -1,10 +1,9 @@
 //! Turns `--pid`, `--workload` or neither into the workloads to trace.
 
-use super::processes::{self, CgroupFinder};
-use crate::cli::stalls::{Options, Selection};
-use crate::support::problem::Problem;
-use crate::tools::view::View;
-use crate::tools::workloads::{self, NodeFiles, Workload};
+use crate::flags::{Options, Selection};
+use crate::processes::{self, CgroupFinder};
+use gpu_ebpf_bridge::common::Problem;
+use gpu_ebpf_bridge::reader::{NamedWorkload, Reading};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
@@ -25,15 +24,9 @@ pub struct Target {
 }
 
 impl Target {
-    fn of_workload(workload: &Workload<'_>) -> Self {
-        let identity = &workload.identity;
-        Self {
-            kind: identity.kind.word(),
-            name: identity.name(),
-            id: identity.id.clone(),
-            label: workload.label(),
-            scope: Scope::Cgroup(workload.totals.cgroup_id),
-        }
+    fn of_workload(workload: NamedWorkload) -> Self {
+        let NamedWorkload { kind, name, id, label, cgroup_id, .. } = workload;
+        Self { kind, name, id, label, scope: Scope::Cgroup(cgroup_id) }
     }
 
     fn of_process(pid: u32) -> Self {
@@ -50,26 +43,19 @@ impl Target {
     }
 }
 
-pub fn select(options: &Options, view: &View, cgroups: &mut CgroupFinder) -> Result<Vec<Target>, Problem> {
-    let all = workloads::list(view, &NodeFiles::read(options.host_path.as_deref()));
-    // The root cgroup is the whole machine, and no workload.
-    let holding: Vec<Target> = all
-        .iter()
-        .filter(|workload| workload.totals.process_count > 0 && workload.totals.level > 0)
-        .map(Target::of_workload)
-        .collect();
+pub fn select(options: &Options, view: &Reading, cgroups: &mut CgroupFinder) -> Result<Vec<Target>, Problem> {
+    let host_path = options.host_path.as_deref();
+    let holding =
+        view.workloads(host_path).into_iter().filter(|workload| workload.process_count > 0 && !workload.is_root);
+    let holding: Vec<Target> = holding.map(Target::of_workload).collect();
     match &options.selection {
         Selection::Pid(pid) => Ok(vec![by_pid(*pid, &holding, view, cgroups)?]),
-        Selection::Workload(name) => Ok(vec![by_name(name, &all)?]),
+        Selection::Workload(name) => Ok(vec![named(view.workload_called(name, host_path)?)?]),
         Selection::All => Ok(with_loose_processes(holding, view, cgroups)),
     }
 }
 
-pub fn gpu_pids(view: &View) -> impl Iterator<Item = u32> {
-    view.records.per_pid.iter().map(|&(pid, _)| pid)
-}
-
-fn by_pid(tid: u32, holding: &[Target], view: &View, cgroups: &mut CgroupFinder) -> Result<Target, Problem> {
+fn by_pid(tid: u32, holding: &[Target], view: &Reading, cgroups: &mut CgroupFinder) -> Result<Target, Problem> {
     let pid = processes::process_of(tid).ok_or_else(|| {
         Problem::new(
             format!("there is no process {tid}"),
@@ -80,7 +66,7 @@ fn by_pid(tid: u32, holding: &[Target], view: &View, cgroups: &mut CgroupFinder)
     let target =
         cgroups.cgroups_of(pid).iter().find_map(workload_at).cloned().unwrap_or_else(|| Target::of_process(pid));
     // Stale maps may lack it for no fault of its own. The report then says that they are stale.
-    if view.is_fresh() && !gpu_pids(view).any(|pid| target.has(pid, cgroups)) {
+    if view.staleness().is_none() && !view.gpu_pids().any(|pid| target.has(pid, cgroups)) {
         return Err(Problem::new(
             format!("{} holds no GPU, and neither does a descendant or its workload", target.label),
             "name the process that uses the GPU or one of its ancestors, or leave out --pid",
@@ -89,20 +75,19 @@ fn by_pid(tid: u32, holding: &[Target], view: &View, cgroups: &mut CgroupFinder)
     Ok(target)
 }
 
-fn by_name(name: &str, all: &[Workload<'_>]) -> Result<Target, Problem> {
-    let workload = workloads::find(all, name)?;
-    if workload.totals.process_count == 0 {
-        let cause = format!("{} has no process on a GPU now", workload.label());
+fn named(workload: NamedWorkload) -> Result<Target, Problem> {
+    if workload.process_count == 0 {
+        let cause = format!("{} has no process on a GPU now", workload.label);
         return Err(Problem::new(cause, "gpu-ebpf-bridge --report says how it used its GPUs"));
     }
     Ok(Target::of_workload(workload))
 }
 
 /// Adds the GPU processes that are in no workload, each with its descendants.
-fn with_loose_processes(mut targets: Vec<Target>, view: &View, cgroups: &mut CgroupFinder) -> Vec<Target> {
+fn with_loose_processes(mut targets: Vec<Target>, view: &Reading, cgroups: &mut CgroupFinder) -> Vec<Target> {
     let is_loose =
         |&pid: &u32| processes::process_of(pid).is_some() && !targets.iter().any(|target| target.has(pid, cgroups));
-    let loose: Vec<u32> = gpu_pids(view).filter(is_loose).collect();
+    let loose: Vec<u32> = view.gpu_pids().filter(is_loose).collect();
     let is_topmost = |&&pid: &&u32| !processes::lineage(pid).skip(1).any(|ancestor| loose.contains(&ancestor));
     targets.extend(loose.iter().filter(is_topmost).map(|&pid| Target::of_process(pid)));
     targets

@@ -1,10 +1,10 @@
 //! What /proc says of the machine's processes and threads.
 
-use super::cause::State;
-use super::record::Name;
-use super::wait::Call;
-use crate::host::{Cgroups, procfs};
-use crate::model::Pid;
+use crate::cause::State;
+use crate::record::Name;
+use crate::wait::Call;
+use gpu_ebpf_bridge::common::Pid;
+use gpu_ebpf_bridge::common::{Cgroups, procfs};
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs;

@@ -1,0 +1,67 @@
+//! The twin of `struct turn` in bpf/stalls/stalls.bpf.c, which describes the fields.
+#![allow(unsafe_code)]
+
+use gpu_ebpf_bridge::common::text::Text;
+
+pub type Name = Text<16>;
+
+pub const BY_THREAD: u8 = 0;
+pub const BY_KERNEL_THREAD: u8 = 1;
+pub const BY_TIMER: u8 = 2;
+pub const BY_NETWORK: u8 = 3;
+pub const BY_BLOCK_DEVICE: u8 = 4;
+
+pub const LOST_TURNS: u32 = 0;
+pub const LOST_THREADS: u32 = 1;
+
+pub const IN_IOWAIT: u16 = 1 << 0;
+pub const ON_SOCKET: u16 = 1 << 1;
+pub const THROTTLED: u16 = 1 << 2;
+pub const PREEMPTED: u16 = 1 << 3;
+pub const LAST: u16 = 1 << 4;
+pub const HOLDS_GPU: u16 = 1 << 5;
+
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct TurnRecord {
+    pub ran_at_ns: u64,
+    pub left_at_ns: u64,
+    pub woken_at_ns: u64,
+    pub back_at_ns: u64,
+    pub call_argument: u64,
+    pub queue: u64,
+    pub queue_throttled_ns: u64,
+    pub tid: u32,
+    pub pid: u32,
+    pub waker_tid: u32,
+    pub predecessor_pid: u32,
+    pub call: i32,
+    pub flags: u16,
+    pub waker: u8,
+    pub distance: u8,
+    pub name: Name,
+    pub waker_name: Name,
+    pub predecessor_name: Name,
+}
+
+const _: () = assert!(size_of::<TurnRecord>() == 7 * 8 + 5 * 4 + 4 + 3 * 16, "implicit padding");
+
+// SAFETY: it has only integers and arrays of bytes, and no padding.
+unsafe impl aya::Pod for TurnRecord {}
+
+impl TurnRecord {
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let own = bytes.get(..size_of::<Self>())?;
+        // SAFETY: the length is the type's, and any bytes make a valid value.
+        Some(unsafe { own.as_ptr().cast::<Self>().read_unaligned() })
+    }
+
+    pub fn has(&self, flag: u16) -> bool {
+        self.flags & flag != 0
+    }
+
+    /// A thread can also be woken just before it would have gone to sleep, or after it was preempted on its way there.
+    pub fn has_slept(&self) -> bool {
+        self.woken_at_ns > self.left_at_ns && !self.has(PREEMPTED)
+    }
+}
