@@ -8,8 +8,8 @@ pub use crate::support::{clock, output, text};
 pub use crate::tools::text::{json, units};
 
 pub mod cli {
-    pub use crate::cli::duration::parse as parse_duration;
     pub use crate::cli::flags::{HELP, PIN_DIR, VERSION};
     pub use crate::cli::program::{Flag, Group, Program, switch, valued};
     pub use crate::cli::words::Given;
+    pub use crate::support::duration::parse as parse_duration;
 }

@@ -2,8 +2,8 @@
 
 use super::flags;
 use super::program::Flag;
-use super::{duration, words::Given};
-use crate::support::clock::MILLISECOND;
+use super::words::Given;
+use crate::support::{clock::MILLISECOND, duration};
 use std::path::PathBuf;
 
 #[derive(Debug, PartialEq)]

@@ -1,12 +1,12 @@
 //! The flags that say where the data comes from.
 
 use super::words::Given;
-use super::{duration, flags, health};
+use super::{flags, health};
 use crate::backend::nvml::LibrarySearch;
 use crate::backend::{Mode, Scenario, SourceOptions};
 use crate::host::kernel_log;
 use crate::model::{HealthRules, NodePaths, Pid, Vendor};
-use crate::support::clock::MILLISECOND;
+use crate::support::{clock::MILLISECOND, duration};
 use std::path::PathBuf;
 use std::sync::Arc;
 

@@ -5,6 +5,7 @@ pub mod backoff;
 pub mod c_checks;
 pub mod change_log;
 pub mod clock;
+pub mod duration;
 #[cfg(test)]
 #[path = "../../tests/support/fixtures.rs"]
 pub mod fixtures;
