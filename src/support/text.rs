@@ -48,6 +48,11 @@ fn until_nul(bytes: &[u8]) -> &[u8] {
     bytes.split(|&byte| byte == 0).next().unwrap_or_default()
 }
 
+/// The text of a file that people edit, with any line ends. It is UTF-8, unless a byte order mark says otherwise.
+pub fn decode(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
+}
+
 /// Spells out invalid bytes and every character that could end a line, drive a terminal or reorder text.
 pub fn printable(bytes: &[u8]) -> String {
     let mut text = String::new();

@@ -4,7 +4,6 @@ mod card;
 mod playback;
 mod scenario;
 mod scripted;
-mod table;
 mod values;
 mod waves;
 
@@ -83,11 +82,11 @@ impl Session for Mock {
         let Some((step, xid)) = self.playback.as_ref().and_then(|playback| playback.take_xid()) else {
             return Ok(None);
         };
-        let process = step.process.filter(|_| step.is_culprit).map(|who| {
+        let process = step.process().filter(|_| step.is_culprit).map(|who| {
             let (pid, is_real) = who.pid(&self.pids);
             let name = procfs::name(pid).filter(|_| is_real).unwrap_or_default();
             NamedProcess { pid, name: Text::new(&name) }
         });
-        Ok(Some(DriverXid { gpu: GpuKey::Index(step.gpu), xid, process }))
+        Ok(Some(DriverXid { gpu: GpuKey::Index(step.gpu()), xid, process }))
     }
 }

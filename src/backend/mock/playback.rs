@@ -56,8 +56,8 @@ impl Playback {
         let mut cursor = self.xids.lock().ok()?;
         loop {
             let steps = if cursor.lap < lap { &self.scenario.steps } else { due };
-            match steps.get(cursor.step) {
-                Some(step @ &Step { xid: Some(xid), xid_count, .. }) if cursor.taken < xid_count => {
+            match steps.get(cursor.step).map(|step| (step, step.xid())) {
+                Some((step, Some((xid, count)))) if cursor.taken < count => {
                     cursor.taken += 1;
                     return Some((step, xid));
                 }

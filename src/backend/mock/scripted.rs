@@ -26,12 +26,12 @@ pub struct ScriptedGpu {
     playback: Arc<Playback>,
     lap: u64,
     steps_played: usize,
-    state: State,
+    state: ScriptedValues,
     energy: EnergyMeter,
 }
 
 #[derive(Default)]
-struct State {
+struct ScriptedValues {
     /// These two are on top of what its processes use.
     load: u64,
     memory: u64,
@@ -60,7 +60,7 @@ impl ScriptedGpu {
             playback,
             lap: 0,
             steps_played: 0,
-            state: State::default(),
+            state: ScriptedValues::default(),
             energy: EnergyMeter::new(),
         }
     }
@@ -70,9 +70,9 @@ impl ScriptedGpu {
         if lap != self.lap {
             self.lap = lap;
             self.steps_played = 0;
-            self.state = State::default();
+            self.state = ScriptedValues::default();
         }
-        for step in due.iter().skip(self.steps_played).filter(|step| step.gpu == self.index) {
+        for step in due.iter().skip(self.steps_played).filter(|step| step.gpu() == self.index) {
             self.state.play(step, &self.mock_pids);
         }
         self.steps_played = due.len();
@@ -83,7 +83,7 @@ impl ScriptedGpu {
     fn load_of(&self, process: Option<&Process>, now_ns: u64) -> u64 {
         let pid = process.map(|process| process.pid);
         let is_about_it =
-            |step: &Step| step.gpu == self.index && step.process.map(|who| who.pid(&self.mock_pids).0) == pid;
+            |step: &Step| step.gpu() == self.index && step.process().map(|who| who.pid(&self.mock_pids).0) == pid;
         let present = process.map_or(self.state.load, |process| process.load);
         if self.playback.scenario.window_ns == 0 { present } else { self.playback.mean_load(now_ns, is_about_it) }
     }
@@ -155,9 +155,9 @@ impl GpuReader for ScriptedGpu {
     }
 }
 
-impl State {
+impl ScriptedValues {
     fn play(&mut self, step: &Step, mock_pids: &[Pid]) {
-        if let Some(who) = step.process {
+        if let Some(who) = step.process() {
             self.play_process(step, Process::new(who, mock_pids));
         } else {
             self.load = step.load.unwrap_or(self.load);

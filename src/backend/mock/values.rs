@@ -1,75 +1,73 @@
-//! The kinds of value in a scenario. Each error goes on from the key.
+//! The kinds of value in a scenario, for serde's `deserialize_with`. Each may be written with quotes or without.
 
 use super::card::{MIB, USABLE_MEMORY};
-use super::table::{normalized, suggestion};
 use crate::model::throttle;
-use std::str::FromStr;
+use crate::support::duration;
+use serde::de::{Deserialize, Deserializer, Error};
+use toml::Value;
 
-pub struct Number<const LEAST: u64, const MOST: u64>(pub u64);
+/// A field is an `Option` where leaving it out means something.
+fn read<'de, Source: Deserializer<'de>, Field: From<T>, T>(
+    source: Source,
+    parse: impl FnOnce(&str) -> Result<T, String>,
+) -> Result<Field, Source::Error> {
+    parse(&text(&Value::deserialize(source)?)).map(Field::from).map_err(Error::custom)
+}
 
-impl<const LEAST: u64, const MOST: u64> FromStr for Number<LEAST, MOST> {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let number = text.parse().ok().filter(|number| (LEAST..=MOST).contains(number));
-        number.map(Self).ok_or_else(|| format!("must be a whole number from {LEAST} to {MOST}"))
+/// Each item of a list gets a line.
+fn text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.trim().into(),
+        Value::Integer(number) => number.to_string(),
+        Value::Float(number) => number.to_string(),
+        Value::Boolean(truth) => truth.to_string(),
+        Value::Array(items) => items.iter().map(|item| text(item) + "\n").collect(),
+        Value::Datetime(_) | Value::Table(_) => value.type_str().into(),
     }
 }
 
-macro_rules! values {
-    ($($name:ident($type:ty) = $parse:ident;)*) => {$(
-        pub struct $name(pub $type);
-
-        impl FromStr for $name {
-            type Err = String;
-
-            fn from_str(text: &str) -> Result<Self, String> {
-                $parse(text).map(Self)
-            }
-        }
-    )*};
+pub fn number<'de, const LEAST: u64, const MOST: u64, Source: Deserializer<'de>>(
+    source: Source,
+) -> Result<Option<u64>, Source::Error> {
+    read(source, |text| {
+        let number = text.parse::<u64>().ok().filter(|number| (LEAST..=MOST).contains(number));
+        number.ok_or_else(|| format!("must be a whole number from {LEAST} to {MOST}"))
+    })
 }
 
-values! {
-    Percentage(u64) = percentage;
-    Switch(bool) = switch;
-    Nanoseconds(u64) = nanoseconds;
-    Bytes(u64) = bytes;
-    Place(usize) = place;
-    ThrottleReasons(u64) = throttle_reasons;
-    Recovery(u64) = recovery;
+pub fn percentage<'de, Source: Deserializer<'de>>(source: Source) -> Result<Option<u64>, Source::Error> {
+    read(source, |text| {
+        let number = text.trim_end_matches(['%', ' ']).parse::<u64>().ok().filter(|&number| number <= 100);
+        number.ok_or("must be a whole percentage from 0 to 100".into())
+    })
 }
 
-fn percentage(text: &str) -> Result<u64, String> {
-    let number = text.trim_end_matches(['%', ' ']).parse().ok().filter(|&number| number <= 100);
-    number.ok_or("must be a whole percentage from 0 to 100".into())
-}
-
-fn switch(text: &str) -> Result<bool, String> {
-    text.parse().map_err(|_| "must be true or false".into())
+pub fn switch<'de, Source: Deserializer<'de>, Field: From<bool>>(source: Source) -> Result<Field, Source::Error> {
+    read(source, |text| text.parse().map_err(|_| "must be true or false".into()))
 }
 
 /// A bare number is seconds.
-fn nanoseconds(text: &str) -> Result<u64, String> {
-    let unit = if text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') { "s" } else { "" };
-    let time = humantime::parse_duration(&format!("{text}{unit}")).ok();
-    time.and_then(|time| time.as_nanos().try_into().ok())
-        .ok_or(r#"must be a time such as "500ms", "2.5s" or "1m30s""#.into())
+pub fn nanoseconds<'de, Source: Deserializer<'de>, Field: From<u64>>(source: Source) -> Result<Field, Source::Error> {
+    read(source, |text| {
+        let unit = if text.parse::<f64>().is_ok() { "s" } else { "" };
+        let time_ns = duration::parse(&format!("{text}{unit}")).ok().and_then(|time_ns| time_ns.try_into().ok());
+        time_ns.ok_or(r#"must be a time such as "500ms", "2.5s" or "1m30s""#.into())
+    })
 }
 
-fn bytes(text: &str) -> Result<u64, String> {
-    match size(text) {
+pub fn bytes<'de, Source: Deserializer<'de>>(source: Source) -> Result<Option<u64>, Source::Error> {
+    read(source, |text| match size(text) {
         Some(bytes) if bytes <= USABLE_MEMORY => Ok(bytes),
         Some(_) => Err(format!("is more than the {} MiB that a mock GPU has", USABLE_MEMORY / MIB)),
         None => Err(r#"must be a size with its unit, such as "512MiB" or "1.5GiB""#.into()),
-    }
+    })
 }
 
 fn size(text: &str) -> Option<u64> {
     let unit = text.trim_start_matches(|character: char| character.is_ascii_digit() || character == '.');
-    let number = text.strip_suffix(unit)?;
-    let scale = match unit.trim() {
-        "" if number == "0" => 0,
+    let number: f64 = text.strip_suffix(unit)?.parse().ok()?;
+    let scale: u32 = match unit.trim() {
+        "" if number == 0.0 => 0,
         "b" => 1,
         "kb" => 1_000,
         "mb" => 1_000_000,
@@ -79,19 +77,18 @@ fn size(text: &str) -> Option<u64> {
         "gib" => 1 << 30,
         _ => return None,
     };
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let digits: u64 = format!("{whole}{fraction}").parse().ok()?;
-    let bytes = u128::from(digits) * scale / 10u128.checked_pow(fraction.len() as u32)?;
-    Some(bytes.try_into().unwrap_or(u64::MAX))
+    Some((number * f64::from(scale)).round() as u64)
 }
 
 /// Typed from 1, and returned from 0.
-fn place(text: &str) -> Result<usize, String> {
-    let place = text.parse::<Number<1, 999>>().map(|Number(place)| place as usize - 1);
-    place.map_err(|_| "is a place in --mock-pids, from 1 to 999; for a PID, use pid".into())
+pub fn place<'de, Source: Deserializer<'de>>(source: Source) -> Result<Option<usize>, Source::Error> {
+    read(source, |text| match text.parse::<usize>() {
+        Ok(place @ 1..=999) => Ok(place - 1),
+        _ => Err("is a place in --mock-pids, from 1 to 999; for a PID, use pid".into()),
+    })
 }
 
-fn throttle_reasons(lines: &str) -> Result<u64, String> {
+pub fn throttle_reasons<'de, Source: Deserializer<'de>>(source: Source) -> Result<Option<u64>, Source::Error> {
     let reasons = [
         ("none", 0),
         ("app_clocks", throttle::APP_CLOCKS),
@@ -103,10 +100,10 @@ fn throttle_reasons(lines: &str) -> Result<u64, String> {
         ("power_brake", throttle::POWER_BRAKE),
         ("display_clocks", throttle::DISPLAY_CLOCKS),
     ];
-    lines.lines().try_fold(0, |all, name| Ok(all | choice(name, &reasons)?))
+    read(source, |lines| lines.lines().try_fold(0, |all, name| Ok(all | choice(name, &reasons)?)))
 }
 
-fn recovery(name: &str) -> Result<u64, String> {
+pub fn recovery<'de, Source: Deserializer<'de>>(source: Source) -> Result<Option<u64>, Source::Error> {
     let actions = [
         ("none", 0),
         ("reset", 1),
@@ -117,13 +114,13 @@ fn recovery(name: &str) -> Result<u64, String> {
         ("reset_bus", 6),
         ("reboot_system", 7),
     ];
-    choice(name, &actions)
+    read(source, |name| choice(name, &actions))
 }
 
 fn choice(text: &str, choices: &[(&str, u64)]) -> Result<u64, String> {
-    let typed = normalized(text);
+    let typed = text.replace(['-', ' '], "_");
     choices.iter().find(|(name, _)| *name == typed).map(|&(_, value)| value).ok_or_else(|| {
         let names: Vec<&str> = choices.iter().map(|&(name, _)| name).collect();
-        format!("cannot be {text:?}; {}", suggestion(&typed, &names))
+        format!("cannot be {text:?}; use one of {}", names.join(", "))
     })
 }

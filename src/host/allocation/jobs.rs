@@ -3,6 +3,7 @@
 use super::devices;
 use super::entry::{Entry, Parsed};
 use crate::model::{DeviceName, DevicePart, MAX_GPUS, WorkloadKind, WorkloadName, is_sluid};
+use crate::support::text::decode;
 use std::collections::BTreeMap;
 use std::path::{Component, PathBuf};
 
@@ -47,11 +48,6 @@ pub fn gpu_file(device: &DeviceName, bytes: &[u8]) -> Parsed {
         Ok(Entry::new(WorkloadName::new(WorkloadKind::Job, job), vec![device.clone()]))
     };
     meaningful_lines(&decode(bytes)).map(entry).collect()
-}
-
-/// UTF-8, unless a byte order mark says otherwise.
-fn decode(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// With their numbers, and without comments.

@@ -14,7 +14,7 @@ pub struct Record<'a> {
 impl<'a> Record<'a> {
     pub fn parse(line: &'a str) -> Option<Self> {
         const LEVELS_IN_A_FACILITY: u64 = 8;
-        let (header, text) = line.trim_start_matches('\u{feff}').split_once(';')?;
+        let (header, text) = line.split_once(';')?;
         let mut fields = header.split(',');
         let mut number = || fields.next()?.parse::<u64>().ok();
         let [priority, sequence, microseconds] = [number()?, number()?, number()?];
