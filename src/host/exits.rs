@@ -1,9 +1,9 @@
 //! Learns of ended processes with one system call a tick, however many there are.
 
 use crate::model::Pid;
-use crate::support::sys;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::sys::resource::{Resource, getrlimit};
+use rustix::process::{self, PidfdFlags};
 use std::os::fd::OwnedFd;
 
 const MOST_WATCHES: u64 = 512;
@@ -25,7 +25,7 @@ impl Exits {
     /// The watch lasts until the descriptor is dropped.
     pub fn watch(&self, pid: Pid, watches_open: usize) -> Option<OwnedFd> {
         let epoll = self.epoll.as_ref().filter(|_| watches_open < self.most_watches)?;
-        let pidfd = sys::open_pidfd(pid.0).ok()?;
+        let pidfd = process::pidfd_open(process::Pid::from_raw(pid.0.try_into().ok()?)?, PidfdFlags::empty()).ok()?;
         epoll.add(&pidfd, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLONESHOT, pid.0.into())).ok()?;
         Some(pidfd)
     }

@@ -1,20 +1,8 @@
 //! The few system calls that neither std nor nix offers safely.
 #![allow(unsafe_code)]
 
-use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
-
-/// A descriptor that becomes readable when the process ends.
-pub fn open_pidfd(pid: u32) -> io::Result<OwnedFd> {
-    // SAFETY: the call takes two integers and touches no memory.
-    let fd = unsafe { libc::syscall(libc::SYS_pidfd_open, libc::c_long::from(pid), 0 as libc::c_long) };
-    if fd < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: the kernel has just made this descriptor for us.
-    Ok(unsafe { OwnedFd::from_raw_fd(fd as RawFd) })
-}
 
 /// The descriptors that systemd passed to this process, with their names. Only the first call gets them.
 pub fn take_passed_fds() -> Vec<(String, OwnedFd)> {
@@ -25,14 +13,6 @@ pub fn take_passed_fds() -> Vec<(String, OwnedFd)> {
     let passed = sd_notify::listen_fds_with_names().into_iter().flatten();
     // SAFETY: sd_notify has checked that each is open and meant for this process, and the flag makes us the only owner.
     passed.map(|(fd, name)| (name, unsafe { OwnedFd::from_raw_fd(fd) })).collect()
-}
-
-/// Columns and rows, if this is a terminal that knows them.
-pub fn terminal_size(terminal: BorrowedFd<'_>) -> Option<(usize, usize)> {
-    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
-    // SAFETY: TIOCGWINSZ writes one winsize.
-    let result = unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCGWINSZ, &raw mut size) };
-    (result == 0 && size.ws_col > 0 && size.ws_row > 0).then(|| (size.ws_col.into(), size.ws_row.into()))
 }
 
 /// Raises SIGALRM once, after this long. It replaces the previous alarm.

@@ -1,11 +1,17 @@
 //! Where a tool's text goes: to stdout, or into a file that its readers never see half written.
 
 use crate::cli::ShowOptions;
-use crate::support::{clock, output, problem::Problem, sys};
+use crate::support::{clock, output, problem::Problem};
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::{fd::AsFd, unix::fs::PermissionsExt};
+use std::io::{self, IsTerminal, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+
+/// Columns and rows, if stdout is a terminal that knows them.
+pub fn terminal_size() -> Option<(usize, usize)> {
+    let size = io::stdout().is_terminal().then(crossterm::terminal::window_size)?.ok()?;
+    (size.columns > 0 && size.rows > 0).then(|| (size.columns.into(), size.rows.into()))
+}
 
 pub enum Destination<'a> {
     Stdout,
@@ -20,7 +26,7 @@ impl<'a> Destination<'a> {
     /// Only a terminal has a limit.
     pub fn columns(&self) -> usize {
         match self {
-            Self::Stdout => sys::terminal_size(io::stdout().as_fd()).map_or(usize::MAX, |(columns, _)| columns),
+            Self::Stdout => terminal_size().map_or(usize::MAX, |(columns, _)| columns),
             Self::File(_) => usize::MAX,
         }
     }

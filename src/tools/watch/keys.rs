@@ -1,5 +1,7 @@
 //! What the keys do.
 
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Page {
     #[default]
@@ -36,39 +38,21 @@ pub enum Key {
 
 const FAR: isize = 1 << 20;
 
-/// Others are ignored.
-pub fn parse(mut input: &[u8]) -> Vec<Key> {
-    let mut keys = Vec::new();
-    while !input.is_empty() {
-        let length = match input {
-            [0x1b, b'[' | b'O', rest @ ..] => 3 + rest.iter().take_while(|&&byte| byte < b'@').count(),
-            _ => 1,
-        };
-        let (sequence, rest) = input.split_at(length.min(input.len()));
-        keys.extend(meaning(sequence));
-        input = rest;
-    }
-    keys
-}
-
-fn meaning(sequence: &[u8]) -> Option<Key> {
-    Some(match sequence {
-        b"q" => Key::Quit,
-        b"\t" | [0x1b, _, b'C'] => Key::Turn(1),
-        [0x1b, _, b'D' | b'Z'] => Key::Turn(-1),
-        b"j" | [0x1b, _, b'B'] => Key::ScrollLines(1),
-        b"k" | [0x1b, _, b'A'] => Key::ScrollLines(-1),
-        b" " | b"\x1b[6~" => Key::ScrollScreens(1),
-        b"b" | b"\x1b[5~" => Key::ScrollScreens(-1),
-        [0x1b, _, b'H'] | b"\x1b[1~" => Key::ScrollLines(-FAR),
-        [0x1b, _, b'F'] | b"\x1b[4~" => Key::ScrollLines(FAR),
-        &[digit @ b'1'..=b'9'] => Key::Show(Page::ALL.get(usize::from(digit - b'1'))?.0),
-        _ => Key::Show(Page::ALL.iter().find(|(_, name)| &name.as_bytes()[..1] == sequence)?.0),
+/// None for a key that does nothing.
+pub fn meaning(pressed: KeyEvent) -> Option<Key> {
+    Some(match pressed.code {
+        _ if pressed.modifiers.contains(KeyModifiers::CONTROL) => return None,
+        KeyCode::Char('q') => Key::Quit,
+        KeyCode::Tab | KeyCode::Right => Key::Turn(1),
+        KeyCode::BackTab | KeyCode::Left => Key::Turn(-1),
+        KeyCode::Char('j') | KeyCode::Down => Key::ScrollLines(1),
+        KeyCode::Char('k') | KeyCode::Up => Key::ScrollLines(-1),
+        KeyCode::Char(' ') | KeyCode::PageDown => Key::ScrollScreens(1),
+        KeyCode::Char('b') | KeyCode::PageUp => Key::ScrollScreens(-1),
+        KeyCode::Home => Key::ScrollLines(-FAR),
+        KeyCode::End => Key::ScrollLines(FAR),
+        KeyCode::Char(digit @ '1'..='9') => Key::Show(Page::ALL.get(digit as usize - '1' as usize)?.0),
+        KeyCode::Char(letter) => Key::Show(Page::ALL.iter().find(|(_, name)| name.starts_with(letter))?.0),
+        _ => return None,
     })
-}
-
-#[test]
-fn several_keys_can_come_at_once_and_unknown_ones_do_nothing() {
-    let keys = [Key::ScrollLines(1), Key::Show(Page::Events), Key::ScrollScreens(1), Key::ScrollLines(-1), Key::Quit];
-    assert_eq!(parse(b"\x1b[Be\x1b[1;5q\x1b[6~x\x1bOAq\x1b["), keys);
 }
