@@ -1,6 +1,6 @@
 //! The many ways in which schedulers spell a GPU.
 
-use crate::model::{DeviceName, DevicePart, InstanceId};
+use crate::model::{DeviceName, DevicePart, InstanceId, PciAddress};
 use std::fs;
 
 /// An id that a Kubernetes device plugin uses for a GPU. None for any other, such as a network card's.
@@ -53,9 +53,8 @@ fn device_node(id: &str) -> Option<DeviceName> {
 
 /// Spelled as the kernel does. nvidia-smi prints capitals, and eight digits for the domain.
 fn pci_address(id: &str) -> Option<DeviceName> {
-    let numbers: Option<Vec<u32>> = id.split([':', '.']).map(|part| u32::from_str_radix(part, 16).ok()).collect();
-    let [domain, bus, device, function] = numbers?[..] else { return None };
-    Some(DeviceName::PciAddress(format!("{domain:04x}:{bus:02x}:{device:02x}.{function:x}")))
+    let address = PciAddress::parse(id.as_bytes()).filter(|_| id.split([':', '.']).count() == 4)?;
+    Some(DeviceName::PciAddress(address.to_string()))
 }
 
 /// `amdgpu_xcp_N` is the platform device of a GPU's second or later partition.

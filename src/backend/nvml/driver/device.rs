@@ -1,6 +1,7 @@
 //! One GPU's getters. The limits are far above any real GPU: they catch garbage and "not available" sentinels.
 
 use super::{Answer, Error, Library, Result, ffi};
+use crate::model::PciAddress;
 use crate::support::text::Text;
 use std::ffi::c_ulong;
 use std::sync::Arc;
@@ -92,14 +93,8 @@ impl Device {
     pub fn pci_address(&self) -> Result<Text<32>> {
         let mut info = ffi::PciInfo::default();
         let answer = call!(self.library, pci_info(self.handle, &mut info))?;
-        let bus_id = Text::<32>::new(&info.bus_id).to_string();
-        let parts: Option<Vec<u32>> = bus_id.split([':', '.']).map(|part| u32::from_str_radix(part, 16).ok()).collect();
-        answer.accept(match parts.as_deref() {
-            Some([domain, bus, slot, function]) => {
-                Some(Text::new(format!("{domain:04x}:{bus:02x}:{slot:02x}.{function:x}").as_bytes()))
-            }
-            _ => None,
-        })
+        let address = PciAddress::parse(Text::<32>::new(&info.bus_id).bytes());
+        answer.accept(address.map(|address| Text::new(address.to_string().as_bytes())))
     }
 
     /// The NUMA node near this GPU, if NVML names exactly one.
