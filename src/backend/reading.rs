@@ -88,17 +88,17 @@ const _: () = {
 impl Reading {
     pub const COUNT: usize = Self::ALL.len();
     pub const AT_OPENING: [Self; 2] = [Self::Identity, Self::MigMode];
-    /// What freshness needs. Everything else is taken as time allows.
-    pub const VITAL: [Self; 2] = [Self::Utilization, Self::ComputeList];
-    /// Any of these shows that a GPU which gives neither vital reading is there.
+    /// What freshness needs. The others are *secondary*, and are taken as time allows.
+    pub const PRIMARY: [Self; 2] = [Self::Utilization, Self::ComputeList];
+    /// Any of these shows that a GPU which gives neither primary reading is there.
     pub const SIGNS_OF_LIFE: [Self; 3] = [Self::Memory, Self::Power, Self::Throttle];
 
     pub fn row(self) -> &'static Row {
         &Self::ROWS[self as usize]
     }
 
-    pub fn is_vital(self) -> bool {
-        Self::VITAL.contains(&self)
+    pub fn is_primary(self) -> bool {
+        Self::PRIMARY.contains(&self)
     }
 
     pub fn list(self) -> Option<Kind> {

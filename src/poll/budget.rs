@@ -1,6 +1,6 @@
 //! How a tick's time is shared out. Every limit follows from the poll interval and the GPUs that there are.
 //!
-//! A *round* is one GPU's vital readings, which every tick takes: its utilization and its compute list.
+//! A *round* is one GPU's primary readings, which every tick takes: its utilization and its compute list.
 
 use crate::model::fresh_for_ns;
 use crate::support::clock::{MILLISECOND, SECOND};
@@ -20,7 +20,7 @@ pub fn hold_ns(interval_ns: u64) -> u64 {
     interval_ns.saturating_mul(2).max(SECOND)
 }
 
-/// What the other readings get of each tick even if the rounds fill the whole interval, so that they cannot starve.
+/// What the secondary readings get of each tick even if the rounds fill the whole interval, so that they cannot starve.
 pub fn least_spare_ns(interval_ns: u64) -> u64 {
     interval_ns / 2
 }

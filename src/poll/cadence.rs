@@ -123,7 +123,7 @@ impl Cadence {
             }
             Err(failure) => self.record_failure(reading, failure, period, tick, started_ns + took_ns),
         };
-        if was_slow && self.was_slow(reading, tick) && !reading.is_vital() {
+        if was_slow && self.was_slow(reading, tick) && !reading.is_primary() {
             // The GPU can give nothing else meanwhile, so such a reading gets a tenth of its time at most.
             let timer = &mut self.timers[reading as usize];
             timer.due_tick = timer.due_tick.max(tick.number + took_ns.saturating_mul(9) / tick.interval_ns);
@@ -163,7 +163,7 @@ impl Cadence {
         let visible_until_ns = tick.visible_until_ns(now_ns);
         for (timer, &reading) in self.timers.iter_mut().zip(Reading::ALL) {
             let is_too_old = |from_ns: &mut u64| visible_until_ns - *from_ns > reading.lifetime_ns(tick.interval_ns);
-            if !reading.is_vital() && timer.value_from_ns.take_if(is_too_old).is_some() {
+            if !reading.is_primary() && timer.value_from_ns.take_if(is_too_old).is_some() {
                 expired.set(reading, true);
             }
         }

@@ -31,7 +31,7 @@ pub struct Cost {
 }
 
 impl Cost {
-    /// How far the periods of the other readings must be stretched, on average: 100 if not at all.
+    /// How far the periods of the secondary readings must be stretched, on average: 100 if not at all.
     pub fn stretch_pct(self, interval_ns: u64) -> u64 {
         let spare_ns = interval_ns.saturating_sub(self.vital_ns).max(least_spare_ns(interval_ns));
         (self.extras_ns.saturating_mul(100) / spare_ns).max(100)
@@ -47,7 +47,7 @@ pub fn diagnose(reader: Box<dyn GpuReader>, index: usize, interval_ns: u64) -> R
     let (mut gpu, mut diagnosis) = (Gpu::new(), Diagnosis::default());
     gpu.attach(Request::new(reader, index));
     for subject in ["cannot be opened", "cannot be read"] {
-        if let Some(task) = gpu.vital_task(clock::boot_ns()) {
+        if let Some(task) = gpu.due_opening_or_round(clock::boot_ns()) {
             diagnosis.run(&mut gpu, task, &tick, interval_ns);
         }
         if let Some(failure) = gpu.failure() {
@@ -58,7 +58,7 @@ pub fn diagnose(reader: Box<dyn GpuReader>, index: usize, interval_ns: u64) -> R
     let is_partitioned = values.is_some_and(|values| values.is_partitioned());
     let due = values.map(|values| values.cadence.due()).unwrap_or_default();
     for reading in due.iter().filter(|&reading| reading != Reading::Partitions || is_partitioned) {
-        diagnosis.run(&mut gpu, Task::Extra(reading), &tick, interval_ns);
+        diagnosis.run(&mut gpu, Task::Secondary(reading), &tick, interval_ns);
     }
     gpu.publish(&mut diagnosis.state, &tick, clock::boot_ns());
     diagnosis.is_slow = diagnosis.cost.vital_ns > Budget::new(interval_ns, 1, Vec::new()).longest_wait_ns;
@@ -82,7 +82,7 @@ impl Diagnosis {
             Err(failure) if failure.is_absent() => return self.unsupported.push(reading.row().name),
             Err(failure) => self.failures.push(failure.to_string()),
         }
-        if reading.is_vital() {
+        if reading.is_primary() {
             self.cost.vital_ns += took_ns;
         } else if !matches!(reading, Reading::Identity | Reading::XidWatch) {
             self.cost.extras_ns += took_ns / (reading.period_ns(interval_ns) / interval_ns);

@@ -26,7 +26,7 @@ pub struct Call {
 }
 
 /// Where the GPU's reader is.
-pub enum State {
+pub enum ReaderState {
     /// There is none: the driver is closed, or no longer counts this GPU.
     Detached,
     /// It has not been opened yet, or has failed.
@@ -42,7 +42,7 @@ pub enum State {
 }
 
 /// Why a GPU was closed. It stands until a round succeeds.
-struct Trouble {
+struct LastFailure {
     failure: Failure,
     retry: Backoff,
 }
@@ -59,10 +59,10 @@ pub struct Gpu {
     /// As last known. It is empty until the GPU has told.
     pub identity: Identity,
     pub timing: Timing,
-    state: State,
+    state: ReaderState,
     /// They outlast the reader for a moment, so that a reload leaves no gap.
     readings: Option<Box<Readings>>,
-    trouble: Option<Trouble>,
+    last_failure: Option<LastFailure>,
     proven: Proven,
     round_is_due: bool,
     /// Since when every snapshot has gone without it, because its answers came too late.
@@ -75,9 +75,9 @@ impl Gpu {
             id: WorkerId::unique(),
             identity: Identity::default(),
             timing: Timing::default(),
-            state: State::Detached,
+            state: ReaderState::Detached,
             readings: None,
-            trouble: None,
+            last_failure: None,
             proven: Proven::default(),
             round_is_due: true,
             late_since_ns: None,
@@ -96,10 +96,10 @@ impl Gpu {
     /// Takes a reader of a new enumeration. It must have been detached.
     pub fn attach(&mut self, request: Box<Request>) {
         self.state = match self.call() {
-            Some(call) => State::Abandoned { call, next: Some(request) },
-            None => State::Closed(request),
+            Some(call) => ReaderState::Abandoned { call, next: Some(request) },
+            None => ReaderState::Closed(request),
         };
-        self.trouble = None;
+        self.last_failure = None;
         self.proven.works_in_this_session = false;
     }
 
@@ -108,11 +108,11 @@ impl Gpu {
         if let Some(readings) = &mut self.readings {
             readings.miss_round();
         }
-        let after = self.call().map_or(State::Detached, |call| State::Abandoned { call, next: None });
+        let after = self.call().map_or(ReaderState::Detached, |call| ReaderState::Abandoned { call, next: None });
         match std::mem::replace(&mut self.state, after) {
-            State::Closed(request) | State::Ready(request) => Some(request),
-            State::Abandoned { next, .. } => next,
-            State::Detached | State::Opening(_) | State::Reading(_) => None,
+            ReaderState::Closed(request) | ReaderState::Ready(request) => Some(request),
+            ReaderState::Abandoned { next, .. } => next,
+            ReaderState::Detached | ReaderState::Opening(_) | ReaderState::Reading(_) => None,
         }
     }
 
@@ -130,31 +130,31 @@ impl Gpu {
     }
 
     /// Opening, or this tick's round, if either is due.
-    pub fn vital_task(&self, now_ns: u64) -> Option<Task> {
-        let may_retry = self.trouble.as_ref().is_none_or(|trouble| trouble.retry.due_ns <= now_ns);
+    pub fn due_opening_or_round(&self, now_ns: u64) -> Option<Task> {
+        let may_retry = self.last_failure.as_ref().is_none_or(|last| last.retry.due_ns <= now_ns);
         match &self.state {
-            State::Closed(_) if self.round_is_due && may_retry => Some(Task::Open),
-            State::Ready(_) if self.round_is_due => Some(self.readings.as_ref()?.round(self.proven.utilization)),
+            ReaderState::Closed(_) if self.round_is_due && may_retry => Some(Task::Open),
+            ReaderState::Ready(_) if self.round_is_due => Some(self.readings.as_ref()?.round(self.proven.utilization)),
             _ => None,
         }
     }
 
     /// Its readings, if it is free to take another and its rounds come in time.
-    pub fn ready_for_extras(&self) -> Option<&Readings> {
-        self.readings.as_deref().filter(|readings| matches!(self.state, State::Ready(_)) && readings.is_served())
+    pub fn ready_for_secondary(&self) -> Option<&Readings> {
+        self.readings.as_deref().filter(|readings| matches!(self.state, ReaderState::Ready(_)) && readings.is_served())
     }
 
     pub fn send(&mut self, task: Task, tick: &Tick, now_ns: u64) -> Option<Box<Request>> {
         let values = self.readings.as_ref().map(|readings| &readings.values);
         let expected_ns = match (task, values) {
-            (Task::Extra(reading), Some(values)) => values.cadence.expected_ns(reading),
+            (Task::Secondary(reading), Some(values)) => values.cadence.expected_ns(reading),
             _ => self.timing.usual_ns().unwrap_or(0),
         };
         let is_partitioned = values.is_some_and(|values| values.is_partitioned());
         let call = Call { since_ns: now_ns, expected_ns };
-        let (mut request, after) = match std::mem::replace(&mut self.state, State::Detached) {
-            State::Closed(request) => (request, State::Opening(call)),
-            State::Ready(request) => (request, State::Reading(call)),
+        let (mut request, after) = match std::mem::replace(&mut self.state, ReaderState::Detached) {
+            ReaderState::Closed(request) => (request, ReaderState::Opening(call)),
+            ReaderState::Ready(request) => (request, ReaderState::Reading(call)),
             unchanged => {
                 self.state = unchanged;
                 return None;
@@ -177,34 +177,34 @@ impl Gpu {
     ) -> Option<Box<Request>> {
         self.note_time(&request, tick);
         let outcome = match (&mut self.state, request.task) {
-            (State::Opening(_), _) => self.finish_opening(&request, tick, now_ns),
-            (&mut State::Reading(call), Task::Round { expects_utilization, .. }) => {
+            (ReaderState::Opening(_), _) => self.finish_opening(&request, tick, now_ns),
+            (&mut ReaderState::Reading(call), Task::Round { expects_utilization, .. }) => {
                 // The stamp must cover whatever is published, and may neither go back nor go stale for one GPU's sake.
                 let is_in_time = call.since_ns >= stamp_ns && now_ns - call.since_ns <= tick.budget.oldest_answer_ns;
                 self.finish_round(&request, expects_utilization, is_in_time, tick, call.since_ns)
             }
-            (State::Reading(_), _) => {
+            (ReaderState::Reading(_), _) => {
                 if let Some(readings) = &mut self.readings {
-                    readings.record_extras(&request, tick);
+                    readings.record_secondary(&request, tick);
                 }
                 Ok(())
             }
-            (State::Abandoned { next, .. }, _) => {
-                self.state = next.take().map_or(State::Detached, State::Closed);
+            (ReaderState::Abandoned { next, .. }, _) => {
+                self.state = next.take().map_or(ReaderState::Detached, ReaderState::Closed);
                 return Some(request);
             }
-            (State::Detached | State::Closed(_) | State::Ready(_), _) => return Some(request),
+            (ReaderState::Detached | ReaderState::Closed(_) | ReaderState::Ready(_), _) => return Some(request),
         };
         match outcome {
             Ok(()) => {
-                self.state = State::Ready(request);
+                self.state = ReaderState::Ready(request);
                 self.note_identity();
             }
             Err(failure) => {
-                let mut retry = self.trouble.take().map(|trouble| trouble.retry).unwrap_or_default();
+                let mut retry = self.last_failure.take().map(|last| last.retry).unwrap_or_default();
                 retry.postpone(now_ns);
-                self.trouble = Some(Trouble { failure, retry });
-                self.state = State::Closed(request);
+                self.last_failure = Some(LastFailure { failure, retry });
+                self.state = ReaderState::Closed(request);
                 self.forget_values();
             }
         }
@@ -213,15 +213,15 @@ impl Gpu {
 
     fn note_time(&mut self, request: &Request, tick: &Tick) {
         let last = request.attempts.last();
-        let last_overstayed = last.is_some_and(|last| last.took_ns >= patience_ns(tick.interval_ns));
+        let last_timed_out = last.is_some_and(|last| last.took_ns >= patience_ns(tick.interval_ns));
         let counts_as_round = match request.task {
             Task::Round { .. } => true,
             // A GPU may take its time to wake, but not to refuse again and again, nor to answer once it is awake.
-            Task::Open => request.failure_to_open.is_some() || self.trouble.is_some() || last_overstayed,
-            Task::Extra(reading) => {
+            Task::Open => request.failure_to_open.is_some() || self.last_failure.is_some() || last_timed_out,
+            Task::Secondary(reading) => {
                 let was_slow = |readings: &Readings| readings.values.cadence.was_slow(reading, tick);
                 // Until the next rounds have shown otherwise, the whole GPU may have become slow.
-                if last_overstayed && !self.readings.as_deref().is_some_and(was_slow) {
+                if last_timed_out && !self.readings.as_deref().is_some_and(was_slow) {
                     self.timing.move_to_worker();
                 }
                 false
@@ -255,7 +255,7 @@ impl Gpu {
             Round::Succeeded => {
                 self.proven.utilization |= readings.values.cadence.has_value(Reading::Utilization);
                 self.proven.works_in_this_session = true;
-                self.trouble = None;
+                self.last_failure = None;
                 Ok(())
             }
             Round::Held => Ok(()),
@@ -283,7 +283,7 @@ impl Gpu {
         let condition = self.failure().map_or(Condition::Unknown, |failure| failure.condition);
         *state = GpuState { identity: self.identity, condition, ..GpuState::default() };
         // After a failure the hold is counted from that failure, which came an interval after the values were read.
-        let has_failed_in_time = matches!(self.state, State::Ready(_)) && !is_late;
+        let has_failed_in_time = matches!(self.state, ReaderState::Ready(_)) && !is_late;
         let kept_ns = hold_ns(tick.interval_ns).saturating_add(if has_failed_in_time { tick.interval_ns } else { 0 });
         if let Some(readings) = &mut self.readings {
             readings.publish(state, kept_ns, tick, now_ns);
@@ -318,14 +318,14 @@ impl Gpu {
     }
 
     #[cfg(test)]
-    pub fn state(&self) -> &State {
+    pub fn state(&self) -> &ReaderState {
         &self.state
     }
 
     pub fn call(&self) -> Option<Call> {
         match self.state {
-            State::Opening(call) | State::Reading(call) | State::Abandoned { call, .. } => Some(call),
-            State::Detached | State::Closed(_) | State::Ready(_) => None,
+            ReaderState::Opening(call) | ReaderState::Reading(call) | ReaderState::Abandoned { call, .. } => Some(call),
+            ReaderState::Detached | ReaderState::Closed(_) | ReaderState::Ready(_) => None,
         }
     }
 
@@ -340,11 +340,11 @@ impl Gpu {
     }
 
     pub fn is_open(&self) -> bool {
-        matches!(self.state, State::Ready(_) | State::Reading(_))
+        matches!(self.state, ReaderState::Ready(_) | ReaderState::Reading(_))
     }
 
     pub fn is_opening(&self) -> bool {
-        matches!(self.state, State::Opening(_))
+        matches!(self.state, ReaderState::Opening(_))
     }
 
     pub fn is_readable(&self) -> bool {
@@ -356,12 +356,13 @@ impl Gpu {
     }
 
     pub fn needs_worker(&self, tick: &Tick) -> bool {
-        let has_reader = !matches!(self.state, State::Detached);
-        has_reader && self.timing.needs_worker() || self.open().is_some_and(|readings| readings.has_slow_extra(tick))
+        let has_reader = !matches!(self.state, ReaderState::Detached);
+        has_reader && self.timing.needs_worker()
+            || self.open().is_some_and(|readings| readings.has_slow_secondary(tick))
     }
 
     pub fn failure(&self) -> Option<Failure> {
-        self.trouble.as_ref().map(|trouble| trouble.failure)
+        self.last_failure.as_ref().map(|last| last.failure)
     }
 
     pub fn is_lost(&self) -> bool {

@@ -55,7 +55,7 @@ impl Listening {
     }
 }
 
-enum State {
+enum ListenerState {
     Detached,
     Ready(Box<Listening>),
     Listening {
@@ -79,7 +79,7 @@ pub enum Heard {
 /// It outlives sessions, so that a call which never returns costs one thread and no more.
 pub struct Listener {
     pub id: WorkerId,
-    state: State,
+    state: ListenerState,
     timing: Timing,
     last_tick: u64,
     recount_due_ns: u64,
@@ -93,7 +93,7 @@ impl Listener {
     pub fn new() -> Self {
         Self {
             id: WorkerId::unique(),
-            state: State::Detached,
+            state: ListenerState::Detached,
             timing: Timing::default(),
             last_tick: 0,
             recount_due_ns: 0,
@@ -112,26 +112,28 @@ impl Listener {
             took_ns: 0,
         });
         self.state = match self.away_since_ns() {
-            Some(since_ns) => State::Abandoned { since_ns, next: Some(listening) },
-            None => State::Ready(listening),
+            Some(since_ns) => ListenerState::Abandoned { since_ns, next: Some(listening) },
+            None => ListenerState::Ready(listening),
         };
         self.recount_due_ns = now_ns + RECOUNT_NS;
     }
 
     /// Gives up the session, unless a job is out with it.
     pub fn detach(&mut self) -> Option<Box<Listening>> {
-        let after = self.away_since_ns().map_or(State::Detached, |since_ns| State::Abandoned { since_ns, next: None });
+        let after = self
+            .away_since_ns()
+            .map_or(ListenerState::Detached, |since_ns| ListenerState::Abandoned { since_ns, next: None });
         match std::mem::replace(&mut self.state, after) {
-            State::Ready(listening) => Some(listening),
-            State::Abandoned { next, .. } => next,
-            State::Detached | State::Listening { .. } => None,
+            ListenerState::Ready(listening) => Some(listening),
+            ListenerState::Abandoned { next, .. } => next,
+            ListenerState::Detached | ListenerState::Listening { .. } => None,
         }
     }
 
     /// This tick's job, unless it has been given out already.
     pub fn send(&mut self, tick: &Tick, now_ns: u64) -> Option<Box<Listening>> {
-        match std::mem::replace(&mut self.state, State::Listening { since_ns: now_ns }) {
-            State::Ready(mut listening) if self.last_tick != tick.number => {
+        match std::mem::replace(&mut self.state, ListenerState::Listening { since_ns: now_ns }) {
+            ListenerState::Ready(mut listening) if self.last_tick != tick.number => {
                 self.last_tick = tick.number;
                 listening.should_count = self.recount_due_ns <= now_ns;
                 if listening.should_count {
@@ -151,14 +153,14 @@ impl Listener {
         self.timing.note_round(listening.took_ns, grace_ns, grace_ns);
         // An Xid is true of its GPU whichever session heard it.
         self.xids.append(&mut listening.xids);
-        if let State::Abandoned { next, .. } = &mut self.state {
-            self.state = next.take().map_or(State::Detached, State::Ready);
+        if let ListenerState::Abandoned { next, .. } = &mut self.state {
+            self.state = next.take().map_or(ListenerState::Detached, ListenerState::Ready);
             return Heard::Outdated(listening);
         }
         let since_ns = self.failing.map_or(now_ns, |(_, since_ns)| since_ns);
         self.failing = listening.failure.map(|failure| (failure, since_ns));
         let heard = listening.gpu_count.map_or(Heard::Nothing, Heard::GpuCount);
-        self.state = State::Ready(listening);
+        self.state = ListenerState::Ready(listening);
         heard
     }
 
@@ -169,20 +171,20 @@ impl Listener {
     /// While no job is out with it.
     pub fn session(&self) -> Option<&dyn Session> {
         match &self.state {
-            State::Ready(listening) => Some(&*listening.session),
+            ListenerState::Ready(listening) => Some(&*listening.session),
             _ => None,
         }
     }
 
     pub fn away_since_ns(&self) -> Option<u64> {
         match self.state {
-            State::Listening { since_ns } | State::Abandoned { since_ns, .. } => Some(since_ns),
-            State::Detached | State::Ready(_) => None,
+            ListenerState::Listening { since_ns } | ListenerState::Abandoned { since_ns, .. } => Some(since_ns),
+            ListenerState::Detached | ListenerState::Ready(_) => None,
         }
     }
 
     pub fn needs_worker(&self) -> bool {
-        self.timing.needs_worker() && !matches!(self.state, State::Detached)
+        self.timing.needs_worker() && !matches!(self.state, ListenerState::Detached)
     }
 
     /// Why no events come, once that has gone on for too long to be a passing error.

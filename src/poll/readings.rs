@@ -28,7 +28,7 @@ pub enum Round {
 
 pub struct Readings {
     pub values: Values,
-    /// When the vital readings were asked for. None if they are too old to publish, or there are none.
+    /// When the primary readings were asked for. None if they are too old to publish, or there are none.
     read_at_ns: Option<u64>,
     latest: Latest,
 }
@@ -37,7 +37,7 @@ impl Readings {
     pub fn after_opening(request: &Request, tick: &Tick, now_ns: u64) -> Box<Self> {
         let cadence = Cadence::new(request.index, now_ns, |reading| request.reader.waits_ns(reading));
         let mut readings = Box::new(Self { values: Values::new(cadence), read_at_ns: None, latest: Latest::Missed });
-        readings.record_extras(request, tick);
+        readings.record_secondary(request, tick);
         readings
     }
 
@@ -46,13 +46,13 @@ impl Readings {
         // A round that came back late marked them as taken in this tick. They are asked for all the same, or this
         // round's time would be given to the older values.
         let mut due = cadence.due();
-        for reading in Reading::VITAL.into_iter().filter(|&reading| !cadence.is_unsupported(reading)) {
+        for reading in Reading::PRIMARY.into_iter().filter(|&reading| !cadence.is_unsupported(reading)) {
             due.set(reading, true);
         }
         Task::Round { due, expects_utilization: has_given_utilization && !self.values.is_partitioned() }
     }
 
-    pub fn record_extras(&mut self, request: &Request, tick: &Tick) {
+    pub fn record_secondary(&mut self, request: &Request, tick: &Tick) {
         for attempt in &request.attempts {
             self.values.record(attempt, &request.answer, tick);
         }
@@ -133,7 +133,7 @@ impl Readings {
         cadence.has_value(Reading::ComputeList) && cadence.is_failing(Reading::ComputeList)
     }
 
-    /// The most urgent of the other readings that are due and that `is_wanted` accepts.
+    /// The most urgent of the secondary readings that are due and that `is_wanted` accepts.
     pub fn most_urgent(
         &self,
         tick: &Tick,
@@ -142,21 +142,24 @@ impl Readings {
     ) -> Option<(f32, Reading)> {
         let cadence = &self.values.cadence;
         let due = cadence.due().iter();
-        due.filter(|&reading| self.values.is_useful_extra(reading) && is_wanted(cadence, reading))
+        due.filter(|&reading| self.values.is_useful_secondary(reading) && is_wanted(cadence, reading))
             .map(|reading| (cadence.urgency(reading, tick, now_ns), reading))
             .reduce(|most, next| if next.0 > most.0 { next } else { most })
     }
 
     pub fn stretch_pct(&self, tick: &Tick, now_ns: u64) -> u64 {
-        self.extras().map(|reading| self.values.cadence.stretch_pct(reading, tick, now_ns)).max().unwrap_or(100)
+        self.secondary_readings()
+            .map(|reading| self.values.cadence.stretch_pct(reading, tick, now_ns))
+            .max()
+            .unwrap_or(100)
     }
 
-    pub fn has_slow_extra(&self, tick: &Tick) -> bool {
-        self.extras().any(|reading| self.values.cadence.was_slow(reading, tick))
+    pub fn has_slow_secondary(&self, tick: &Tick) -> bool {
+        self.secondary_readings().any(|reading| self.values.cadence.was_slow(reading, tick))
     }
 
-    fn extras(&self) -> impl Iterator<Item = Reading> {
-        Reading::ALL.iter().copied().filter(|&reading| self.values.is_useful_extra(reading))
+    fn secondary_readings(&self) -> impl Iterator<Item = Reading> {
+        Reading::ALL.iter().copied().filter(|&reading| self.values.is_useful_secondary(reading))
     }
 }
 

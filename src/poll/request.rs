@@ -8,14 +8,14 @@ use crate::support::clock;
 #[derive(Clone, Copy)]
 pub enum Task {
     Open,
-    /// The vital readings that are due. If utilization is expected and fails, nothing more is asked, because a sick
+    /// The primary readings that are due. If utilization is expected and fails, nothing more is asked, because a sick
     /// GPU is slow to refuse.
     Round {
         due: ReadingSet,
         expects_utilization: bool,
     },
-    /// One of the other readings.
-    Extra(Reading),
+    /// One of the secondary readings.
+    Secondary(Reading),
 }
 
 #[derive(Clone, Copy)]
@@ -61,7 +61,7 @@ impl Request {
         match self.task {
             Task::Open => self.open(),
             Task::Round { due, expects_utilization } => self.take_round(due, expects_utilization),
-            Task::Extra(reading) => self.take(reading),
+            Task::Secondary(reading) => self.take(reading),
         }
         self.took_ns = clock::boot_ns() - started_ns;
     }

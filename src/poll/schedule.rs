@@ -1,6 +1,6 @@
 //! Which reading of which GPU comes next, and on which thread, for any vendor. It reads no clock.
 //!
-//! A tick takes every GPU's round: those on workers side by side, the others in turn. It adds whatever else is due
+//! A tick takes every GPU's round: those on workers side by side, the others one by one. It adds whatever else is due
 //! for as long as that costs little freshness, and publishes. The rest gets the time until the next tick, most urgent
 //! first.
 
@@ -45,9 +45,9 @@ pub struct Schedule {
     is_first: bool,
     /// How many readings that wait by design this tick may still take. They are spread evenly over their period.
     waits_left: u64,
-    /// The threads that have taken an extra reading since the snapshot, with None for the poll thread. The first of
+    /// The threads that have taken a secondary reading since the snapshot, with None for the poll thread. The first of
     /// each is taken even if it does not fit, or a short interval or a slow driver would never get any.
-    have_taken_extra: Vec<Option<WorkerId>>,
+    threads_with_secondary: Vec<Option<WorkerId>>,
 }
 
 /// A supervisor's number, and a GPU's index within it.
@@ -70,7 +70,7 @@ impl Schedule {
         self.is_first = !gpus(supervisors).any(|(_, gpu)| gpu.is_served());
         let period_ticks = (Reading::PcieTx.row().period_ns / tick.interval_ns).max(1);
         self.waits_left = (2 * gpu_count as u64).div_ceil(period_ticks);
-        self.have_taken_extra.clear();
+        self.threads_with_secondary.clear();
         for gpu in supervisors.iter_mut().flat_map(|supervisor| &mut supervisor.roster.counted) {
             gpu.begin_tick(tick);
         }
@@ -88,7 +88,7 @@ impl Schedule {
             Phase::BeforePublishing => {
                 let step = round(supervisors, tick, now_ns)
                     .or_else(|| listening(supervisors, false, tick, now_ns))
-                    .or_else(|| early_extra(supervisors, self.is_first, tick, now_ns))
+                    .or_else(|| secondary_before_snapshot(supervisors, self.is_first, tick, now_ns))
                     .or_else(|| awaited_until_ns(supervisors, self.is_first, tick, now_ns).map(Step::Wait));
                 if step.is_none() {
                     let until_ns = next_tick_ns.max(now_ns + least_spare_ns(tick.interval_ns));
@@ -98,7 +98,7 @@ impl Schedule {
             }
             Phase::AfterPublishing { until_ns } => {
                 let step = listening(supervisors, true, tick, now_ns)
-                    .or_else(|| self.late_extra(supervisors, until_ns, tick, now_ns))
+                    .or_else(|| self.secondary_after_snapshot(supervisors, until_ns, tick, now_ns))
                     .or_else(|| {
                         let is_awaited = now_ns < until_ns && gpus(supervisors).any(|(_, gpu)| is_on_time(gpu, tick));
                         is_awaited.then_some(Step::Wait(until_ns))
@@ -119,18 +119,24 @@ impl Schedule {
             && gpus(supervisors).any(|(_, gpu)| gpu.is_served())
     }
 
-    fn late_extra(&mut self, supervisors: &mut [Supervisor], until_ns: u64, tick: &Tick, now_ns: u64) -> Option<Step> {
+    fn secondary_after_snapshot(
+        &mut self,
+        supervisors: &mut [Supervisor],
+        until_ns: u64,
+        tick: &Tick,
+        now_ns: u64,
+    ) -> Option<Step> {
         let fits = |gpu: &Gpu, cadence: &Cadence, reading| {
-            let is_first = !self.have_taken_extra.contains(&thread_for(gpu, cadence, reading, tick));
+            let is_first = !self.threads_with_secondary.contains(&thread_for(gpu, cadence, reading, tick));
             (is_first || now_ns + expected_ns(gpu, cadence, reading) < until_ns)
                 && (self.waits_left > 0 || cadence.waits_ns(reading) == 0)
         };
-        let extra = most_urgent(supervisors, tick, now_ns, fits)?;
-        self.waits_left -= u64::from(extra.waits_by_design);
-        if !self.have_taken_extra.contains(&extra.thread) {
-            self.have_taken_extra.push(extra.thread);
+        let candidate = most_urgent(supervisors, tick, now_ns, fits)?;
+        self.waits_left -= u64::from(candidate.waits_by_design);
+        if !self.threads_with_secondary.contains(&candidate.thread) {
+            self.threads_with_secondary.push(candidate.thread);
         }
-        send(supervisors, extra.place, Task::Extra(extra.reading), extra.thread, tick, now_ns)
+        send(supervisors, candidate.place, Task::Secondary(candidate.reading), candidate.thread, tick, now_ns)
     }
 }
 
@@ -151,10 +157,10 @@ pub fn round_of_a_slow_driver_ns(supervisors: &[Supervisor], tick: &Tick, now_ns
 /// The next opening or round.
 fn round(supervisors: &mut [Supervisor], tick: &Tick, now_ns: u64) -> Option<Step> {
     // Workers get theirs first. Then come openings, because they can take long and no reading ages meanwhile.
-    let due = gpus(supervisors).filter_map(|(place, gpu)| Some((place, gpu.timing, gpu.vital_task(now_ns)?)));
+    let due = gpus(supervisors).filter_map(|(place, gpu)| Some((place, gpu.timing, gpu.due_opening_or_round(now_ns)?)));
     let (place, _, task) = due.min_by_key(|(_, timing, task)| (!timing.needs_worker(), !matches!(task, Task::Open)))?;
     let gpu = &mut supervisors[place.0].roster.counted[place.1];
-    // The driver has turned slow, and the GPUs whose turn has not come cannot wait for it.
+    // The driver has turned slow, and the GPUs that have not been read yet cannot wait for it.
     if now_ns > tick.started_ns + grace_ns(tick.interval_ns) {
         gpu.timing.move_to_worker();
     }
@@ -172,15 +178,15 @@ fn listening(supervisors: &mut [Supervisor], on_worker: bool, tick: &Tick, now_n
 }
 
 /// A reading that is cheap enough to go into this snapshot.
-fn early_extra(supervisors: &mut [Supervisor], is_first: bool, tick: &Tick, now_ns: u64) -> Option<Step> {
+fn secondary_before_snapshot(supervisors: &mut [Supervisor], is_first: bool, tick: &Tick, now_ns: u64) -> Option<Step> {
     let time_ns = (tick.interval_ns / 20).max(if is_first { FIRST_SNAPSHOT_NS } else { 5 * MILLISECOND });
     let fits = |gpu: &Gpu, cadence: &Cadence, reading| {
         cadence.waits_ns(reading) == 0
             && !cadence.was_slow(reading, tick)
             && now_ns + expected_ns(gpu, cadence, reading) < tick.started_ns + time_ns
     };
-    let extra = most_urgent(supervisors, tick, now_ns, fits)?;
-    send(supervisors, extra.place, Task::Extra(extra.reading), extra.thread, tick, now_ns)
+    let candidate = most_urgent(supervisors, tick, now_ns, fits)?;
+    send(supervisors, candidate.place, Task::Secondary(candidate.reading), candidate.thread, tick, now_ns)
 }
 
 /// Until when the snapshot waits for jobs that are out. None if it waits no longer.
@@ -199,7 +205,7 @@ fn is_on_time(gpu: &Gpu, tick: &Tick) -> bool {
     gpu.call().is_some_and(|call| call.expected_ns <= longest_ns && call.since_ns + longest_ns > tick.started_ns)
 }
 
-struct Extra {
+struct Candidate {
     place: Place,
     reading: Reading,
     urgency: f32,
@@ -214,15 +220,15 @@ fn most_urgent(
     tick: &Tick,
     now_ns: u64,
     fits: impl Fn(&Gpu, &Cadence, Reading) -> bool,
-) -> Option<Extra> {
+) -> Option<Candidate> {
     let candidates = gpus(supervisors).filter_map(|(place, gpu)| {
-        let readings = gpu.ready_for_extras()?;
+        let readings = gpu.ready_for_secondary()?;
         let (urgency, reading) = readings.most_urgent(tick, now_ns, |cadence, reading| fits(gpu, cadence, reading))?;
         let cadence = &readings.values.cadence;
         let thread = thread_for(gpu, cadence, reading, tick);
-        Some(Extra { place, reading, urgency, thread, waits_by_design: cadence.waits_ns(reading) > 0 })
+        Some(Candidate { place, reading, urgency, thread, waits_by_design: cadence.waits_ns(reading) > 0 })
     });
-    let rank = |extra: &Extra| (extra.thread.is_some(), extra.urgency);
+    let rank = |candidate: &Candidate| (candidate.thread.is_some(), candidate.urgency);
     candidates.reduce(|most, next| if rank(&next) > rank(&most) { next } else { most })
 }
 

@@ -1,7 +1,7 @@
 //! The schedule and a GPU's states, on a driver and a clock of the tests' own. No thread is started.
 
 use super::budget::Budget;
-use super::gpu::{Gpu, State};
+use super::gpu::{Gpu, ReaderState};
 use super::job::{Job, Work};
 use super::request::{Request, Task};
 use super::schedule::{Schedule, Step};
@@ -77,8 +77,8 @@ fn run_at(request: &mut Request, started_ns: u64, call_ns: u64) {
     request.took_ns = request.attempts.len() as u64 * call_ns;
 }
 
-fn send_vital(gpu: &mut Gpu, tick: &Tick) -> Box<Request> {
-    let task = gpu.vital_task(tick.started_ns).unwrap();
+fn send_opening_or_round(gpu: &mut Gpu, tick: &Tick) -> Box<Request> {
+    let task = gpu.due_opening_or_round(tick.started_ns).unwrap();
     let mut request = gpu.send(task, tick, tick.started_ns).unwrap();
     run_at(&mut request, tick.started_ns, 0);
     request
@@ -88,7 +88,7 @@ fn served_gpu() -> Gpu {
     let (mut gpu, tick) = (Gpu::new(), tick(1));
     gpu.attach(Request::new(Box::new(Fake(0)), 0));
     for _opening_then_round in 0..2 {
-        let request = send_vital(&mut gpu, &tick);
+        let request = send_opening_or_round(&mut gpu, &tick);
         assert!(gpu.take_back(request, &tick, 0, tick.started_ns).is_none());
     }
     assert_eq!(gpu.publish(&mut GpuState::default(), &tick, tick.started_ns), Some(tick.started_ns));
@@ -101,42 +101,42 @@ fn a_gpu_that_fails_is_closed_and_opened_again_after_a_pause() {
     let mut failed_at_ns = 0;
     for tick in (2..20).map(self::tick) {
         gpu.begin_tick(&tick);
-        let mut request = send_vital(&mut gpu, &tick);
-        assert!(matches!(gpu.state(), State::Reading(_)));
+        let mut request = send_opening_or_round(&mut gpu, &tick);
+        assert!(matches!(gpu.state(), ReaderState::Reading(_)));
         request.attempts.truncate(1);
         request.attempts[0].result = Err(LOST);
         gpu.take_back(request, &tick, 0, tick.started_ns);
-        if matches!(gpu.state(), State::Closed(_)) {
+        if matches!(gpu.state(), ReaderState::Closed(_)) {
             failed_at_ns = tick.started_ns;
             break;
         }
     }
     assert_eq!((failed_at_ns, gpu.failure()), (tick.started_ns + SECOND, Some(LOST)));
     gpu.begin_tick(&tick);
-    assert!(gpu.vital_task(failed_at_ns + 100 * MS).is_none() && !gpu.is_readable());
-    assert!(matches!(gpu.vital_task(failed_at_ns + SECOND), Some(Task::Open)));
+    assert!(gpu.due_opening_or_round(failed_at_ns + 100 * MS).is_none() && !gpu.is_readable());
+    assert!(matches!(gpu.due_opening_or_round(failed_at_ns + SECOND), Some(Task::Open)));
 }
 
 #[test]
 fn a_gpu_has_one_job_out_however_often_it_gets_a_new_reader() {
     let (mut gpu, tick) = (served_gpu(), tick(2));
     gpu.begin_tick(&tick);
-    let stuck = send_vital(&mut gpu, &tick);
+    let stuck = send_opening_or_round(&mut gpu, &tick);
     for _reload in 0..3 {
         gpu.detach();
         gpu.attach(Request::new(Box::new(Fake(0)), 0));
         gpu.begin_tick(&tick);
-        assert!(matches!(gpu.state(), State::Abandoned { .. }) && gpu.vital_task(u64::MAX).is_none());
+        assert!(matches!(gpu.state(), ReaderState::Abandoned { .. }) && gpu.due_opening_or_round(u64::MAX).is_none());
     }
     assert!(gpu.take_back(stuck, &tick, 0, 9 * SECOND).is_some(), "the old reader is handed back to be closed");
-    assert!(matches!(gpu.vital_task(9 * SECOND), Some(Task::Open)));
+    assert!(matches!(gpu.due_opening_or_round(9 * SECOND), Some(Task::Open)));
 }
 
 #[test]
 fn a_gpu_that_does_not_answer_is_held_then_slow_then_hung() {
     let mut gpu = served_gpu();
     gpu.begin_tick(&tick(2));
-    let _stuck = send_vital(&mut gpu, &tick(2));
+    let _stuck = send_opening_or_round(&mut gpu, &tick(2));
     let mut changes = Vec::new();
     for tick in (2..70).map(tick) {
         let mut state = GpuState::default();
@@ -173,7 +173,7 @@ fn the_shares_of_all_gpus_fit_in_a_tenth_of_the_tick() {
 #[derive(Debug, PartialEq)]
 enum Seen {
     Round { gpu: usize, on_worker: bool },
-    Extra,
+    Secondary,
     Publish,
 }
 
@@ -202,7 +202,7 @@ fn tenth_tick(calls_ns: &[u64]) -> Vec<Seen> {
                 run_at(request, now_ns, calls_ns[request.index]);
                 now_ns += if on_worker { 0 } else { request.took_ns };
                 let is_round = matches!(request.task, Task::Round { .. });
-                seen.push(if is_round { Seen::Round { gpu: request.index, on_worker } } else { Seen::Extra });
+                seen.push(if is_round { Seen::Round { gpu: request.index, on_worker } } else { Seen::Secondary });
             }
             supervisors[0].finish(job.work, true, &tick, 0, now_ns);
         }
@@ -215,13 +215,13 @@ fn rounds_come_first_and_those_of_workers_before_the_others() {
     let seen = tenth_tick(&[0, 9 * MS, 0]);
     let round = |gpu, on_worker| Seen::Round { gpu, on_worker };
     assert_eq!(seen[..3], [round(1, true), round(0, false), round(2, false)]);
-    assert_eq!(seen.iter().filter(|&step| *step != Seen::Extra).count(), 4, "three rounds and one snapshot");
+    assert_eq!(seen.iter().filter(|&step| *step != Seen::Secondary).count(), 4, "three rounds and one snapshot");
 }
 
 #[test]
 fn other_readings_wait_until_after_the_snapshot_unless_they_are_cheap() {
-    let extras_after_the_snapshot =
+    let secondary_after_the_snapshot =
         |call_ns| tenth_tick(&[call_ns]).iter().skip_while(|&step| *step != Seen::Publish).count() - 1;
-    assert_eq!(extras_after_the_snapshot(0), 0);
-    assert!(extras_after_the_snapshot(4 * MS) >= 3);
+    assert_eq!(secondary_after_the_snapshot(0), 0);
+    assert!(secondary_after_the_snapshot(4 * MS) >= 3);
 }

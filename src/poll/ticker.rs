@@ -3,7 +3,7 @@
 use super::budget::Budget;
 use crate::support::clock::Offset;
 
-/// One turn of the poll loop.
+/// One iteration of the poll loop.
 #[derive(Clone, Copy, Default)]
 pub struct Tick {
     /// Counts intervals, the skipped ones too.

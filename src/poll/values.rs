@@ -34,18 +34,18 @@ impl Values {
     }
 
     /// Whether it is one of the readings that are taken as time allows, and could tell anything.
-    pub fn is_useful_extra(&self, reading: Reading) -> bool {
+    pub fn is_useful_secondary(&self, reading: Reading) -> bool {
         match reading {
             Reading::ProcessLoad => !self.processes.processes().is_empty(),
             Reading::Partitions => self.is_partitioned(),
             Reading::PcieTx => self.metrics[Metric::ProfiledPcieTx].is_none(),
             Reading::PcieRx => self.metrics[Metric::ProfiledPcieRx].is_none(),
-            _ => !reading.is_vital(),
+            _ => !reading.is_primary(),
         }
     }
 
     pub fn needs_reset(&self) -> bool {
-        self.asking_for_reset.iter().any(|reading| reading.is_vital() || self.is_useful_extra(reading))
+        self.asking_for_reset.iter().any(|reading| reading.is_primary() || self.is_useful_secondary(reading))
     }
 
     pub fn knows_all_processes(&self) -> bool {

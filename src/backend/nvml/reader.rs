@@ -20,17 +20,17 @@ pub struct Reader {
     has_worked: Arc<AtomicBool>,
     profiling: bool,
     index: usize,
-    gpu: Option<Gpu>,
+    gpu: Option<OpenGpu>,
 }
 
 /// A GPU's handle, with what its readings have to remember.
-struct Gpu {
+struct OpenGpu {
     device: Device,
-    state: ReaderState,
+    state: ReaderCache,
 }
 
 #[derive(Default)]
-struct ReaderState {
+struct ReaderCache {
     identity: Option<Identity>,
     has_registered: bool,
     buffers: Buffers,
@@ -58,7 +58,8 @@ impl Reader {
     }
 
     fn take(&mut self, reading: Reading, context: &Context, answer: &mut Answer) -> Result<()> {
-        let Gpu { device, state } = self.gpu.as_mut().ok_or(Error { call: "nvmlInit_v2", code: ffi::UNINITIALIZED })?;
+        let OpenGpu { device, state } =
+            self.gpu.as_mut().ok_or(Error { call: "nvmlInit_v2", code: ffi::UNINITIALIZED })?;
         let values: &[Option<u64>] = match reading {
             Reading::Identity => return state.identify(device, answer),
             Reading::XidWatch => {
@@ -130,7 +131,7 @@ impl Reader {
 
 impl GpuReader for Reader {
     fn open(&mut self) -> std::result::Result<(), Failure> {
-        self.gpu = Some(Gpu { device: self.library.device(self.index as u32)?, state: ReaderState::default() });
+        self.gpu = Some(OpenGpu { device: self.library.device(self.index as u32)?, state: ReaderCache::default() });
         self.has_worked.store(true, Ordering::Relaxed);
         Ok(())
     }
@@ -145,7 +146,7 @@ impl GpuReader for Reader {
     }
 }
 
-impl ReaderState {
+impl ReaderCache {
     fn identify(&mut self, device: &Device, answer: &mut Answer) -> Result<()> {
         let (identity, failure) = self.identity.map_or_else(|| identity::read(device), |known| (known, None));
         answer.identity = identity;
