@@ -146,7 +146,7 @@ struct gpu_status {
 	__u64 evicted_cgroups; /* entries of gpu_cgroup_tree that made room before their time */
 	__u32 dropped_cgroups; /* those with GPU processes that do not fit at present */
 	__u32 format; /* GPU_FORMAT */
-	__u64 fresh_until_boottime_ns; /* for helpers that run without gpu_meta; 0 from older daemons */
+	__u64 fresh_until_boottime_ns; /* for helpers that run without gpu_meta */
 	__u64 kernel_log_sequence; /* the number of the first record that has not been read */
 	__u64 kernel_log_lost;
 	__u64 workload_levels; /* a bit for each cgroup level that has a workload */
@@ -674,10 +674,8 @@ static __always_inline void gpu_bridge_read_barrier(void)
 	})
 
 #if defined(GPU_BRIDGE_WANT_META) && defined(GPU_BRIDGE_WANT_STATUS)
-/* Which daemons write the map that a helper reads. An older one leaves it as it was. */
-enum gpu_bridge_writer { GPU_BRIDGE_ANY, GPU_BRIDGE_FORMAT_1, GPU_BRIDGE_FORMAT_2, GPU_BRIDGE_FORMAT_3 };
-
-static __always_inline int gpu_bridge_fresh(__u64 now_boottime_ns, enum gpu_bridge_writer needed)
+/* With needs_all_maps, it fails under the Go daemon, which writes four and leaves the others as they were. */
+static __always_inline int gpu_bridge_fresh(__u64 now_boottime_ns, int needs_all_maps)
 {
 	/* A snapshot can land between the caller's reading of the clock and ours of the stamp. */
 	const __u64 race_ns = 1000000;
@@ -688,14 +686,10 @@ static __always_inline int gpu_bridge_fresh(__u64 now_boottime_ns, enum gpu_brid
 
 	if (!meta)
 		return 0;
-	if (status && status->helper_pid == meta->helper_pid) {
+	if (status && status->helper_pid == meta->helper_pid)
 		limit = status->poll_interval_ns * GPU_FRESH_INTERVALS;
-		/* Format 1 leaves stretch_pct 0. */
-		if ((needed == GPU_BRIDGE_FORMAT_2 && !status->stretch_pct) || (needed == GPU_BRIDGE_FORMAT_3 && status->format < 3))
-			return 0;
-	} else if (needed != GPU_BRIDGE_ANY) {
+	else if (needs_all_maps)
 		return 0;
-	}
 	if (limit < GPU_FRESH_FLOOR_NS)
 		limit = GPU_FRESH_FLOOR_NS;
 	stamp = meta->last_update_boottime_ns;
@@ -705,19 +699,19 @@ static __always_inline int gpu_bridge_fresh(__u64 now_boottime_ns, enum gpu_brid
 /* Are gpu_device and the gpu_per_pid maps current? Also works under the Go daemon. */
 static __always_inline int gpu_is_fresh(void)
 {
-	return gpu_bridge_fresh(bpf_ktime_get_boot_ns(), GPU_BRIDGE_ANY);
+	return gpu_bridge_fresh(bpf_ktime_get_boot_ns(), 0);
 }
 
 /* The same, for a program that has read bpf_ktime_get_boot_ns() already: that is most of the cost. */
 static __always_inline int gpu_is_fresh_at(__u64 now_boottime_ns)
 {
-	return gpu_bridge_fresh(now_boottime_ns, GPU_BRIDGE_ANY);
+	return gpu_bridge_fresh(now_boottime_ns, 0);
 }
 
 /* Are all the maps current? Never under the Go daemon, which writes only four. */
 static __always_inline int gpu_all_fresh(void)
 {
-	return gpu_bridge_fresh(bpf_ktime_get_boot_ns(), GPU_BRIDGE_FORMAT_1);
+	return gpu_bridge_fresh(bpf_ktime_get_boot_ns(), 1);
 }
 #endif
 
@@ -798,7 +792,7 @@ static __always_inline int gpu_device_idle_ns(__u32 device, __u64 *out)
 	since = info->idle_since_boottime_ns;
 	fresh_until = info->fresh_until_boottime_ns;
 	now = bpf_ktime_get_boot_ns();
-	if (fresh_until && now > fresh_until)
+	if (now > fresh_until)
 		return 0;
 	*out = since ? now - since : 0;
 	return 1;
@@ -835,7 +829,7 @@ static __always_inline int gpu_bridge_activity(int activity, __u64 idle_since, _
 		return activity;
 	now = bpf_ktime_get_boot_ns();
 	/* The two fields disagree only if they were read across a write. */
-	if (!gpu_bridge_fresh(now, GPU_BRIDGE_FORMAT_2) || (activity == GPU_ACTIVITY_IDLE) != (idle_since != 0))
+	if (!gpu_bridge_fresh(now, 1) || (activity == GPU_ACTIVITY_IDLE) != (idle_since != 0))
 		return GPU_ACTIVITY_UNKNOWN;
 	if (idle_since && idle_since < now)
 		*idle_ns = now - idle_since;
@@ -908,7 +902,7 @@ static __always_inline int gpu_ancestor_activity(int level, __u64 *idle_ns)
 		int pct_ = GPU_BUSY_UNKNOWN;                                                                \
 		if (entry_ && (entry_->valid_fields & GPU_PID_VALID_BUSY_PCT)) {                            \
 			pct_ = entry_->busy_pct;                                                            \
-			if (!gpu_bridge_fresh(bpf_ktime_get_boot_ns(), GPU_BRIDGE_FORMAT_3) || entry_->key_field != (key)) \
+			if (!gpu_bridge_fresh(bpf_ktime_get_boot_ns(), 1) || entry_->key_field != (key))   \
 				pct_ = GPU_BUSY_UNKNOWN;                                                    \
 		}                                                                                           \
 		pct_;                                                                                       \
@@ -995,6 +989,21 @@ static __always_inline __u64 *gpu_bridge_ancestors(struct cgroup___gpu *cgroup)
 	return array;
 }
 
+/* Each probe read costs as much as a look-up. These two fields are near each other, so one read gets both. */
+static __always_inline __u32 gpu_bridge_level_and_node(struct cgroup___gpu *cgroup, struct kernfs_node___gpu **node)
+{
+	union { __u32 level; struct kernfs_node___gpu *words[6]; } both;
+	__u64 distance = bpf_core_field_offset(cgroup->kn) - bpf_core_field_offset(cgroup->level);
+
+	if (distance >= sizeof(both) || distance % 8) {
+		*node = BPF_CORE_READ(cgroup, kn);
+		return BPF_CORE_READ(cgroup, level);
+	}
+	bpf_core_read(&both, sizeof(both), &cgroup->level);
+	*node = both.words[distance / 8];
+	return both.level;
+}
+
 static __always_inline __u64 gpu_bridge_ancestor_id(struct cgroup___gpu *cgroup, __u64 *ancestors, int level)
 {
 	struct cgroup___gpu *ancestor = 0;
@@ -1005,63 +1014,89 @@ static __always_inline __u64 gpu_bridge_ancestor_id(struct cgroup___gpu *cgroup,
 	return BPF_CORE_READ(ancestor, kn, id);
 }
 
-/* Tries the levels that have a workload, the deepest first. */
-static __always_inline int gpu_bridge_find_workload(int of_caller, struct cgroup___gpu *cgroup, struct gpu_workload_summary *out)
+/* Sets every bit below the highest, and counts them. It has no branches for the verifier to follow. */
+static __always_inline int gpu_bridge_highest_bit(__u64 bits)
+{
+	bits >>= 1;
+	bits |= bits >> 1 | bits >> 2 | bits >> 3;
+	bits |= bits >> 4 | bits >> 8 | bits >> 12;
+	bits |= bits >> 16 | bits >> 32 | bits >> 48;
+	bits -= bits >> 1 & 0x5555555555555555;
+	bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+	asm volatile("" : "+r"(bits));
+	return ((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+}
+
+/* Tries the levels that have a workload, the deepest first. Returns the entry that it finds, and its key in *id. */
+static __always_inline void *gpu_bridge_find_workload(int of_caller, struct cgroup___gpu *cgroup, __u64 levels, __u64 *id)
 {
 	/* Workloads at more levels than this are not searched for. */
 	const int most_levels = 8;
+	__u64 *ancestors = of_caller ? 0 : gpu_bridge_ancestors(cgroup);
+	void *entry = 0;
+
+	for (int tried = 0; tried < most_levels && levels && !entry; tried++) {
+		int level = gpu_bridge_highest_bit(levels);
+
+		levels ^= 1ULL << level;
+		if (!of_caller)
+			*id = gpu_bridge_ancestor_id(cgroup, ancestors, level);
+		else /* The root cgroup is the workload only of those that are directly in it. */
+			*id = level ? bpf_get_current_ancestor_cgroup_id(level) : bpf_get_current_cgroup_id();
+		entry = *id ? bpf_map_lookup_elem(&gpu_workload, id) : 0;
+	}
+	return entry;
+}
+
+static __always_inline __u64 gpu_bridge_workload_levels(void)
+{
 	__u32 zero = 0;
 	struct gpu_status *status = bpf_map_lookup_elem(&gpu_status, &zero);
-	__u64 levels = status ? status->workload_levels : 0;
-	__u64 *ancestors = of_caller ? 0 : gpu_bridge_ancestors(cgroup);
-	__u32 own_level = 0;
 
+	return status ? status->workload_levels : 0;
+}
+
+static __always_inline int gpu_bridge_copy_summary(void *entry, __u64 id, struct gpu_workload_summary *out)
+{
 	/* Otherwise clang copies registers that were never written, which the verifier refuses. */
 	__builtin_memset(out, 0, sizeof(*out));
-	if (!of_caller && levels) {
-		own_level = BPF_CORE_READ(cgroup, level);
-		levels &= own_level < 63 ? (2ULL << own_level) - 1 : ~0ULL;
-	}
-	for (int tried = 0; tried < most_levels && levels; tried++) {
-		volatile struct gpu_workload_summary *entry;
-		__u64 rest = levels, id;
-		int level = 0;
-
-		/* The highest bit, without branches for the verifier to follow. */
-		for (int width = 32; width; width /= 2) {
-			__u64 upper = rest >> width, has_upper;
-
-			asm volatile("" : "+r"(upper));
-			has_upper = (0 - upper) >> 63;
-			asm volatile("" : "+r"(has_upper));
-			level += has_upper * width;
-			rest >>= has_upper * width;
-		}
-		levels ^= 1ULL << level;
-		/* The root cgroup is the workload only of those that are directly in it. */
-		if (!level && (of_caller ? bpf_get_current_ancestor_cgroup_id(1) : own_level))
-			return 0;
-		id = of_caller ? bpf_get_current_ancestor_cgroup_id(level) : gpu_bridge_ancestor_id(cgroup, ancestors, level);
-		entry = id ? bpf_map_lookup_elem(&gpu_workload, &id) : 0;
-		if (entry) {
-			*out = *(struct gpu_workload_summary *)entry;
-			asm volatile("" ::: "memory");
-			return gpu_bridge_fresh(bpf_ktime_get_boot_ns(), GPU_BRIDGE_FORMAT_3) && entry->cgroup_id == id;
-		}
-	}
-	return 0;
+	if (!entry)
+		return 0;
+	*out = *(struct gpu_workload_summary *)entry;
+	asm volatile("" ::: "memory");
+	return gpu_bridge_fresh(bpf_ktime_get_boot_ns(), 1) && ((volatile struct gpu_workload_summary *)entry)->cgroup_id == id;
 }
 
 /* The innermost pod, job, container or unit that the caller is in, if it has or had a GPU. This checks freshness. */
 static __always_inline int gpu_current_workload(struct gpu_workload_summary *out)
 {
-	return gpu_bridge_find_workload(1, 0, out);
+	__u64 id = 0;
+	void *entry = gpu_bridge_find_workload(1, 0, gpu_bridge_workload_levels(), &id);
+
+	return gpu_bridge_copy_summary(entry, id, out);
 }
 
 /* The same for another task, as at a wake-up or a switch. It needs the kernel's BTF, and a GPL-compatible licence. */
 static __always_inline int gpu_task_workload(const struct task_struct *task, struct gpu_workload_summary *out)
 {
-	return gpu_bridge_find_workload(0, BPF_CORE_READ((struct task_struct___gpu *)task, cgroups, dfl_cgrp), out);
+	__u64 levels = gpu_bridge_workload_levels(), id = 0;
+	void *entry = 0;
+
+	if (levels) {
+		struct cgroup___gpu *cgroup = BPF_CORE_READ((struct task_struct___gpu *)task, cgroups, dfl_cgrp);
+		struct kernfs_node___gpu *node;
+		__u32 level = gpu_bridge_level_and_node(cgroup, &node);
+		__u64 own = level < 64 ? 1ULL << level : 0;
+
+		if (levels & own) {
+			id = BPF_CORE_READ(node, id);
+			entry = bpf_map_lookup_elem(&gpu_workload, &id);
+		}
+		/* Then the ancestors, but not the root. */
+		if (!entry)
+			entry = gpu_bridge_find_workload(0, cgroup, levels & (own - 1) & ~1ULL, &id);
+	}
+	return gpu_bridge_copy_summary(entry, id, out);
 }
 #endif
 
@@ -1088,9 +1123,7 @@ static __always_inline int gpu_bridge_status_is_the_writers(volatile struct gpu_
 
 	return meta && meta->helper_pid == status->helper_pid;
 #else
-	__u64 fresh_until = status->fresh_until_boottime_ns;
-
-	return fresh_until ? bpf_ktime_get_boot_ns() <= fresh_until : status->state == GPU_STATE_PUBLISHING;
+	return bpf_ktime_get_boot_ns() <= status->fresh_until_boottime_ns;
 #endif
 }
 

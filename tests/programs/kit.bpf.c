@@ -88,3 +88,21 @@ int time_enrichment(void *context)
 	REPLY(bpf_ktime_get_ns() - start), REPLY(ROUNDS), REPLY(found);
 	return 0;
 }
+
+__attribute__((noinline)) int look_up(__u32 pid)
+{
+	return bpf_map_lookup_elem(&gpu_per_pid, &pid) != 0;
+}
+
+/* The same for the least that any program could do. */
+SEC("raw_tp")
+int time_lookup(void *context)
+{
+	__u32 pid = bpf_get_current_pid_tgid() >> 32;
+	__u64 start = bpf_ktime_get_ns(), found = 0;
+
+	for (int i = 0; i < ROUNDS; i++)
+		found += look_up(pid);
+	REPLY(bpf_ktime_get_ns() - start), REPLY(ROUNDS), REPLY(found);
+	return 0;
+}

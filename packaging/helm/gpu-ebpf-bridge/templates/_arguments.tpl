@@ -1,4 +1,4 @@
-{{/* The flags that the daemon and its tools all get. A value at its default adds none, so that older images still start. */}}
+{{/* The flags that the daemon and its tools all get. A value at its default adds none. */}}
 {{- define "bridge.extraArgs" -}}
 {{- with .vendors }}
 - --vendors={{ join "," . }}
