@@ -6,6 +6,7 @@
 #include <string.h>
 
 static pthread_mutex_t inside = PTHREAD_MUTEX_INITIALIZER;
+static unsigned outstanding_calls;
 unsigned sessions;
 
 uint64_t now_us(clockid_t clock)
@@ -118,6 +119,8 @@ int enter(struct counter **counter, const char *function, uint64_t index, nvmlDe
 	}
 	(*counter)->calls++;
 	shared->calls++;
+	if (!outstanding_calls++)
+		shared->busy_since_us = now_us(CLOCK_BOOTTIME);
 
 	take_time(function, index);
 	EACH_FAULT(fault) {
@@ -139,5 +142,9 @@ int enter(struct counter **counter, const char *function, uint64_t index, nvmlDe
 
 void leave(int *verdict)
 {
+	if (!--outstanding_calls) {
+		shared->busy_us += now_us(CLOCK_BOOTTIME) - shared->busy_since_us;
+		shared->busy_since_us = 0;
+	}
 	pthread_mutex_unlock(&inside);
 }

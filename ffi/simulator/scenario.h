@@ -120,6 +120,8 @@ struct scenario {
  */
 struct shared {
 	uint64_t generation, sessions, calls;
+	/* The time in which any call was outstanding: of the spans that have ended, and the start of the present one, or 0. */
+	uint64_t busy_us, busy_since_us;
 	struct counter {
 		char function[56];
 		uint64_t calls;

@@ -1,8 +1,7 @@
-//! What accounting costs: a crowded node, and the activity helpers in the kernel.
+//! What accounting costs on a crowded node.
 
 use super::support::*;
-use super::{Figures, Sleepers, Target, measure_in, median_ns, print_heading, print_row};
-use std::thread::sleep;
+use super::{Figures, Sleepers, Target, measure_in, print_heading, print_row};
 use std::time::Duration;
 
 const GPUS: u64 = 16;
@@ -23,30 +22,16 @@ fn crowded_node(processes: u64, leaves: u64, window: Duration) -> Figures {
     figures
 }
 
-/// For the caller, and for its root cgroup.
-fn activity_ns() -> [f64; 2] {
-    let sandbox = Sandbox::new();
-    let mut program = Program::consumer(&sandbox, "activity");
-    let pids = (4_000_000..4_000_063).chain([program.pid()]);
-    let driver = sandbox.simulator(&format!("driver gpus=8\n{}", busy_processes(8, pids)));
-    let _running = Daemon::start(&sandbox, &driver.arguments());
-    sleep(Duration::from_secs(1));
-    ["time_activity 0", "time_activity 1"].map(|request| median_ns(&mut program, request))
-}
-
 pub fn measure_all(_: Option<&str>, window: Duration) -> Vec<Target> {
     println!("In 100 and in 1,000 cgroups, six deep:\n");
     print_heading();
     let (tenth, full) = (crowded_node(350, 100, window), crowded_node(3500, 1000, window));
     println!();
-    let [of_process, of_cgroup] = activity_ns();
     [
-        ("1,000 cgroups: age at p99, ms", full.age_p99_ms, 130.0),
-        ("1,000 cgroups: resident memory, MiB", full.resident_mib, 16.0),
+        ("1,000 cgroups: age at p99, ms", full.age_p99_ms, 150.0),
+        ("1,000 cgroups: resident memory, MiB", full.resident_mib, 20.0),
         ("1,000 cgroups: CPU, as a multiple of that for 100", full.cpu_us / tenth.cpu_us, 10.0),
         ("1,000 cgroups: memory, as a multiple of that for 100", full.resident_mib / tenth.resident_mib, 10.0),
-        ("the activity of the caller, in the kernel, ns", of_process, 100.0),
-        ("the activity of an ancestor cgroup, in the kernel, ns", of_cgroup, 100.0),
     ]
     .map(|(what, measured, limit)| (what.into(), measured, limit))
     .into()

@@ -5,6 +5,7 @@ mod support;
 
 mod accounting;
 mod drm;
+mod helpers;
 mod latency;
 mod stalls;
 mod workloads;
@@ -143,25 +144,6 @@ fn bpf_calls_per_snapshot(sandbox: &Sandbox, daemon: &Daemon, maps: &Maps) -> f6
     (after - before) as f64 / 16.0
 }
 
-/// The median nanoseconds for a freshness check and a copy of the caller's record, in the kernel.
-fn enrichment_ns(reads_clock: bool) -> f64 {
-    let sandbox = Sandbox::new();
-    let mut kit = Program::consumer(&sandbox, "kit");
-    let driver =
-        sandbox.simulator(&format!("driver gpus=8\n{}", busy_processes(8, (4_000_000..4_000_063).chain([kit.pid()]))));
-    let _running = Daemon::start(&sandbox, &driver.arguments());
-    median_ns(&mut kit, &format!("time_enrichment {}", u8::from(reads_clock)))
-}
-
-/// The program replies with nanoseconds, rounds, and the rounds that got an answer.
-fn median_ns(program: &mut Program, request: &str) -> f64 {
-    let runs = (0..2000).map(|_| program.ask(request)).filter(|reply| reply[1] == reply[2]);
-    let mut times: Vec<f64> = runs.map(|reply| reply[0] as f64 / reply[1] as f64).collect();
-    assert!(times.len() > 1900, "{request} gets answers");
-    times.sort_by(f64::total_cmp);
-    times[times.len() / 2]
-}
-
 fn print_heading() {
     println!(
         "| Daemon | GPUs | Entries | Age p99 | Age max |    CPU | NVML / GPU |  bpf() | Wake-ups |   MiB | First ms |"
@@ -206,8 +188,7 @@ fn on_an_instant_driver(peer: Option<&str>, window: Duration) -> Vec<Target> {
             );
         }
     }
-    targets.push(("one enrichment in the kernel, given the event's time, ns", enrichment_ns(false), 50.0));
-    println!("\nOne enrichment with a clock reading of its own: {:.2} ns\n", enrichment_ns(true));
+    println!();
     let at_headline = |(what, measured, limit)| (format!("instant driver, 8 GPUs: {what}"), measured, limit);
     targets.into_iter().map(at_headline).collect()
 }
@@ -219,6 +200,7 @@ fn main() -> ExitCode {
     let parts: [(&str, fn(_, _) -> _); _] = [
         ("latency", latency::measure_all),
         ("instant", on_an_instant_driver),
+        ("helpers", helpers::measure_all),
         ("accounting", accounting::measure_all),
         ("workloads", workloads::measure_all),
         ("stalls", stalls::measure_all),

@@ -62,17 +62,19 @@ fn with_rocm(name: &str, vendors: &str, gpus: usize, window: Duration) -> [Targe
 
 /// The hard case: the descriptors are in processes that keep running, and it is those that open new clients.
 fn with_clients(process_count: u64, window: Duration) -> [Target; 3] {
-    let name = format!("8 AMD, 20,000 descriptors in {process_count} processes");
     let sandbox = Sandbox::new();
     mount_empty(&sandbox);
     let cards = instincts(&[]);
     let mut servers: Vec<Client> = (0..process_count).map(|_| Client::start()).collect();
-    for server in &mut servers {
-        server.process.ask(&format!("fill {}", DESCRIPTORS / process_count));
-        server.process.ask("stir");
-    }
+    servers.iter_mut().for_each(|server| _ = server.process.ask("stir"));
     let _known: Vec<Client> =
         (0..16).map(|id| Client::of(&cards[id % 8], &format!("client-id: {id}, {KEYS}"))).collect();
+    let (daemon, maps) = Daemon::start(&sandbox, "--vendors=amd --drm-clients");
+    let with_none = measure(&format!("8 AMD, {process_count} processes"), &daemon, &maps, 8, window);
+    drop(daemon);
+
+    servers.iter_mut().for_each(|server| _ = server.process.ask(&format!("fill {}", DESCRIPTORS / process_count)));
+    let name = format!("8 AMD, 20,000 descriptors in {process_count} processes");
     let (daemon, maps) = Daemon::start(&sandbox, "--vendors=amd --drm-clients");
     let figures = measure(&name, &daemon, &maps, 8, window);
 
@@ -90,7 +92,7 @@ fn with_clients(process_count: u64, window: Duration) -> [Target; 3] {
     }
     [
         (format!("{name}: age at p99, ms"), figures.age_p99_ms, 110.0),
-        (format!("{name}: CPU per tick, ms"), figures.cpu_ms, 2.0),
+        (format!("{name}: CPU, as a multiple of that with none"), figures.cpu_ms / with_none.cpu_ms, 1.5),
         (format!("{name}: the slowest of 10 new clients, s"), slowest.as_secs_f64(), 5.0),
     ]
 }

@@ -40,6 +40,9 @@ struct Figures {
     /// Looks at which the stamp was newer than a healthy GPU's record.
     vouched_pct: f64,
     first_snapshot_ms: f64,
+    /// What a job may feel: calls take locks that it needs too.
+    calls_per_second: f64,
+    outstanding_pct: f64,
     /// Only this daemon tells.
     driver_ms_and_stretch: Option<(f64, u64)>,
 }
@@ -65,6 +68,7 @@ fn measure(binary: &str, row: &Row, patience: Duration, window: Duration) -> Opt
     sleep(Duration::from_secs(3));
 
     let (start, mut random) = (Instant::now(), fastrand::Rng::with_seed(1));
+    let (calls_before, busy_before_us) = (driver.all_calls(), driver.busy_us(boot_ns()));
     let (mut ages, mut vouched) = (Vec::new(), 0);
     while start.elapsed() < window {
         let [stamp_age, record_age] = look()[..] else { panic!("the gadget gives two ages") };
@@ -72,6 +76,8 @@ fn measure(binary: &str, row: &Row, patience: Duration, window: Duration) -> Opt
         vouched += u64::from(record_age > stamp_age);
         sleep(Duration::from_micros(random.u64(..2000)));
     }
+    let (calls, busy_us) = (driver.all_calls() - calls_before, driver.busy_us(boot_ns()) - busy_before_us);
+    let seconds = start.elapsed().as_secs_f64();
     ages.sort();
     let status = Maps::open(&sandbox.pins).first("gpu_status");
     Some(Figures {
@@ -79,25 +85,32 @@ fn measure(binary: &str, row: &Row, patience: Duration, window: Duration) -> Opt
         age_max_ms: ages[ages.len() - 1] as f64 / 1e6,
         vouched_pct: 100.0 * vouched as f64 / ages.len() as f64,
         first_snapshot_ms,
+        calls_per_second: calls as f64 / seconds,
+        outstanding_pct: busy_us as f64 / 1e4 / seconds,
         driver_ms_and_stretch: status.map(|status| (status["driver_ns"] as f64 / 1e6, status["stretch_pct"])),
     })
 }
 
 fn print_row(daemon: &str, row: &Row, figures: Option<&Figures>) {
-    let Some(Figures { age_p99_ms, age_max_ms, vouched_pct, first_snapshot_ms, driver_ms_and_stretch }) = figures
-    else {
-        return println!("| {} | {daemon} | never publishes | | | | | |", row.name);
+    let Some(figures) = figures else {
+        return println!("| {} | {daemon} | never publishes | | | | | | | |", row.name);
     };
-    let cost = driver_ms_and_stretch.map_or("|".into(), |(driver_ms, stretch)| format!("{driver_ms:.0} | {stretch}%"));
+    let Figures { age_p99_ms, age_max_ms, vouched_pct, first_snapshot_ms, calls_per_second, outstanding_pct, .. } =
+        figures;
+    let own = figures.driver_ms_and_stretch.map_or("|".into(), |(ms, stretch)| format!("{ms:.0} | {stretch}%"));
     println!(
-        "| {} | {daemon} | {age_p99_ms:.0} | {age_max_ms:.0} | {vouched_pct:.0}% | {first_snapshot_ms:.0} | {cost} |",
+        "| {} | {daemon} | {age_p99_ms:.0} | {age_max_ms:.0} | {vouched_pct:.0}% | {first_snapshot_ms:.0} | \
+         {calls_per_second:.0} | {outstanding_pct:.0}% | {own} |",
         row.name
     );
 }
 
 pub fn measure_all(peer: Option<&str>, window: Duration) -> Vec<Target> {
-    println!("| Driver | Daemon | Age p99 | Age max | Stamp too new | First snapshot | In the driver | Stretch |");
-    println!("|---|---|---:|---:|---:|---:|---:|---:|");
+    println!(
+        "| Driver | Daemon | Age p99 | Age max | Stamp too new | First snapshot | Calls a second | \
+         Call outstanding | In the driver | Stretch |"
+    );
+    println!("|---|---|---:|---:|---:|---:|---:|---:|---:|---:|");
     let mut targets = Vec::new();
     for row in &ROWS {
         let ours = measure(BRIDGE, row, Duration::from_secs(10), window).expect("a snapshot within 10 s");

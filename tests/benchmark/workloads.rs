@@ -1,7 +1,7 @@
-//! What allocation and the kernel log cost, and the workload helpers in the kernel.
+//! What allocation and the kernel log cost.
 
 use super::support::*;
-use super::{Figures, Sleepers, Target, measure_in, median_ns, print_heading, print_row, sample_ages};
+use super::{Figures, Sleepers, Target, measure_in, print_heading, print_row, sample_ages};
 use serde_json::json;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -60,30 +60,17 @@ fn age_in_a_storm_ms(window: Duration) -> f64 {
     ages[ages.len() * 99 / 100] as f64 / 1e6
 }
 
-/// For the caller, and for its task, in this machine's own cgroup.
-fn workload_ns() -> [f64; 2] {
-    let sandbox = Sandbox::new();
-    let mut program = Program::consumer(&sandbox, "workloads");
-    let driver = sandbox.simulator(&format!("process pid={}", program.pid()));
-    let _running = Daemon::start(&sandbox, &driver.arguments());
-    sleep(Duration::from_secs(1));
-    ["time_workload 0", "time_workload 1"].map(|request| median_ns(&mut program, request))
-}
-
 pub fn measure_all(_: Option<&str>, window: Duration) -> Vec<Target> {
     println!("In 100 and in 1,000 allocated pods:\n");
     print_heading();
     let (tenth, full) = (allocated_pods(100, window), allocated_pods(1000, window));
     println!();
-    let [of_caller, of_task] = workload_ns();
     [
         ("1,000 pods: age at p99, ms", full.age_p99_ms, 130.0),
         ("1,000 pods: resident memory, MiB", full.resident_mib, 16.0),
         ("1,000 pods: CPU, as a multiple of that for 100", full.cpu_us / tenth.cpu_us, 10.0),
         ("1,000 pods: memory, as a multiple of that for 100", full.resident_mib / tenth.resident_mib, 10.0),
         ("100,000 Xids a second in the kernel's log: age at p99, ms", age_in_a_storm_ms(window), 110.0),
-        ("gpu_current_workload(), ns", of_caller, 150.0),
-        ("gpu_task_workload(), ns", of_task, 150.0),
     ]
     .map(|(what, measured, limit)| (what.into(), measured, limit))
     .into()

@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 const GENERATION: u64 = 0;
 const SESSIONS: u64 = 1;
 const CALLS: u64 = 2;
-const COUNTERS: u64 = 3;
+const BUSY_US: u64 = 3;
+const BUSY_SINCE_US: u64 = 4;
+const COUNTERS: u64 = 5;
 
 pub struct Simulator {
     pub library: PathBuf,
@@ -52,6 +54,12 @@ impl Simulator {
 
     pub fn all_calls(&self) -> u64 {
         self.shared.get(CALLS)
+    }
+
+    /// For how long any call has been outstanding, up to that time.
+    pub fn busy_us(&self, now_ns: u64) -> u64 {
+        let (ended_us, since_us) = (self.shared.get(BUSY_US), self.shared.get(BUSY_SINCE_US));
+        ended_us + if since_us == 0 { 0 } else { (now_ns / 1000).saturating_sub(since_us) }
     }
 
     /// Calls of the functions whose names contain this.
