@@ -12,7 +12,7 @@ C_FLAGS := -O2 -g -Wall -Werror
 BPF_FLAGS := -target bpf $(C_FLAGS) -Ibpf -idirafter /usr/include/$(ARCH)-linux-gnu \
 	-D__TARGET_ARCH_$(subst aarch64,arm64,$(subst x86_64,x86,$(ARCH)))
 
-.PHONY: gpu-ebpf-bridge deps examples fixtures demo test test-stalls test-probe test-sched-ext bench soak lint generated picture clean
+.PHONY: gpu-ebpf-bridge deps examples fixtures demo test test-programs test-stalls test-probe test-sched-ext bench soak lint generated picture clean
 .DELETE_ON_ERROR:
 
 gpu-ebpf-bridge: deps
@@ -22,15 +22,21 @@ gpu-ebpf-bridge: deps
 deps:
 	@packaging/deps.sh build
 
-demo: gpu-ebpf-bridge
-	@packaging/deps.sh examples
+# DEMO_BINARY=path shows a bridge that is built already, and the gpu-stalls beside it.
+demo:
+	@packaging/deps.sh build examples
+	$(if $(DEMO_BINARY),,cargo build --locked --profile demo)
 	@$(MAKE) -s examples $(BUILT)/consumer $(BUILT)/gadget.bpf.o $(BUILT)/stalled-job
-	@$(SUDO) bpf/examples/demo.sh ./gpu-ebpf-bridge $(BUILT)
+	@$(SUDO) bpf/examples/demo.sh $(or $(DEMO_BINARY),$(TARGET)/demo/gpu-ebpf-bridge) $(BUILT)
 
-test:
+SUMMARY := tests/tools/report-skipped.sh
+test: test-programs
+	$(SUMMARY) $(CARGO_AS_ROOT) test --locked --no-fail-fast
+
+test-programs:
 	@packaging/deps.sh build examples test
+	cargo test --locked --no-run
 	@$(MAKE) -s fixtures
-	$(CARGO_AS_ROOT) test --locked --no-fail-fast
 
 # These need the CPUs to themselves.
 test-stalls:
@@ -50,7 +56,7 @@ test-sched-ext: portable-binary
 	@$(MAKE) -s fixtures $(BUILT)/starved-job
 	$(SUDO) tests/system/run.sh sched-ext
 
-# PEER=path measures another binary in the same run.
+# PEER=path measures another binary in the same run, and PARTS=NAME,... only those parts.
 bench soak:
 	@packaging/deps.sh build examples test
 	@$(MAKE) -s fixtures
