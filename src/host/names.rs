@@ -20,6 +20,25 @@ pub struct Part {
 }
 
 impl Identity {
+    /// The workload at that position of the path, with the part of it that the path leads on to.
+    pub fn within(mut workload: WorkloadName, position: usize, path: &[String], node: &NodeFiles) -> Self {
+        let part = match workload.kind {
+            WorkloadKind::Pod => {
+                let container = path.iter().skip(position).find_map(|name| container_id(name));
+                let logged = container.and_then(|id| node.container(id));
+                let logged_pod = node.pod(&workload.id).or(logged.map(|logged| &logged.pod));
+                workload.pod = workload.pod.or_else(|| logged_pod.cloned());
+                container.map(|id| Part { id: id.into(), name: logged.map(|logged| logged.name.clone()) })
+            }
+            WorkloadKind::Job => {
+                let step = path.get(position + 1).and_then(|name| name.strip_prefix("step_"));
+                step.map(|id| Part { id: id.into(), name: None })
+            }
+            _ => None,
+        };
+        Self { workload, position, part }
+    }
+
     /// The workload's label, with a job's step.
     pub fn label(&self) -> String {
         match (self.workload.kind, &self.part) {
@@ -33,32 +52,13 @@ impl Identity {
 /// pod or a cluster inside a container. The innermost pod or job wins, then the innermost container, then unit.
 pub fn identify(path: &[String], node: &NodeFiles) -> Identity {
     let innermost = |recognise: &dyn Fn(usize) -> Option<WorkloadName>| {
-        (0..path.len())
-            .rev()
-            .find_map(|position| Some(Identity { workload: recognise(position)?, position, part: None }))
+        (0..path.len()).rev().find_map(|position| Some((recognise(position)?, position)))
     };
-    let mut found = innermost(&|at| pod_or_job(&path[..at], &path[at]))
+    let (workload, position) = innermost(&|at| pod_or_job(&path[..at], &path[at]))
         .or_else(|| innermost(&|at| Some(WorkloadName::new(WorkloadKind::Container, container_id(&path[at])?))))
         .or_else(|| innermost(&|at| Some(WorkloadName::new(WorkloadKind::Unit, unit_name(&path[at])?))))
-        .unwrap_or_else(|| Identity {
-            workload: WorkloadName::new(WorkloadKind::Cgroup, spell(path)),
-            position: path.len().saturating_sub(1),
-            part: None,
-        });
-    match found.workload.kind {
-        WorkloadKind::Pod => {
-            let container = path[found.position..].iter().find_map(|name| container_id(name));
-            let logged = container.and_then(|id| node.container(id));
-            found.workload.pod = node.pod(&found.workload.id).or(logged.map(|logged| &logged.pod)).cloned();
-            found.part = container.map(|id| Part { id: id.into(), name: logged.map(|logged| logged.name.clone()) });
-        }
-        WorkloadKind::Job => {
-            let step = path.get(found.position + 1).and_then(|name| name.strip_prefix("step_"));
-            found.part = step.map(|id| Part { id: id.into(), name: None });
-        }
-        _ => {}
-    }
-    found
+        .unwrap_or_else(|| (WorkloadName::new(WorkloadKind::Cgroup, spell(path)), path.len().saturating_sub(1)));
+    Identity::within(workload, position, path, node)
 }
 
 /// The pod or job whose own cgroup has that path.
@@ -76,13 +76,6 @@ fn pod_or_job(above: &[String], name: &str) -> Option<WorkloadName> {
 /// It starts with a slash only if it starts at the root.
 pub fn spell(path: &[String]) -> String {
     if path == [""] { "/".into() } else { path.join("/") }
-}
-
-/// Whether a directory of this name is there to hold workloads, rather than to be one.
-pub fn only_groups(name: &str) -> bool {
-    const PARENTS: [&str; 8] = ["", "kubepods", "burstable", "besteffort", "docker", "crio", "libpod_parent", "slurm"];
-    let is_manager = name.ends_with("slurmstepd.scope") || name.starts_with("user@");
-    pod_uid(name).is_none() && (PARENTS.contains(&name) || name.ends_with(".slice") || is_manager)
 }
 
 /// `pod<UID>` with the cgroupfs driver; `kubepods-<class>-pod<UID>.slice`, with _ for -, with the systemd driver.

@@ -1,7 +1,12 @@
 //! Maps made up for the tests of what the tools show.
 
 use super::view::View;
-use crate::schema::*;
+use super::workloads::{Identity, NodeFiles, identify};
+use crate::model::WorkloadName;
+use crate::schema::{
+    CgroupTotals, FORMAT, Meta, Records, SOURCE_NVML, STATE_PUBLISHING, Status, WORKLOAD_KIND_NUMBERS, WorkloadRecord,
+    number_of,
+};
 use crate::support::{clock::SECOND, text::Text};
 
 pub const NOW_NS: u64 = 1_000_000 * SECOND;
@@ -29,10 +34,12 @@ pub fn expand(path: &str) -> String {
     path.replace("POD_", &POD_UID.replace('-', "_")).replace("POD", POD_UID).replace("ID", CONTAINER_ID)
 }
 
-/// Adds a cgroup with its ancestors, and lets `change` at each of them. Returns its id.
+/// Adds a cgroup with its ancestors and its workload, and lets `change` at each cgroup. Returns its id.
 pub fn charge(view: &mut View, path: &str, change: impl Fn(&mut CgroupTotals)) -> u64 {
-    let (tree, mut parent_id) = (&mut view.records.cgroup_tree, 0);
-    for (level, name) in (0..).zip(expand(path).trim_end_matches('/').split('/')) {
+    let names: Vec<String> = expand(path).trim_end_matches('/').split('/').map(String::from).collect();
+    let Identity { workload, position, .. } = identify(&names, &NodeFiles::default());
+    let (Records { cgroup_tree: tree, workloads, .. }, mut parent_id) = (&mut view.records, 0);
+    for (level, name) in (0..).zip(&names) {
         let name = Text::new(name.as_bytes());
         let known = tree.iter().position(|(_, cgroup)| cgroup.parent_id == parent_id && cgroup.name == name);
         let place = known.unwrap_or_else(|| {
@@ -42,8 +49,25 @@ pub fn charge(view: &mut View, path: &str, change: impl Fn(&mut CgroupTotals)) -
         });
         change(&mut tree[place].1);
         parent_id = tree[place].0;
+        if usize::from(level) == position {
+            workloads.retain(|(id, _)| *id != parent_id);
+            workloads.push((parent_id, record_of(&workload, &tree[place].1)));
+            workloads.sort_by_key(|(id, _)| *id);
+        }
     }
     parent_id
+}
+
+fn record_of(name: &WorkloadName, cgroup: &CgroupTotals) -> WorkloadRecord {
+    WorkloadRecord {
+        cgroup_id: cgroup.cgroup_id,
+        kind: number_of(WORKLOAD_KIND_NUMBERS, name.kind),
+        id: Text::new(name.id.as_bytes()),
+        held_ns: cgroup.held_ns,
+        busy_ns: cgroup.busy_ns,
+        unjudged_ns: cgroup.unjudged_ns,
+        ..WorkloadRecord::default()
+    }
 }
 
 /// One process on GPU 0, with times in seconds.

@@ -28,12 +28,12 @@ fn json_names_each_workload_and_puts_the_idle_pod_first() {
 }
 
 #[test]
-fn maps_of_an_older_daemon_are_not_taken_for_an_empty_node() {
+fn maps_without_workloads_are_not_taken_for_an_empty_node() {
     let sandbox = Sandbox::new();
     let (mut daemon, _) = Daemon::start(&sandbox, "--mode=mock --keep-pins");
     daemon.stop(nix::sys::signal::Signal::SIGTERM);
     assert_contains(&run(&mut sandbox.bridge("--workloads")).stdout, &["STALE", "No workload", "6 processes whose"]);
-    std::fs::remove_file(sandbox.pins.join("gpu_cgroup_tree")).unwrap();
+    std::fs::remove_file(sandbox.pins.join("gpu_workload")).unwrap();
     let finished = run(&mut sandbox.bridge("--workloads"));
     assert!(finished.code == Some(1) && finished.stderr.contains("keeps no totals"), "{}", finished.stderr);
 }

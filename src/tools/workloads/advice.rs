@@ -2,7 +2,7 @@
 
 use super::Workload;
 use crate::model::throttle;
-use crate::schema::*;
+use crate::schema::{WORKLOAD_DEVICE_EVER_ALLOCATED, WORKLOAD_DEVICE_EVER_USED, WorkloadDevice};
 use crate::tools::text::units;
 
 /// Below these percentages, a figure is worth a word.

@@ -21,7 +21,7 @@ pub fn workloads(options: &ShowOptions) -> Result<(), Problem> {
 pub fn report(options: &ShowOptions, name: &str) -> Result<(), Problem> {
     let (view, destination) = (read_totals(options)?, Destination::of(options));
     let list = list(&view, &NodeFiles::read(options.host_path.as_deref()));
-    let report = report::Report::of(&view, find(&list, name)?)?;
+    let report = report::Report::of(&view, find(&list, name)?);
     let text = match options.format {
         Format::Json => indented(&report.document())?,
         _ => report.page(destination.columns()),
@@ -31,7 +31,7 @@ pub fn report(options: &ShowOptions, name: &str) -> Result<(), Problem> {
 
 fn read_totals(options: &ShowOptions) -> Result<View, Problem> {
     let view = View::read(&options.pin_dir)?;
-    if view.status().is_none() || view.missing.contains(&spec::GPU_CGROUP_TREE.name) {
+    if view.status().is_none() || view.missing.contains(&spec::GPU_WORKLOAD.name) {
         return Err(Problem::new(
             "the daemon that wrote these maps keeps no totals for cgroups",
             "restart the service, so that this version of gpu-ebpf-bridge writes them",

@@ -1,6 +1,4 @@
-//! The pods, jobs, containers and units, from `gpu_workload` and `gpu_cgroup_tree`.
-//!
-//! An older daemon writes only the tree, so the tools can also pick the workloads out of that.
+//! The pods, jobs, containers and units, as the daemon publishes them in `gpu_workload`.
 
 mod advice;
 mod allocation;
@@ -20,17 +18,16 @@ use super::view::{View, if_valid};
 use crate::host::names::{self, Part};
 use crate::model::WorkloadName;
 use crate::records::workload_name;
-use crate::schema::*;
+use crate::schema::{CGROUP_ESTIMATED, CGROUP_VALID_ENERGY, CgroupTotals, PID_VALID_MEMORY, Records, WorkloadRecord};
 use crate::support::sorted;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 pub struct Workload<'a> {
     pub identity: WorkloadName,
     pub path: String,
     pub totals: CgroupTotals,
-    /// None if only an older daemon has seen it.
-    pub record: Option<&'a WorkloadRecord>,
+    pub record: &'a WorkloadRecord,
     /// None if it is unknown.
     pub allocation: Option<Allocation>,
     pub activity: Activity,
@@ -44,23 +41,24 @@ pub struct Workload<'a> {
 }
 
 impl<'a> Workload<'a> {
-    fn new(view: &'a View, identity: WorkloadName, path: String, cgroup: &CgroupTotals) -> Self {
-        let record = sorted::find(&view.records.workloads, cgroup.cgroup_id);
+    fn new(view: &'a View, record: &'a WorkloadRecord) -> Self {
+        let path = path_of(&view.records, record.cgroup_id);
         // The record's totals differ from the tree's only by rounding, and are exactly the sums of its GPUs'.
-        let totals = record.map_or(*cgroup, |record| CgroupTotals {
+        let totals = CgroupTotals {
+            cgroup_id: record.cgroup_id,
             held_ns: record.held_ns,
             busy_ns: record.busy_ns,
             unjudged_ns: record.unjudged_ns,
             unobserved_ns: record.unobserved_ns,
             energy_mj: record.energy_mj,
-            ..*cgroup
-        });
+            ..path.last().map(|&&cgroup| cgroup).unwrap_or_default()
+        };
         Self {
-            identity,
-            path,
+            identity: workload_name(record),
+            path: names::spell(&directory_names(&path)),
             totals,
             record,
-            allocation: record.and_then(Allocation::of),
+            allocation: Allocation::of(record),
             activity: view.activity(totals.activity, totals.idle_since_boottime_ns),
             memory: if_valid(totals.valid_fields, PID_VALID_MEMORY, totals.used_gpu_memory_total)
                 .filter(|_| view.is_fresh()),
@@ -131,28 +129,17 @@ pub fn path_of(records: &Records, id: u64) -> Vec<&CgroupTotals> {
     path
 }
 
-/// The workload that this cgroup is or lies in. None if the map does not have the cgroup.
+/// The workload that this cgroup is or lies in. None if the maps have none.
 pub fn identity_of(view: &View, node: &NodeFiles, cgroup_id: u64) -> Option<Identity> {
     let path = path_of(&view.records, cgroup_id);
-    (!path.is_empty()).then(|| identify_path(view, node, &path))
+    let (position, record) = workloads_on(view, &path).next()?;
+    Some(Identity::within(workload_name(record), position, &directory_names(&path), node))
 }
 
-/// The daemon's name comes first: it outlasts a pod's logs, and knows the jobs of any scheduler.
-fn identify_path(view: &View, node: &NodeFiles, path: &[&CgroupTotals]) -> Identity {
-    let by_shape = identify(&directory_names(path), node);
-    let published = |position: usize| {
-        let workload = workload_name(sorted::find(&view.records.workloads, path.get(position)?.cgroup_id)?);
-        Some(Identity { workload, position, part: None })
-    };
-    let job_or_pod = (0..path.len()).rev().filter_map(published).find(|found| found.workload.kind.is_scheduled());
-    match job_or_pod {
-        Some(mut found) if found.position == by_shape.position => {
-            found.workload.learn(&by_shape.workload);
-            Identity { part: by_shape.part, ..found }
-        }
-        Some(found) if found.position > by_shape.position || !by_shape.workload.kind.is_scheduled() => found,
-        _ => by_shape,
-    }
+/// The workloads on that path with their positions, the innermost first.
+fn workloads_on<'a>(view: &'a View, path: &[&CgroupTotals]) -> impl Iterator<Item = (usize, &'a WorkloadRecord)> {
+    let cgroups = path.iter().enumerate().rev();
+    cgroups.filter_map(|(position, cgroup)| Some((position, sorted::find(&view.records.workloads, cgroup.cgroup_id)?)))
 }
 
 fn directory_names(path: &[&CgroupTotals]) -> Vec<String> {
@@ -161,22 +148,20 @@ fn directory_names(path: &[&CgroupTotals]) -> Vec<String> {
 
 /// The most wasteful first.
 pub fn list<'a>(view: &'a View, node: &NodeFiles) -> Vec<Workload<'a>> {
-    let mut found: BTreeMap<u64, Workload<'a>> = BTreeMap::new();
-    let mut enclosing = BTreeSet::new();
-    let published = view.records.workloads.iter().filter(|_| view.status().is_some()).map(|(id, _)| *id);
-    for id in holders(view).into_iter().chain(published) {
-        let path = path_of(&view.records, id);
-        let Identity { workload: name, position, part } = identify_path(view, node, &path);
-        let Some(own_path) = path.get(..=position) else { continue };
-        enclosing.extend(path[..position].iter().map(|cgroup| cgroup.cgroup_id));
-        let cgroup = path[position];
-        let workload = found
-            .entry(cgroup.cgroup_id)
-            .or_insert_with(|| Workload::new(view, name.clone(), names::spell(&directory_names(own_path)), cgroup));
-        // The log of one container may be gone, while that of another still names the pod.
-        workload.identity.learn(&name);
-        if let Some(part) = part.filter(|part| !workload.parts.contains(part)) {
-            workload.parts.push(part);
+    let records = view.records.workloads.iter().filter(|_| view.status().is_some());
+    let mut found: BTreeMap<u64, Workload<'a>> =
+        records.map(|(id, record)| (*id, Workload::new(view, record))).collect();
+    for (id, _) in &view.records.cgroup_tree {
+        let path = path_of(&view.records, *id);
+        let mut on_path = workloads_on(view, &path);
+        let Some((position, innermost)) = on_path.next() else { continue };
+        if let Some(workload) = found.get_mut(&innermost.cgroup_id) {
+            let seen = Identity::within(workload.identity.clone(), position, &directory_names(&path), node);
+            workload.identity = seen.workload;
+            workload.parts.extend(seen.part.filter(|part| !workload.parts.contains(part)));
+        }
+        for (_, outer) in on_path {
+            found.entry(outer.cgroup_id).and_modify(|outer| outer.has_nested = true);
         }
     }
     let mut name_counts: BTreeMap<String, usize> = BTreeMap::new();
@@ -185,26 +170,10 @@ pub fn list<'a>(view: &'a View, node: &NodeFiles) -> Vec<Workload<'a>> {
     }
     let mut workloads: Vec<_> = found.into_values().collect();
     for workload in &mut workloads {
-        workload.has_nested = enclosing.contains(&workload.totals.cgroup_id);
         workload.has_namesake = name_counts.get(&workload.identity.name()) > Some(&1);
     }
     workloads.sort_by_key(|workload| Reverse((workload.all_waste_ns(), workload.totals.held_ns)));
     workloads
-}
-
-/// The cgroups that have GPU processes of their own, or once had.
-fn holders(view: &View) -> Vec<u64> {
-    let tree = if view.status().is_some() { &view.records.cgroup_tree[..] } else { &[] };
-    let mut processes_below: BTreeMap<u64, u64> = BTreeMap::new();
-    for (_, cgroup) in tree {
-        *processes_below.entry(cgroup.parent_id).or_default() += u64::from(cgroup.process_count);
-    }
-    let is_holder = |(id, cgroup): &&(u64, CgroupTotals)| match processes_below.get(id) {
-        Some(&below) => u64::from(cgroup.process_count) > below,
-        // A slice keeps its totals after the last of its children has been forgotten.
-        None => cgroup.process_count > 0 || !names::only_groups(&cgroup.name.to_string()),
-    };
-    tree.iter().filter(is_holder).map(|(id, _)| *id).collect()
 }
 
 #[cfg(test)]

@@ -4,9 +4,11 @@ use super::advice::{advise, percent};
 use super::{Workload, json};
 use crate::model::MAX_GPUS;
 use crate::records::devices_of;
-use crate::schema::*;
+use crate::schema::{
+    CGROUP_VALID_ENERGY, WORKLOAD_DEVICE_EVER_ALLOCATED, WORKLOAD_DEVICE_EVER_USED, WorkloadDevice, WorkloadRecord,
+};
 use crate::support::clock::{self, Offset, SECOND};
-use crate::support::{problem::Problem, text};
+use crate::support::text;
 use crate::tools::text::grid::paragraphs;
 use crate::tools::text::grid::{self, Table};
 use crate::tools::text::json::append;
@@ -23,14 +25,9 @@ pub struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub fn of(view: &'a View, workload: &'a Workload<'a>) -> Result<Self, Problem> {
-        let record = workload.record.ok_or_else(|| {
-            Problem::new(
-                format!("an older daemon measured {}, and kept no figures for each GPU", workload.label()),
-                "--workloads has its totals",
-            )
-        })?;
-        Ok(Self { view, workload, record, gpus: devices_of(&view.records, record.cgroup_id).collect() })
+    pub fn of(view: &'a View, workload: &'a Workload<'a>) -> Self {
+        let record = workload.record;
+        Self { view, workload, record, gpus: devices_of(&view.records, record.cgroup_id).collect() }
     }
 
     pub fn document(&self) -> Value {

@@ -12,12 +12,9 @@ pub fn find<'a, 'view>(workloads: &'a [Workload<'view>], wanted: &str) -> Result
     if let Some((name, choice)) = wanted.rsplit_once('@').filter(|_| found.is_empty()) {
         found = called(workloads, name);
         if choice == "latest" {
-            let first_seen = |workload: &&Workload<'_>| workload.record.map(|record| record.first_seen_boottime_ns);
-            found = found
-                .into_iter()
-                .max_by_key(|workload| (first_seen(workload), workload.totals.cgroup_id))
-                .into_iter()
-                .collect();
+            let first_seen =
+                |workload: &&Workload<'_>| (workload.record.first_seen_boottime_ns, workload.record.cgroup_id);
+            found = found.into_iter().max_by_key(first_seen).into_iter().collect();
         } else {
             found.retain(|workload| choice.parse() == Ok(workload.totals.cgroup_id));
         }

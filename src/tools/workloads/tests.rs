@@ -1,6 +1,9 @@
-use super::*;
+use super::{Identity, NodeFiles, identify, list, table};
+use crate::host::names::Part;
+use crate::schema::{ACTIVITY_IDLE, PID_VALID_MEMORY};
 use crate::support::clock::SECOND;
 use crate::tools::samples::{self, CONTAINER_ID, NOW_NS, charge, expand, held};
+use crate::tools::{activity::Activity, view::View};
 
 fn identity(path: &str, node: &NodeFiles) -> Identity {
     identify(&expand(path).trim_end_matches('/').split('/').map(String::from).collect::<Vec<_>>(), node)
@@ -103,11 +106,11 @@ fn stale_data_keeps_its_totals_but_is_never_idle() {
 }
 
 #[test]
-fn a_parent_is_listed_only_for_processes_of_its_own() {
+fn only_published_workloads_are_listed_and_one_that_contains_others_says_so() {
     let mut view = samples::view();
-    for left_over in ["/kubepods.slice/kubepods-burstable.slice", "/docker", "/kubepods/podPOD"] {
-        charge(&mut view, left_over, |cgroup| cgroup.held_ns += SECOND);
-    }
+    charge(&mut view, "/unpublished.service", held(1, 0, 0));
+    view.records.workloads.clear();
+    charge(&mut view, "/kubepods/podPOD", held(1, 0, 0));
     assert_eq!(labels(&view), [expand("pod POD")]);
     charge(&mut view, "/", held(1, 0, 0));
     let found = list(&view, &NodeFiles::default());

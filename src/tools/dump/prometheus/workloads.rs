@@ -78,11 +78,6 @@ fn figures(out: &mut Exposition, labels: &Labels, workload: &Workload<'_>) {
         let help = "GPU time held without an allocation.";
         add("workload_unallocated_seconds_total", Nano, help, Some(allocation.used_without_ns));
     }
-    add(
-        "workload_xids_total",
-        Same,
-        "Xids on its GPUs while it had them.",
-        record.map(|record| record.xid_count.into()),
-    );
+    add("workload_xids_total", Same, "Xids on its GPUs while it had them.", Some(record.xid_count.into()));
     add("workload_caused_xids_total", Same, "Xids that its own processes caused.", Some(totals.caused_xid_count));
 }
