@@ -28,7 +28,18 @@ impl HealthRules {
     /// Whether the process that a line names is to blame. For other errors it is whoever was calling the driver.
     pub fn blames_process(&self, xid: Xid, details: &XidDetails) -> bool {
         // The line for a hang of an AMD or Intel GPU names the owner of the work that hung.
-        xid == Xid::RESET
-            || [Some(xid), details.caused_by].into_iter().flatten().all(|xid| self.is_from_application(xid))
+        let is_its_doing = |xid: Xid| self.is_from_application(xid) && !xid.is_clean_up();
+        xid == Xid::RESET || [Some(xid), details.caused_by].into_iter().flatten().all(is_its_doing)
+    }
+}
+
+#[test]
+fn a_clean_up_blames_nobody_whatever_its_class_and_cause() {
+    for (xid, class) in [45, 174].into_iter().flat_map(|xid| Severity::ALL.map(|class| (Xid(xid), class))) {
+        let rules = HealthRules { xid_classes: [(xid, class)].into(), ..HealthRules::default() };
+        for caused_by in [None, Some(Xid(31)), Some(Xid(48))] {
+            assert!(!rules.blames_process(xid, &XidDetails { caused_by, ..XidDetails::default() }));
+        }
+        assert!(rules.blames_process(Xid(31), &XidDetails::default()));
     }
 }

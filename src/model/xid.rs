@@ -55,8 +55,10 @@ impl Xid {
                 Severity::Application
             }
             96..=105 | 126..=135 | 139 => Severity::Application,
+            // A rate of PCIe errors that were all corrected.
+            176 => Severity::Warning,
             // The clean-up after a job that failed or was killed.
-            43 | 45 => Severity::Application,
+            43 | 45 | 174 => Severity::Application,
             14 | 37 | 38 | 44 | 66 | 67 | 93 | 106..=108 | 137 | 141 | 152..=154 | 157 | 160..=162 => {
                 Severity::Harmless
             }
@@ -69,6 +71,11 @@ impl Xid {
 
     pub fn is_from_application(self) -> bool {
         self.severity() == Severity::Application || self.0 == 109
+    }
+
+    /// The driver raises it for every job that it stops, whatever the reason.
+    pub fn is_clean_up(self) -> bool {
+        matches!(self.0, 45 | 174)
     }
 
     pub fn is_from_switch(self) -> bool {
