@@ -40,8 +40,26 @@ fn xid(line: &str) -> Option<LogLine> {
 /// Drivers before 515 give no name. Without a process, those before 570 print `pid='<unknown>'`.
 fn process(text: &str) -> Option<NamedProcess> {
     let (pid, rest) = text.strip_prefix("pid=")?.split_once(", ")?;
-    let name = rest.strip_prefix("name=").and_then(|rest| rest.split(", ").next()).unwrap_or_default();
+    let name = rest.strip_prefix("name=").map(name_before_text).unwrap_or_default();
     Some(NamedProcess { pid: Pid::new(pid.parse().ok()?)?, name: unescape_name(name) })
+}
+
+/// `COMM, TEXT`, where both may have commas. The name ends where a text that we know begins, or else as late as it can.
+fn name_before_text(both: &str) -> &str {
+    const LONGEST_NAME: usize = 15;
+    const TEXTS: [&str; 4] = ["Ch ", "channel ", "Channel ", "Graphics "];
+    let mut name = both;
+    for (end, separator) in both.match_indices(", ") {
+        // `\xNN` stands for one byte.
+        if end > LONGEST_NAME + 3 * both[..end].matches(r"\x").count() {
+            break;
+        }
+        name = &both[..end];
+        if TEXTS.iter().any(|text| both[end + separator.len()..].starts_with(text)) {
+            break;
+        }
+    }
+    name
 }
 
 /// `UNIT Fatal XC0 i0 Link NN (0xINFO ...)`, or `Nonfatal`

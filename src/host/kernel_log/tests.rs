@@ -41,6 +41,9 @@ fn every_shape_of_nvidias_lines() {
         ("PCI:0000:3b:00): 79, GPU has fallen off the bus.", gpu(79, none)),
         ("PCI:0000:3b:00): 79, pid=0, GPU has fallen off the bus.", gpu(79, none)),
         ("PCI:0000:3b:00): 43, pid=77, Ch 00000008", gpu(43, named(77, b""))),
+        ("PCI:0000:3b:00): 31, pid=77, name=a, b, Ch 00000008, intr 0", gpu(31, named(77, b"a, b"))),
+        ("PCI:0000:3b:00): 31, pid=77, name=a, Ch 00000008, intr 0", gpu(31, named(77, b"a"))),
+        ("PCI:0000:3b:00): 69, pid=77, name=a, B,, c, Class Error: ChId 1, Class 2", gpu(69, named(77, b"a, B,, c"))),
         ("0000:3b:00): 8, Channel 00000001", gpu(8, none)),
         (r"PCI:0000:3b:00): 43, pid=77, name=\xc3\xa9\x5c\x0a, Ch 1", gpu(43, named(77, "é\\\n".as_bytes()))),
         (
@@ -206,7 +209,7 @@ fn no_name_forges_an_error_or_moves_the_blame() {
 fn a_name_comes_back_as_the_process_had_it() {
     for seed in 0..SEEDS {
         let mut random = fastrand::Rng::with_seed(seed);
-        let name: Vec<u8> = (0..random.usize(..16)).map(|_| random.u8(1..)).filter(|&byte| byte != b',').collect();
+        let name: Vec<u8> = (0..random.usize(..16)).map(|_| random.u8(1..)).collect();
         let text = format!("NVRM: Xid (PCI:0000:3b:00): 31, pid=77, name={}, Ch 1", escaped(&name));
         assert_eq!(lines_of([&text])[0].details, named(77, &name), "{text}");
     }
