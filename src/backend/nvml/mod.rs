@@ -54,7 +54,7 @@ impl Nvml {
     fn with_hint(&self, mut unavailable: Unavailable) -> Unavailable {
         let hint = drm::other_vendors_hint(&self.options);
         let remedy = &mut unavailable.problem.remedy;
-        if drm::has_cards(&self.options) && pci::gpus().iter().all(|gpu| gpu.vendor != Vendor::Nvidia) {
+        if drm::has_cards(&self.options) && pci::discrete_gpus().iter().all(|gpu| gpu.vendor != Vendor::Nvidia) {
             *remedy = hint.unwrap_or("this machine has no NVIDIA GPU, so leave nvidia out of --vendors".into());
         } else if let Some(hint) = hint {
             *remedy += &format!("; {hint}");

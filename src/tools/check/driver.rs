@@ -94,7 +94,7 @@ impl Examination<'_> {
 
     fn sum_up(&mut self) -> Result<(), Problem> {
         let is_any_readable = self.gpus.iter().any(Result::is_ok);
-        let has_nvidia = || pci::gpus().iter().any(|gpu| gpu.vendor == Vendor::Nvidia);
+        let has_nvidia = || pci::discrete_gpus().iter().any(|gpu| gpu.vendor == Vendor::Nvidia);
         for (subject, Unavailable { problem, absence }) in self.unavailable.drain(..) {
             let finding = match absence {
                 _ if !is_any_readable => Finding::Failure(problem),

@@ -15,7 +15,8 @@ pub fn health(directory: &Path) -> Result<bool, Problem> {
 /// A daemon that waits on a machine with a GPU is alive, but does not do its job.
 pub fn ready(directory: &Path, vendors: &[Vendor]) -> Result<bool, Problem> {
     let is_waiting = directory::writer(directory).is_some_and(|writer| writer.idle == Some(Idle::Waiting));
-    let gpu_on_the_bus = || pci::gpus().into_iter().find(|gpu| vendors.contains(&gpu.vendor)).map(|gpu| gpu.address);
+    let gpu_on_the_bus =
+        || pci::discrete_gpus().into_iter().find(|gpu| vendors.contains(&gpu.vendor)).map(|gpu| gpu.address);
     let verdict = match is_waiting.then(gpu_on_the_bus) {
         None => judge(directory),
         Some(None) => Ok("this machine has no GPU to wait for".into()),
