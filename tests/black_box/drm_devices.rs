@@ -280,3 +280,16 @@ fn sysfs_under_the_host_path_comes_first() {
         Daemon::start(&sandbox, &format!("--vendors=amd --host-path={}", sandbox.path("host").display()));
     assert_eq!(maps.info(0).text("pci_address"), "0000:77:00.0");
 }
+
+#[test]
+fn a_hwmon_folder_that_is_made_anew_is_found_again() {
+    let (rig, card) = rig("--vendors=intel", || Card::xe(0, ADDRESS));
+    rig.run(1000);
+    assert_fields(&rig, 0, "temp_c=51");
+    std::fs::remove_dir_all(card.device.join("hwmon/hwmon1")).unwrap();
+    rig.run(2000);
+    assert_fields(&rig, 0, "temp_c=-");
+    card.set_all("hwmon/hwmon7/temp2_input=64000 hwmon/hwmon7/temp2_label=pkg");
+    rig.run(5000);
+    assert_fields(&rig, 0, "temp_c=64");
+}

@@ -50,13 +50,11 @@ impl CardFiles {
         Ok(files)
     }
 
-    /// A driver that is starting can add it after the card.
+    /// A driver can add it after the card, and can make it anew under another number.
     pub fn look_for_hwmon(&mut self) {
-        if self.hwmon.is_none() {
-            let _ = self.device.list("hwmon", &mut |name, _| {
-                self.hwmon = self.device.below(&format!("hwmon/{name}")).ok();
-            });
-        }
+        let mut found = None;
+        let _ = self.device.list("hwmon", &mut |name, _| found = self.device.below(&format!("hwmon/{name}")).ok());
+        self.hwmon = found;
     }
 
     pub fn is_present(&self, sys: &Directory) -> bool {
