@@ -32,7 +32,7 @@ pub fn dump(options: &ShowOptions) -> Result<(), Problem> {
             prometheus::render(view.as_ref().ok(), &node())
         }
     };
-    destination.write(&text).map(drop)
+    destination.update(&text).map(drop)
 }
 
 /// What `--dump --format=json` would print if the maps held these records, on one line.

@@ -2,9 +2,8 @@
 
 use crate::cli::ShowOptions;
 use crate::support::{clock, output, problem::Problem};
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 /// Columns and rows, if stdout is a terminal that knows them.
@@ -39,9 +38,17 @@ impl<'a> Destination<'a> {
         }
     }
 
+    /// For text about the present. If it cannot be written, as on a full disk, the older file must go too.
+    pub fn update(&self, text: &str) -> Result<bool, Problem> {
+        self.write(text).inspect_err(|_| drop(self.withdraw()))
+    }
+
     /// A file that is no longer kept up to date must not pass for current.
     pub fn withdraw(&self) -> Result<(), Problem> {
         let Self::File(path) = self else { return Ok(()) };
+        if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+            return Ok(());
+        }
         match fs::remove_file(path) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(unwritable(path, &error)),
             _ => Ok(()),
@@ -58,7 +65,6 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
     let draft = path.with_file_name(format!(".gpu-ebpf-bridge-{}-{}", std::process::id(), clock::boot_ns()));
     let mut file = File::create_new(&draft)?;
     file.write_all(text.as_bytes())
-        .and_then(|()| file.set_permissions(Permissions::from_mode(0o644)))
         .and_then(|()| fs::rename(&draft, path))
         .inspect_err(|_| drop(fs::remove_file(&draft)))
 }

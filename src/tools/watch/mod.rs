@@ -60,7 +60,7 @@ pub fn watch(options: &ShowOptions, refresh_ns: u64) -> Result<(), Problem> {
             }
             (_, None) => plain::frame(&view, &node(), &history),
         };
-        if !destination.write(&text)? {
+        if !destination.update(&text)? {
             return Ok(());
         }
         for input in inputs.wait(due_ns) {
