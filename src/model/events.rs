@@ -2,6 +2,7 @@
 
 use super::{CgroupId, GpuIndex, GpuSet, Health, InstanceId, Pid, Severity, State, Verdict, Xid};
 use crate::support::text::Text;
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug)]
 pub struct Event {
@@ -55,7 +56,7 @@ pub struct ProcessSummary {
 }
 
 /// An error of one GPU, after both witnesses have been heard.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GpuError {
     pub xid: Xid,
     pub severity: Severity,
@@ -65,7 +66,7 @@ pub struct GpuError {
     pub culprit: Option<Culprit>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Culprit {
     pub pid: Pid,
     pub name: Text<16>,

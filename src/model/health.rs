@@ -1,9 +1,10 @@
 //! The verdict on a GPU.
 
 use super::{Fault, Member, Warning, Xid};
+use serde::{Deserialize, Serialize};
 use std::marker::PhantomData;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Health {
     #[default]
     NoDevice,
@@ -14,7 +15,7 @@ pub enum Health {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Verdict {
     pub health: Health,
     pub faults: Set<Fault>,
@@ -28,8 +29,9 @@ pub struct Verdict {
     pub warning_xid_at_ns: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Set<Of>(u32, PhantomData<Of>);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent, bound = "")]
+pub struct Set<Of>(u32, #[serde(skip)] PhantomData<Of>);
 
 impl<Of> Default for Set<Of> {
     fn default() -> Self {

@@ -2,6 +2,7 @@
 
 use super::{Allocations, CgroupId, LogFacts, Pid, WorkloadName};
 use crate::support::text::Text;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 /// /proc counts in USER_HZ, which is 100 on every architecture that NVIDIA supports.
@@ -21,7 +22,7 @@ pub struct HostFacts {
     pub log: LogFacts,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Owner {
     pub started_at_ns: Option<u64>,
     pub name: Text<16>,
@@ -32,7 +33,7 @@ pub struct Owner {
     pub cgroup_is_in_doubt: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CgroupPlace {
     /// None at the top of what can be seen.
     pub parent: Option<CgroupId>,

@@ -1,11 +1,12 @@
 //! Numbers that name something, each with a type of its own.
 
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
 pub const MAX_GPUS: usize = 16;
 
 /// A process, as the host's PID namespace numbers it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Pid(pub u32);
 
 impl Pid {
@@ -68,11 +69,11 @@ impl FromIterator<GpuIndex> for GpuSet {
 }
 
 /// A part of a GPU: under MIG, the GPU instance id.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct InstanceId(pub u8);
 
 /// What `bpf_get_current_cgroup_id()` gives.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct CgroupId(pub u64);
 
 macro_rules! display_as_number {

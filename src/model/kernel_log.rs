@@ -1,6 +1,7 @@
 //! GPU errors as the kernel log tells of them.
 
 use super::{PciAddress, Xid, XidDetails};
+use serde::{Deserialize, Serialize};
 
 /// What the log has given since the last snapshot.
 #[derive(Default)]
@@ -11,7 +12,7 @@ pub struct LogFacts {
     pub may_lag: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LogProgress {
     pub state: LogState,
     /// The number of the first record that has not been read.
@@ -19,7 +20,7 @@ pub struct LogProgress {
     pub lost: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum LogState {
     #[default]
     Off,
@@ -28,14 +29,14 @@ pub enum LogState {
 }
 
 /// A line, and how often it came.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LoggedError {
     pub line: LogLine,
     pub age: Age,
     pub count: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LogLine {
     pub device: Device,
     pub xid: Xid,
@@ -49,7 +50,7 @@ impl LogLine {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Device {
     Nvidia(PciAddress),
     /// An NVSwitch.
@@ -60,7 +61,7 @@ pub enum Device {
 }
 
 /// One error can be reported once by each of these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Witness {
     /// An NVML event, or a DRM driver's uevent.
     Driver,
@@ -69,7 +70,7 @@ pub enum Witness {
     SecondLine,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Age {
     /// Logged while the GPUs were being watched.
     New,

@@ -1,8 +1,9 @@
 //! Where a device is on the PCI bus.
 
+use serde::{Deserialize, Serialize};
 use std::fmt;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct PciAddress {
     pub domain: u32,
     /// The bus, then five bits of device and three of function.

@@ -3,6 +3,7 @@
 use super::{GpuIndex, InstanceId, MAX_GPUS, Metrics, NamedProcess, Process, Vendor, Xid};
 use crate::support::clock::{MILLISECOND, Offset};
 use crate::support::text::Text;
+use serde::{Deserialize, Serialize};
 
 /// For how long after its stamp a snapshot counts as fresh.
 pub fn fresh_for_ns(interval_ns: u64) -> u64 {
@@ -18,7 +19,7 @@ pub enum Origin {
 }
 
 /// The daemon's.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum State {
     Publishing,
     /// For a driver, as the operator asked.
@@ -98,7 +99,7 @@ pub enum Pace {
     Hung,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Identity {
     pub vendor: Option<Vendor>,
     pub uuid: Text<96>,

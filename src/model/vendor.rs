@@ -1,11 +1,12 @@
 //! The makers of GPUs, in one table. docs/code-walk.md says how to add one.
 
 use super::header::*;
+use serde::{Deserialize, Serialize};
 
 /// A row is `Variant = HEADER_CONSTANT, "name in flags and metrics", "name in sentences", PCI vendor id, PCI classes;`.
 macro_rules! vendors {
     ($($vendor:ident = $number:ident, $word:literal, $title:literal, $pci_id:literal, $classes:expr;)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
         #[repr(u8)]
         pub enum Vendor { $($vendor = $number,)* }
 

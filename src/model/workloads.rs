@@ -1,6 +1,7 @@
 //! Pods, jobs, containers and units, and the GPUs that a scheduler has given them.
 
 use super::{CgroupId, CgroupPlace, InstanceId};
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use std::sync::Arc;
 /// As many digits of a container's id as docker and crictl print.
 pub const SHORT_CONTAINER_ID: usize = 12;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WorkloadKind {
     Pod,
     Job,
@@ -35,7 +36,7 @@ impl WorkloadKind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WorkloadName {
     pub kind: WorkloadKind,
     /// The pod's UID, the job's number or SLUID, the container's id, the unit's name, or the path.

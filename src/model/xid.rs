@@ -2,12 +2,13 @@
 
 use super::{InstanceId, Pid};
 use crate::support::text::Text;
+use serde::{Deserialize, Serialize};
 
 /// The number of an error in NVIDIA's catalogue. From 10000 up it is an SXid, an error of an NVSwitch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Xid(pub u32);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Severity {
     Harmless,
     /// The application's own fault. The GPU is fine.
@@ -89,7 +90,7 @@ impl Xid {
 }
 
 /// What a line of the kernel log says besides the number.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct XidDetails {
     pub instance: Option<InstanceId>,
     pub is_fatal: bool,
@@ -100,7 +101,7 @@ pub struct XidDetails {
     pub process: Option<NamedProcess>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NamedProcess {
     pub pid: Pid,
     pub name: Text<16>,

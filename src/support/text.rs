@@ -1,5 +1,7 @@
 //! Text that comes from the driver or from other processes.
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_bytes::ByteBuf;
 use std::fmt::{self, Write};
 use unicode_width::UnicodeWidthChar;
 
@@ -41,6 +43,18 @@ impl<const N: usize> Default for Text<N> {
 impl<const N: usize> fmt::Display for Text<N> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&printable(self.bytes()))
+    }
+}
+
+impl<const N: usize> Serialize for Text<N> {
+    fn serialize<Out: Serializer>(&self, out: Out) -> Result<Out::Ok, Out::Error> {
+        out.serialize_bytes(self.bytes())
+    }
+}
+
+impl<'de, const N: usize> Deserialize<'de> for Text<N> {
+    fn deserialize<In: Deserializer<'de>>(input: In) -> Result<Self, In::Error> {
+        ByteBuf::deserialize(input).map(|bytes| Self::new(&bytes))
     }
 }
 
