@@ -111,7 +111,7 @@ struct gpu_pid_metrics_aggregated {
 #define GPU_STATE_RELEASING 6 /* by SIGUSR1, but the driver is still open */
 
 /* gpu_status.format. Earlier daemons leave it 0, and write neither workloads nor busy shares. */
-#define GPU_FORMAT 3
+#define GPU_FORMAT 4
 
 #define GPU_KERNEL_LOG_OFF 0
 #define GPU_KERNEL_LOG_READING 1
@@ -348,6 +348,7 @@ struct gpu_cgroup_metrics {
 /* gpu_cgroup_totals.valid_fields has GPU_PID_VALID_MEMORY, and this if some of its energy was measured. */
 #define GPU_CGROUP_VALID_ENERGY (1U << 5)
 #define GPU_CGROUP_ESTIMATED (1U << 6) /* some of its busy time and energy is its part of an MPS server's */
+#define GPU_CGROUP_LACKS_BEGINNING (1U << 10) /* it had a GPU before a daemon first saw it: its totals are too low */
 
 /* A cgroup with everything below it. */
 struct gpu_cgroup_totals {
@@ -506,6 +507,7 @@ struct gpu_partition {
 #define GPU_EVENT_PROCESS_START 4
 #define GPU_EVENT_PROCESS_EXIT 5
 #define GPU_EVENT_STATE 6
+#define GPU_EVENT_CLEARED 7 /* by --clear-faults; fault_causes has those that were cleared */
 
 /* gpu_event.xid_class: how the daemon judged an Xid, after --xid-class. Releases before 0.3.0 leave it 0. */
 #define GPU_XID_CLASS_HARMLESS 1
@@ -529,7 +531,7 @@ struct gpu_event {
 	__u64 boottime_ns;
 	__u64 timestamp_ns; /* CLOCK_REALTIME */
 	__u32 kind; /* GPU_EVENT_* */
-	__u32 device; /* a process's first GPU; GPU_EVENT_NO_DEVICE for a state */
+	__u32 device; /* a process's first GPU; GPU_EVENT_NO_DEVICE for a state, or a missing card */
 	__u32 value; /* the Xid, the GPU_HEALTH_*, the GPU_STATE_*, or 1 if throttling begins */
 	__u32 previous; /* the health or state before */
 	__u32 fault_causes; /* of the GPU, after the event */

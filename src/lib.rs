@@ -20,6 +20,7 @@ mod ffi;
 mod host;
 mod ledger;
 mod maps;
+mod memory;
 mod model;
 mod poll;
 mod publisher;
@@ -62,6 +63,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Health { pin_dir } => tools::health(&pin_dir).map(answered),
         Command::Ready { pin_dir, vendors } => tools::ready(&pin_dir, &vendors).map(answered),
         Command::GpuHealth(options) => tools::gpu_health(&options),
+        Command::ClearFaults { pin_dir, name } => tools::clear_faults(&pin_dir, &name).map(answered),
         Command::Events(options) => tools::events(&options).map(succeeded),
         Command::Check { pin_dir, source, timings } => tools::check(&pin_dir, &source, timings).map(answered),
         Command::Probe { source, duration_ns } => service::probe(&source, duration_ns).map(succeeded),

@@ -17,11 +17,13 @@ _gpu_ebpf_bridge() {
 	output) choices=(-f) ;;
 	report) return ;;
 	expect-gpus) choices=(-W "1 2 4 8") ;;
+	clear-faults) choices=(-W "all") ;;
 	probe) choices=(-W "1s 10s 1m") ;;
 	mode) choices=(-W "auto real mock") ;;
 	poll-interval) choices=(-W "50ms 100ms 250ms") ;;
 	pin-dir) choices=(-d) ;;
 	pin-group) choices=(-g) ;;
+	state-dir) choices=(-d) ;;
 	log-level) choices=(-W "debug info warn error") ;;
 	vendors) choices=(-W "nvidia amd intel all") ;;
 	kernel-log) choices=(-f) ;;
@@ -46,6 +48,7 @@ _gpu_ebpf_bridge() {
 		--report
 		--gpu-health
 		--expect-gpus
+		--clear-faults
 		--check
 		--timings
 		--health
@@ -58,6 +61,7 @@ _gpu_ebpf_bridge() {
 		--pin-dir
 		--pin-group
 		--keep-pins
+		--state-dir
 		--idle-if-no-gpu
 		--log-level
 		--vendors

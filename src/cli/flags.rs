@@ -15,6 +15,8 @@ pub const PIN_GROUP: Flag = valued("pin-group", "GROUP", "let this group read th
 );
 pub const KEEP_PINS: Flag =
     switch("keep-pins", "leave the maps pinned at exit").with_details("The next start adopts them.");
+pub const STATE_DIR: Flag = valued("state-dir", "DIR", "keep totals, faults and the list of GPUs there")
+    .with_details("They then outlast a stop, and the list outlasts a reboot. Without it, no file is written.");
 pub const LOG_LEVEL: Flag =
     valued("log-level", "LEVEL", "debug, info (the default), warn or error").offering("debug info warn error");
 pub const IDLE_IF_NO_GPU: Flag =
@@ -70,6 +72,12 @@ pub const GPU_HEALTH: Flag = switch("gpu-health", "exit 0 if every GPU is fit; e
         "Warnings are printed, and exit 0. With --format=brief it prints one line of at most 80 characters, and exits \
          0 if all are fit, 1 if a GPU is unfit, and 3 if it cannot tell.",
     );
+pub const CLEAR_FAULTS: Flag = valued("clear-faults", "GPU", "say that it was repaired or removed on purpose")
+    .with_details(
+        "GPU is an index, a UUID, a PCI address or all. A cause that the driver still reports comes back, and the exit \
+         status is then 1.",
+    )
+    .offering("all");
 pub const EXPECT_GPUS: Flag =
     valued("expect-gpus", "N", "for --gpu-health: fail with fewer real GPUs").offering("1 2 4 8");
 pub const EVENTS: Flag = switch("events", "print past events as JSON, then follow");
@@ -98,7 +106,7 @@ pub const BRIDGE: Program = Program {
         },
         Group {
             title: "Decide whether to drain the node",
-            flags: &[GPU_HEALTH, EXPECT_GPUS],
+            flags: &[GPU_HEALTH, EXPECT_GPUS, CLEAR_FAULTS],
             examples: &["--gpu-health --expect-gpus=8 --format=brief"],
         },
         Group {
@@ -108,7 +116,7 @@ pub const BRIDGE: Program = Program {
         },
         Group {
             title: "Run the daemon",
-            flags: &[MODE, POLL_INTERVAL, PIN_DIR, PIN_GROUP, KEEP_PINS, IDLE_IF_NO_GPU, LOG_LEVEL],
+            flags: &[MODE, POLL_INTERVAL, PIN_DIR, PIN_GROUP, KEEP_PINS, STATE_DIR, IDLE_IF_NO_GPU, LOG_LEVEL],
             examples: &["--mode=real --keep-pins"],
         },
         Group {

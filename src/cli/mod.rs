@@ -40,6 +40,7 @@ pub enum Command {
     Health { pin_dir: PathBuf },
     Ready { pin_dir: PathBuf, vendors: Vec<Vendor> },
     GpuHealth(GpuHealthOptions),
+    ClearFaults { pin_dir: PathBuf, name: String },
     Events(EventOptions),
     Check { pin_dir: PathBuf, source: SourceOptions, timings: bool },
     Probe { source: SourceOptions, duration_ns: u64 },
@@ -54,6 +55,7 @@ pub struct ServeOptions {
     /// A name or a number.
     pub pin_group: Option<String>,
     pub keep_pins: bool,
+    pub state_dir: Option<PathBuf>,
     /// For the daemon to log once logging has started.
     pub warning: Option<String>,
 }
@@ -90,6 +92,8 @@ fn command(given: &Given, source: SourceOptions, warning: Option<String>) -> Res
         Command::Report { options: show::for_report(given, pin_dir)?, name: name.trim().into() }
     } else if given.is_on(flags::GPU_HEALTH) {
         Command::GpuHealth(health::for_gpu_health(given, pin_dir)?)
+    } else if let Some(name) = given.text(flags::CLEAR_FAULTS) {
+        Command::ClearFaults { pin_dir, name: name.trim().into() }
     } else if given.is_on(flags::HEALTH) {
         Command::Health { pin_dir }
     } else if given.is_on(flags::READY) {
@@ -102,7 +106,8 @@ fn command(given: &Given, source: SourceOptions, warning: Option<String>) -> Res
         Command::Probe { source, duration_ns }
     } else {
         let pin_group = given.text(flags::PIN_GROUP).map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
-        Command::Serve(ServeOptions { source, pin_dir, pin_group, keep_pins: given.is_on(flags::KEEP_PINS), warning })
+        let (keep_pins, state_dir) = (given.is_on(flags::KEEP_PINS), given.path(flags::STATE_DIR));
+        Command::Serve(ServeOptions { source, pin_dir, pin_group, keep_pins, state_dir, warning })
     })
 }
 
@@ -115,6 +120,7 @@ fn refuse_two_tools(given: &Given) -> Result<(), String> {
         flags::HEALTH,
         flags::READY,
         flags::GPU_HEALTH,
+        flags::CLEAR_FAULTS,
         flags::EVENTS,
         flags::CHECK,
         flags::PROBE,

@@ -15,7 +15,7 @@ mod workloads;
 pub use cgroups::{Cgroups, cgroup_v1_problem, join_host_namespace};
 pub use workloads::{NodeReader, NodeReading};
 
-use crate::model::{EmptyCgroups, HostFacts, LogFacts, Pid};
+use crate::model::{EmptyCgroups, HostFacts, LogFacts, LogProgress, Pid};
 use kernel_log::KernelLog;
 use owners::Owners;
 use std::path::Path;
@@ -31,18 +31,18 @@ pub struct Host {
 }
 
 impl Host {
-    /// `log_sequence` is the first record of the kernel log that an earlier daemon has not read.
-    pub fn new(kernel_log: Option<&Path>, log_sequence: Option<u64>) -> Self {
+    /// `log_progress` is how far an earlier daemon has read the kernel log.
+    pub fn new(kernel_log: Option<&Path>, log_progress: LogProgress) -> Self {
         let mut kernel_log = kernel_log.map(KernelLog::open);
         if let Some(log) = &mut kernel_log {
-            log.read_history(log_sequence);
+            log.read_history(log_progress);
         }
         let (workloads, facts) = Default::default();
         Self { kernel_log, owners: Owners::new(), workloads, facts, has_warned_of_v1: false }
     }
 
     /// The facts have an owner for each of these PIDs, and for each that the kernel log names.
-    pub fn gather(&mut self, pids: impl Iterator<Item = Pid>, node: Option<NodeReading>) -> &HostFacts {
+    pub fn gather(&mut self, pids: impl Iterator<Item = Pid>, node: Option<NodeReading>) -> &mut HostFacts {
         let log = self.kernel_log.as_mut().map_or_else(LogFacts::default, KernelLog::take_facts);
         let named = log.errors.iter().filter_map(|error| Some(error.line.details.process?.pid));
         self.owners.identify(pids.chain(named), &mut self.facts);
@@ -51,7 +51,7 @@ impl Host {
         if self.facts.needs_cgroup_v2 && !std::mem::replace(&mut self.has_warned_of_v1, true) {
             log::warn!("{}", cgroup_v1_problem());
         }
-        &self.facts
+        &mut self.facts
     }
 
     /// For after publishing, because it can be slow. What it finds is in the next facts.

@@ -1,71 +1,77 @@
-//! The totals of each cgroup that holds a GPU process, and of each of its ancestors.
+//! The accounts of each cgroup that holds a GPU process or an allocation, and of each of its ancestors.
 
-use super::idle::IdleWatch;
+use super::account::Account;
 use super::processes::ProcessLedger;
 use super::shares::{Shares, Units};
 use super::span::Span;
-use super::tally::{Tally, Usage};
-use crate::model::{Activity, CgroupId, CgroupPlace, EmptyCgroups, GpuIndex, GpuSet, HostFacts, Xid};
+use super::tally::Tally;
+use super::workloads::Workload;
+use crate::model::{Activity, CgroupId, CgroupPlace, EmptyCgroups, GpuId, HostFacts, Xid};
 use crate::support::clock::SECOND;
+use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// How long the totals of a cgroup stay after it has been removed.
 const KEPT_NS: u64 = 3600 * SECOND;
 
-#[derive(Clone, Copy, Default)]
-pub struct CgroupAccount {
-    pub id: CgroupId,
-    pub place: CgroupPlace,
-    pub peak_memory: u64,
-    pub usage: Usage,
-    /// Some of its usage is its part of an MPS server's.
-    pub is_estimated: bool,
-    pub caused_errors: u64,
-    pub last_caused: Xid,
-    pub busy_pct: Option<u8>,
-    pub watch: IdleWatch,
-    pub empty_since_ns: Option<u64>,
-    pub removed_at_ns: Option<u64>,
-    pub memory: u64,
-    pub memory_is_complete: bool,
-    pub process_count: u32,
-    pub gpus: GpuSet,
-}
-
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct CgroupTree {
     /// Sorted by id.
-    accounts: Vec<CgroupAccount>,
+    accounts: Vec<Account>,
+    pub evicted: u64,
     /// The positions of each child and its parent, the deepest first.
+    #[serde(skip)]
     links: Vec<(usize, usize)>,
     /// Those that must not make room, because they have been allocated a GPU.
+    #[serde(skip)]
     kept: BTreeSet<CgroupId>,
     /// At the latest step: the work of each unit that is known only of all its processes, with their common cgroup.
-    pub(super) joint_work: Vec<(CgroupId, GpuIndex, Tally)>,
-    pub evicted: u64,
+    #[serde(skip)]
+    pub(super) joint_work: Vec<(CgroupId, GpuId, Tally)>,
 }
 
 impl CgroupTree {
     /// Beyond this many, those without a GPU process make room.
     pub const CAPACITY: usize = 4096;
 
-    pub fn restore(accounts: Vec<CgroupAccount>) -> Self {
-        let mut tree = Self { accounts, ..Self::default() };
-        tree.index();
-        tree
+    /// They must be sorted by id.
+    pub fn new(accounts: Vec<Account>) -> Self {
+        Self { accounts, ..Self::default() }
     }
 
-    pub fn accounts(&self) -> &[CgroupAccount] {
+    pub fn accounts(&self) -> &[Account] {
         &self.accounts
     }
 
-    pub fn account(&self, id: CgroupId) -> Option<&CgroupAccount> {
+    pub fn account(&self, id: CgroupId) -> Option<&Account> {
         self.accounts.get(self.position(id)?)
     }
 
+    pub fn account_mut(&mut self, id: CgroupId) -> Option<&mut Account> {
+        self.position(id).map(|position| &mut self.accounts[position])
+    }
+
+    /// By id.
+    pub fn workloads(&self) -> impl Iterator<Item = (&Account, &Workload)> {
+        self.accounts.iter().filter_map(|account| Some((account, account.workload.as_deref()?)))
+    }
+
+    pub(super) fn workloads_mut(&mut self) -> impl Iterator<Item = (CgroupId, &mut Workload)> {
+        self.accounts.iter_mut().filter_map(|account| Some((account.id, account.workload.as_deref_mut()?)))
+    }
+
+    pub(super) fn workload_mut(&mut self, id: CgroupId) -> Option<&mut Workload> {
+        self.account_mut(id)?.workload.as_deref_mut()
+    }
+
+    /// The workloads that this cgroup is or lies in, the innermost first.
+    pub fn enclosing_workloads(&self, id: CgroupId) -> impl Iterator<Item = (CgroupId, &Workload)> {
+        self.ancestry(id).filter_map(|account| Some((account.id, account.workload.as_deref()?)))
+    }
+
     /// That cgroup, and then its ancestors.
-    pub fn ancestry(&self, id: CgroupId) -> impl Iterator<Item = &CgroupAccount> {
+    pub fn ancestry(&self, id: CgroupId) -> impl Iterator<Item = &Account> {
         std::iter::successors(self.account(id), |child| {
             self.account(child.place.parent?).filter(|parent| parent.place.level < child.place.level)
         })
@@ -114,8 +120,13 @@ impl CgroupTree {
         Some(path)
     }
 
-    pub(super) fn step(&mut self, host: &HostFacts, processes: &ProcessLedger, shares: &Shares, span: Span) {
-        self.open_accounts(&host.new_cgroups);
+    /// Returns whether it has closed any account.
+    pub(super) fn step(&mut self, host: &HostFacts, processes: &ProcessLedger, shares: &Shares, span: Span) -> bool {
+        if span.is_gap {
+            // A tree that was saved has no links yet.
+            self.index();
+        }
+        let opened = self.open_accounts(&host.new_cgroups);
         self.joint_work.clear();
         let mut tallies = vec![Tally::default(); self.accounts.len()];
         let mut is_in_doubt = false;
@@ -140,10 +151,11 @@ impl CgroupTree {
         }
         for (account, tally) in self.accounts.iter_mut().zip(&tallies) {
             account.charge(tally, shares, span);
-            account.memory_is_complete &= !is_in_doubt;
+            account.current.memory_is_complete &= !is_in_doubt;
+            account.lacks_beginning |= tally.was_found_running && opened.contains(&account.id);
         }
         self.note_removals(&host.removed_cgroups, span.end_ns);
-        self.close_accounts(span.end_ns);
+        self.close_accounts(span.end_ns)
     }
 
     fn position(&self, id: CgroupId) -> Option<usize> {
@@ -171,13 +183,14 @@ impl CgroupTree {
         Some(one)
     }
 
-    fn open_accounts(&mut self, places: &BTreeMap<CgroupId, CgroupPlace>) {
-        let unknown = places.iter().filter(|(id, _)| self.position(**id).is_none());
-        let opened: Vec<_> = unknown.map(|(&id, &place)| CgroupAccount { id, place, ..Default::default() }).collect();
+    /// Returns those that are new.
+    fn open_accounts(&mut self, places: &BTreeMap<CgroupId, CgroupPlace>) -> BTreeSet<CgroupId> {
+        let opened: BTreeSet<CgroupId> = places.keys().copied().filter(|&id| self.position(id).is_none()).collect();
         if !opened.is_empty() {
-            self.accounts.extend(opened);
+            self.accounts.extend(opened.iter().map(|&id| Account { id, place: places[&id], ..Account::default() }));
             self.index();
         }
+        opened
     }
 
     fn index(&mut self) {
@@ -206,13 +219,12 @@ impl CgroupTree {
         }
     }
 
-    fn close_accounts(&mut self, now_ns: u64) {
+    fn close_accounts(&mut self, now_ns: u64) -> bool {
         let count = self.accounts.len();
         self.accounts.retain(|account| account.removed_at_ns.is_none_or(|at_ns| now_ns < at_ns + KEPT_NS));
         if self.accounts.len() > Self::CAPACITY {
             // The removed go first, then the longest empty. A child is never newer than its parent, and goes before it.
-            let may_go =
-                |account: &&CgroupAccount| account.empty_since_ns.is_some() && !self.kept.contains(&account.id);
+            let may_go = |account: &&Account| account.empty_since_ns.is_some() && !self.kept.contains(&account.id);
             let mut empty: Vec<_> = self.accounts.iter().filter(may_go).collect();
             empty.sort_by_key(|account| {
                 (account.removed_at_ns.is_none(), account.empty_since_ns, Reverse(account.place.level))
@@ -222,34 +234,10 @@ impl CgroupTree {
             self.evicted += evicted.len() as u64;
             self.accounts.retain(|account| !evicted.contains(&account.id));
         }
-        if self.accounts.len() < count {
+        let has_closed = self.accounts.len() < count;
+        if has_closed {
             self.index();
         }
-    }
-}
-
-impl CgroupAccount {
-    fn charge(&mut self, tally: &Tally, shares: &Shares, span: Span) {
-        self.usage = self.usage.plus(&tally.usage(shares, span));
-        self.is_estimated |= tally.is_estimated;
-        self.busy_pct = tally.busy_pct(shares);
-        self.memory = tally.memory;
-        self.memory_is_complete = !tally.lacks_memory;
-        self.peak_memory = self.peak_memory.max(tally.memory);
-        self.process_count = tally.process_count;
-        self.gpus = tally.gpus;
-        self.watch.step(tally.activity.unwrap_or_default(), span);
-        if tally.activity.is_some() {
-            self.empty_since_ns = None;
-            self.removed_at_ns = None;
-        } else {
-            self.empty_since_ns.get_or_insert(span.end_ns);
-        }
-    }
-
-    fn note_removal(&mut self, now_ns: u64) {
-        if self.empty_since_ns.is_some() {
-            self.removed_at_ns.get_or_insert(now_ns);
-        }
+        has_closed
     }
 }

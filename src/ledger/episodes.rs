@@ -1,14 +1,16 @@
 //! Turns what repeats at every tick into a few events.
 
-use super::witnesses::Sighting;
+use super::errors::ErrorReport;
+use super::span::Span;
 use crate::model::{EventKind, GpuError, GpuState, Metric, throttle};
 use crate::support::clock::{MILLISECOND, SECOND};
+use serde::{Deserialize, Serialize};
 
 /// One GPU's Xids. The first of a number and culprit is reported at once, and its repeats together, once a second.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct XidBursts(Vec<Burst>);
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Burst {
     /// Its count is of those that have not been reported.
     error: GpuError,
@@ -17,11 +19,11 @@ struct Burst {
 }
 
 impl XidBursts {
-    pub fn add(&mut self, sighting: &Sighting, now_ns: u64) {
-        let mut error = sighting.error;
+    pub fn add(&mut self, report: &ErrorReport, now_ns: u64) {
+        let mut error = report.error;
         if error.culprit.is_some() {
-            // The other witness has counted these without a culprit. If that is not reported yet, this takes its place.
-            let mut counted_before = sighting.blamed - error.count;
+            // The driver has reported these without a culprit. If that is not reported yet, this takes its place.
+            let mut counted_before = report.blamed - error.count;
             for burst in self.0.iter_mut().filter(|burst| burst.error.xid == error.xid && burst.error.culprit.is_none())
             {
                 let taken = counted_before.min(burst.error.count);
@@ -39,7 +41,7 @@ impl XidBursts {
                 burst.has_news = true;
             }
             None => {
-                let quiet_until_ns = if sighting.awaits_culprit { now_ns + SECOND } else { 0 };
+                let quiet_until_ns = if report.awaits_culprit { now_ns + SECOND } else { 0 };
                 self.0.push(Burst { error, has_news: true, quiet_until_ns });
             }
         }
@@ -56,16 +58,17 @@ impl XidBursts {
         due
     }
 
-    pub fn unreported(&self) -> impl Iterator<Item = GpuError> {
-        self.0.iter().filter(|burst| burst.has_news).map(|burst| burst.error)
+    /// The repeats that were waiting for their second to end.
+    pub fn take_pending(&mut self) -> Vec<GpuError> {
+        self.0.drain(..).filter(|burst| burst.has_news).map(|burst| burst.error).collect()
     }
 }
 
 /// A GPU at its power cap is throttled at one tick and not at the next. That is one episode.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Throttling(Option<Episode>);
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Episode {
     since_ns: u64,
     last_seen_ns: u64,
@@ -74,13 +77,14 @@ struct Episode {
 }
 
 impl Throttling {
-    pub fn step(&mut self, gpu: &GpuState, now_ns: u64) -> Option<EventKind> {
+    pub fn step(&mut self, gpu: &GpuState, span: Span) -> Option<EventKind> {
         const SHORTEST_NS: u64 = 500 * MILLISECOND;
         const LONGEST_BREAK_NS: u64 = 2 * SECOND;
+        let now_ns = span.end_ns;
         let reasons = gpu.metrics[Metric::Throttle].unwrap_or(0) & !throttle::IDLE;
-        if reasons == 0 {
-            let is_over = now_ns >= self.0.as_ref()?.last_seen_ns + LONGEST_BREAK_NS;
-            return if is_over { std::mem::take(self).ending() } else { None };
+        let is_over = self.0.as_ref().is_some_and(|episode| now_ns >= episode.last_seen_ns + LONGEST_BREAK_NS);
+        if reasons == 0 || is_over && span.is_gap {
+            return if is_over { self.end() } else { None };
         }
         let episode =
             self.0.get_or_insert(Episode { since_ns: now_ns, last_seen_ns: now_ns, reasons, is_reported: false });
@@ -93,9 +97,8 @@ impl Throttling {
         Some(EventKind::ThrottleBegin { reasons: episode.reasons })
     }
 
-    /// The event for if the episode ended now.
-    pub fn ending(&self) -> Option<EventKind> {
-        let ended = self.0.as_ref().filter(|episode| episode.is_reported)?;
+    pub fn end(&mut self) -> Option<EventKind> {
+        let ended = self.0.take().filter(|episode| episode.is_reported)?;
         Some(EventKind::ThrottleEnd { reasons: ended.reasons, duration_ns: ended.last_seen_ns - ended.since_ns })
     }
 }

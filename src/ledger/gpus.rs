@@ -2,30 +2,43 @@
 
 use super::energy::EnergyMeter;
 use super::episodes::{Throttling, XidBursts};
-use super::health::{Circumstances, HealthHistory};
+use super::errors::ErrorReport;
+use super::health::{HealthHistory, HealthInputs};
 use super::span::Span;
-use super::witnesses::Sighting;
-use crate::model::{GpuIndex, GpuState, HealthRules, Identity, Metric, Snapshot, State, Xid, fresh_for_ns};
+use crate::model::{GpuId, GpuState, HealthRules, Identity, Metric, Snapshot, Xid, fresh_for_ns};
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct GpuHistory {
+    pub id: GpuId,
     /// As last known: a GPU that is lost no longer tells.
     pub identity: Identity,
-    /// The driver no longer counts it.
-    pub is_missing: bool,
-    /// Only an earlier daemon has seen it, and found it fit. If it is gone, it was probably meant to go.
-    pub is_only_restored: bool,
+    pub presence: Presence,
     pub last_active_ns: Option<u64>,
-    pub idle_since_ns: Option<u64>,
     pub xids: XidHistory,
     pub health: HealthHistory,
-    pub(super) last_read_ns: u64,
     pub(super) xid_bursts: XidBursts,
     pub(super) throttling: Throttling,
+    #[serde(skip)]
+    pub idle_since_ns: Option<u64>,
+    #[serde(skip)]
+    pub(super) last_read_ns: u64,
+    #[serde(skip)]
     pub(super) energy: EnergyMeter,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Presence {
+    #[default]
+    Counted,
+    /// Its driver has not counted yet, or it may be a GPU that has not said who it is.
+    Unknown,
+    Missing,
+    /// It was replaced, or removed on purpose. Only the accounts of its workloads still name it.
+    Gone,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct XidHistory {
     pub count: u64,
     pub from_applications: u64,
@@ -34,53 +47,44 @@ pub struct XidHistory {
 }
 
 impl GpuHistory {
-    /// Comes before the step, so that errors can be matched with GPUs by their addresses.
-    pub(super) fn note_identity(&mut self, gpu: &GpuState) {
-        if !gpu.identity.uuid.is_empty() || self.identity.uuid.is_empty() && gpu.identity.is_known() {
-            self.identity = gpu.identity;
+    pub(super) fn note_identity(&mut self, told: &Identity) {
+        if !told.uuid.is_empty() || self.identity.uuid.is_empty() && told.is_known() {
+            self.identity = *told;
         }
-        self.identity.vendor = self.identity.vendor.or(gpu.identity.vendor);
-        self.is_only_restored = false;
+        self.identity.vendor = self.identity.vendor.or(told.vendor);
     }
 
     pub(super) fn step(
         &mut self,
-        index: GpuIndex,
+        gpu: &GpuState,
         snapshot: &Snapshot,
-        sightings: &[Sighting],
+        errors: &[ErrorReport],
         rules: &HealthRules,
         span: Span,
     ) {
-        let gpu = &snapshot.gpus[index.get()];
-        let own = || sightings.iter().filter(|sighting| sighting.gpu == index);
-        for sighting in own() {
-            self.count_xid(sighting, rules, span.end_ns);
+        let id = self.id;
+        let own = || errors.iter().filter(|report| report.gpu == id);
+        for report in own() {
+            self.count_xid(report, rules, span.end_ns);
         }
         self.watch_utilization(gpu, snapshot.interval_ns);
         self.energy.step(gpu, span);
-        if snapshot.state == State::Released {
-            self.health.note_release();
-        }
         self.health.widest_link = self.health.widest_link.max(widest_link_of_its_like(gpu, &snapshot.gpus));
-        let around = Circumstances {
-            is_missing: self.is_missing,
-            rules,
-            now_ns: span.end_ns,
-            interval_ns: snapshot.interval_ns,
-        };
-        self.health.step(gpu, own(), &around);
+        let is_missing = self.presence == Presence::Missing;
+        let inputs = HealthInputs { is_missing, rules, now_ns: span.end_ns, interval_ns: snapshot.interval_ns };
+        self.health.step(gpu, own(), &inputs);
     }
 
-    fn count_xid(&mut self, sighting: &Sighting, rules: &HealthRules, now_ns: u64) {
-        self.xid_bursts.add(sighting, now_ns);
-        let (xid, count) = (sighting.error.xid, sighting.error.count);
+    fn count_xid(&mut self, report: &ErrorReport, rules: &HealthRules, now_ns: u64) {
+        self.xid_bursts.add(report, now_ns);
+        let (xid, count) = (report.error.xid, report.error.count);
         if count > 0 {
             let from_applications = if rules.is_from_application(xid) { count } else { 0 };
             self.xids = XidHistory {
                 count: self.xids.count.saturating_add(count),
                 from_applications: self.xids.from_applications.saturating_add(from_applications),
                 last: xid,
-                last_at_ns: sighting.at_ns,
+                last_at_ns: report.at_ns,
             };
         }
     }

@@ -2,14 +2,15 @@
 //!
 //! A cause stands until the driver shows that it has gone. A reading that is absent shows nothing.
 
+use super::errors::ErrorReport;
 use super::trends::{Counter, Debounce, is_recent};
-use super::witnesses::Sighting;
 use crate::model::throttle::{HW_SLOWDOWN, POWER_BRAKE};
 use crate::model::{
-    Condition, Fault, GpuState, Health, HealthRules, Member, Metric, Metrics, RecoveryAction, Set, Severity, Vendor,
-    Verdict, Warning, Xid,
+    Age, Condition, Fault, GpuState, Health, HealthRules, Member, Metric, Metrics, RecoveryAction, Set, Severity,
+    Vendor, Verdict, Warning, Xid,
 };
 use crate::support::clock::SECOND;
+use serde::{Deserialize, Serialize};
 
 /// CUDA cannot start until the fabric has, which takes a minute or two after a boot.
 const LONGEST_FABRIC_START_NS: u64 = 300 * SECOND;
@@ -21,7 +22,7 @@ const MANY_REPLAYS: u64 = 30;
 /// The GPU's table holds 64.
 const MOST_RETIRED_PAGES: u64 = 63;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct HealthHistory {
     pub verdict: Verdict,
     pub past_faults: Set<Fault>,
@@ -36,7 +37,7 @@ pub struct HealthHistory {
     pub logged_fault: Option<Xid>,
     /// The recovery action in the kernel's latest line, until a reset.
     pub logged_action: u64,
-    /// The most that have been seen since the GPUs were last released.
+    /// The most that have been seen.
     pub widest_link: u64,
     pub most_nvlinks: u64,
     pub replays: Counter,
@@ -49,7 +50,7 @@ pub struct HealthHistory {
     pub read_action: u64,
 }
 
-pub struct Circumstances<'a> {
+pub struct HealthInputs<'a> {
     pub is_missing: bool,
     pub rules: &'a HealthRules,
     pub now_ns: u64,
@@ -57,27 +58,42 @@ pub struct Circumstances<'a> {
 }
 
 impl HealthHistory {
-    /// Releasing the GPUs is the operator's word that they have been dealt with.
-    pub(super) fn note_release(&mut self) {
-        *self = Self { was_reset: true, logged_fault: None, widest_link: 0, most_nvlinks: 0, ..*self };
+    /// For evidence that is no reading, such as the kernel's line that the driver was loaded anew.
+    pub(super) fn note_reset(&mut self) {
+        self.verdict.faults.set(Fault::Xid, false);
+        (self.energy, self.uncorrected, self.logged_fault, self.logged_action) = (None, None, None, 0);
     }
 
-    pub fn step<'a>(&mut self, gpu: &GpuState, errors: impl Iterator<Item = &'a Sighting>, around: &Circumstances<'_>) {
-        let Circumstances { is_missing, rules, now_ns, interval_ns } = *around;
+    /// Forgets all that stands against the GPU. The next step raises again whatever the driver still reports.
+    pub(super) fn clear(&mut self) {
+        let verdict = Verdict { faults: Set::default(), warnings: Set::default(), ..self.verdict };
+        let Self { past_faults, last_fault_at_ns, energy, uncorrected, read_action, .. } = *self;
+        *self = Self { verdict, past_faults, last_fault_at_ns, energy, uncorrected, read_action, ..Self::default() };
+    }
+
+    pub fn step<'a>(
+        &mut self,
+        gpu: &GpuState,
+        errors: impl Iterator<Item = &'a ErrorReport>,
+        inputs: &HealthInputs<'_>,
+    ) {
+        let HealthInputs { is_missing, rules, now_ns, interval_ns } = *inputs;
         let before = self.verdict.faults;
+        self.was_reset |= before.contains(Fault::Missing) && !is_missing && self.verdict.fault_xid.means_unreachable();
         self.verdict.faults.set(Fault::Missing, is_missing);
+        let mut has_been_reset = false;
         match gpu.condition {
-            Condition::Readable => self.judge_readings(gpu, around),
+            Condition::Readable => has_been_reset = self.judge_readings(gpu, inputs),
             Condition::Lost | Condition::ResetRequired | Condition::NoDevice => {
                 // A GPU that only timed out for a while looks lost too, and silence is no sign of a reset.
-                self.was_reset |= gpu.condition != Condition::Lost;
+                self.was_reset |= gpu.condition == Condition::ResetRequired;
                 self.verdict.faults.set(Fault::Lost, gpu.condition == Condition::Lost);
                 self.verdict.faults.set(Fault::ResetRequired, gpu.condition == Condition::ResetRequired);
             }
             Condition::Unknown => {}
         }
-        for sighting in errors {
-            self.note_error(sighting, now_ns);
+        for report in errors.filter(|report| !report.is_over) {
+            self.note_error(report, has_been_reset, now_ns);
         }
         self.judge_logged_fault(gpu, now_ns);
         self.judge_recovery_action();
@@ -112,10 +128,15 @@ impl HealthHistory {
         essence(&self.verdict) != essence(before)
     }
 
-    fn note_error(&mut self, sighting: &Sighting, now_ns: u64) {
-        let (xid, severity) = (sighting.error.xid, sighting.error.severity);
-        if !sighting.is_history {
-            self.logged_action = sighting.recovery_action.map_or(self.logged_action, u64::from);
+    fn note_error(&mut self, report: &ErrorReport, has_been_reset: bool, now_ns: u64) {
+        let (xid, severity) = (report.error.xid, report.error.severity);
+        let may_be_over = match report.age {
+            Age::New => false,
+            Age::Missed => severity == Severity::Fault && (has_been_reset || xid.means_unreachable()),
+            Age::Old => true,
+        };
+        if !may_be_over {
+            self.logged_action = report.recovery_action.map_or(self.logged_action, u64::from);
             self.note_xid(xid, severity, now_ns);
         } else if severity == Severity::Fault {
             self.logged_fault = Some(xid);
@@ -161,19 +182,22 @@ impl HealthHistory {
         }
     }
 
-    fn judge_readings(&mut self, gpu: &GpuState, around: &Circumstances<'_>) {
-        if self.shows_reset(&gpu.metrics) {
+    /// Returns whether they show a reset.
+    fn judge_readings(&mut self, gpu: &GpuState, inputs: &HealthInputs<'_>) -> bool {
+        let has_been_reset = self.shows_reset(&gpu.metrics);
+        if has_been_reset {
             self.verdict.faults.set(Fault::Xid, false);
             self.logged_action = 0;
         }
         for &fault in Fault::ALL {
-            if let Some(is_present) = self.shows_fault(fault, gpu, around) {
+            if let Some(is_present) = self.shows_fault(fault, gpu, inputs) {
                 self.verdict.faults.set(fault, is_present);
             }
         }
         if let Some(action) = gpu.metrics[Metric::RecoveryAction].filter(|&action| action != self.read_action) {
             (self.read_action, self.logged_action) = (action, 0);
         }
+        has_been_reset
     }
 
     fn shows_reset(&mut self, metrics: &Metrics) -> bool {
@@ -190,7 +214,7 @@ impl HealthHistory {
     }
 
     /// The rule for each fault, on a GPU that can be read. None leaves the fault as it is.
-    fn shows_fault(&mut self, fault: Fault, gpu: &GpuState, around: &Circumstances<'_>) -> Option<bool> {
+    fn shows_fault(&mut self, fault: Fault, gpu: &GpuState, inputs: &HealthInputs<'_>) -> Option<bool> {
         let metrics = &gpu.metrics;
         match fault {
             // These do not follow from the readings alone: `step` sets them.
@@ -202,7 +226,7 @@ impl HealthHistory {
             Fault::RetiredPages => Some(metrics[Metric::RetiredPages]? >= MOST_RETIRED_PAGES),
             Fault::SramThreshold => Some(metrics[Metric::SramThresholdExceeded]? > 0),
             Fault::Fabric if metrics[Metric::FabricStarting]? > 0 => {
-                self.fabric_starting.has_lasted(Some(true), LONGEST_FABRIC_START_NS, around.now_ns, around.interval_ns)
+                self.fabric_starting.has_lasted(Some(true), LONGEST_FABRIC_START_NS, inputs.now_ns, inputs.interval_ns)
             }
             Fault::Fabric => Some(metrics[Metric::FabricFailed]? > 0),
         }

@@ -1,58 +1,78 @@
 //! All that is remembered from one snapshot to the next. It reads no clock and makes no system call.
+//!
+//! The ledger is saved whole, so every field here outlasts a restart unless it is marked `#[serde(skip)]`. Fields are
+//! saved by position: a new one goes after the others that are saved, with `#[serde(default)]`.
 
+mod account;
+mod cards;
 mod cgroups;
 mod energy;
 mod episodes;
+mod errors;
 mod gpus;
 mod health;
-mod identities;
 mod idle;
 mod processes;
 mod shares;
 mod span;
 mod tally;
 mod trends;
-mod witnesses;
 mod workloads;
 
-pub use cgroups::{CgroupAccount, CgroupTree};
-pub use gpus::{GpuHistory, XidHistory, widest_link_of_its_like};
-pub use health::Circumstances;
+pub use account::Account;
+pub use cards::Cards;
+pub use cgroups::CgroupTree;
+pub use gpus::{GpuHistory, Presence, XidHistory, widest_link_of_its_like};
+pub use health::HealthInputs;
 pub use idle::IdleWatch;
 pub use processes::{ProcessHistory, ProcessLedger};
 pub use tally::Usage;
-pub use witnesses::Sighting;
-pub use workloads::{ErrorCounts, GpuAccount, WorkloadAccount, WorkloadLedger};
+pub use workloads::{AllocationTotals, ErrorCounts, GpuTotals, Workload};
 
 use crate::model::{
-    Event, EventGpu, EventKind, GpuIndex, GpuSet, Health, HealthRules, HostFacts, LogProgress, MAX_GPUS, Snapshot,
-    State, fresh_for_ns,
+    Condition, Event, EventGpu, EventKind, GpuId, GpuIndex, GpuState, Health, HealthRules, HostFacts, Identity,
+    LogFacts, LogProgress, LogState, Snapshot, State, Vendor, fresh_for_ns,
 };
+use crate::support::clock::SECOND;
+use errors::{ErrorDeduplicator, ErrorInputs, ErrorReport};
+use serde::{Deserialize, Serialize};
 use shares::Shares;
 use span::Span;
-use witnesses::{Hearing, Witnesses};
-use workloads::Surroundings;
+use workloads::{WorkloadInputs, WorkloadTracker};
 
-#[derive(Default)]
+/// A call that takes longer counts as hung.
+const LONGEST_OBSERVED_TICK_NS: u64 = 5 * SECOND;
+
+#[derive(Default, Serialize, Deserialize)]
 pub struct Ledger {
-    pub rules: HealthRules,
-    /// In the order of the latest snapshot. A history follows its GPU's UUID when that order changes.
-    pub gpus: [GpuHistory; MAX_GPUS],
+    pub cards: Cards,
     pub processes: ProcessLedger,
     pub cgroups: CgroupTree,
-    pub workloads: WorkloadLedger,
-    /// In the order of the latest snapshot's.
-    pub partitions: idle::PartitionWatch,
-    /// What the latest step found to have happened.
-    pub events: Vec<Event>,
-    pub sightings: Vec<Sighting>,
     pub log_progress: LogProgress,
-    pub needs_cgroup_v2: bool,
     pub state: Option<State>,
     /// The time of the latest step, or of an earlier daemon's last.
     pub stepped_at_ns: Option<u64>,
+    deduplicator: ErrorDeduplicator,
+    #[serde(skip)]
+    pub rules: HealthRules,
+    #[serde(skip)]
+    pub workloads: WorkloadTracker,
+    /// In the order of the latest snapshot's.
+    #[serde(skip)]
+    pub partitions: idle::PartitionWatch,
+    /// What the latest step found to have happened.
+    #[serde(skip)]
+    pub events: Vec<Event>,
+    #[serde(skip)]
+    pub errors: Vec<ErrorReport>,
+    #[serde(skip)]
+    pub needs_cgroup_v2: bool,
+    /// Since the step before, something has changed that a power cut must not undo.
+    #[serde(skip)]
+    pub needs_saving: bool,
+    #[serde(skip)]
     has_stepped: bool,
-    witnesses: Witnesses,
+    #[serde(skip)]
     shares: Shares,
 }
 
@@ -62,52 +82,85 @@ impl Ledger {
         let now_ns = snapshot.taken_at_ns;
         let length_ns = self.stepped_at_ns.replace(now_ns).map_or(0, |before_ns| now_ns.saturating_sub(before_ns));
         let is_first = !std::mem::replace(&mut self.has_stepped, true);
-        let span =
-            Span { end_ns: now_ns, length_ns, is_gap: is_first || length_ns > fresh_for_ns(snapshot.interval_ns) };
-        (self.log_progress, self.needs_cgroup_v2) = (host.log.progress, host.needs_cgroup_v2);
+        // A slow driver makes the data stale for a gadget, but the time that it takes to read the GPUs is observed.
+        let longest_ns = fresh_for_ns(snapshot.interval_ns) + snapshot.tick_ns.min(LONGEST_OBSERVED_TICK_NS);
+        let span = Span { end_ns: now_ns, length_ns, is_gap: is_first || length_ns > longest_ns };
+        self.needs_cgroup_v2 = host.needs_cgroup_v2;
+        self.note_log(&host.log);
 
         // Not `clear`: the room for a start with thousands of processes would stay taken.
         self.events = Vec::new();
         if is_first || self.state != Some(snapshot.state) {
             self.note_state(snapshot.state, now_ns);
         }
-        self.follow_identities(snapshot);
-        self.processes.step(snapshot, &host.owners, self.silent_gpus(snapshot));
-        let hearing = Hearing { snapshot, host, rules: &self.rules, processes: &self.processes };
-        self.sightings = self.witnesses.hear(&hearing, &mut self.gpus);
-        for index in GpuIndex::all().take(self.gpus_in_use(snapshot)) {
-            self.step_gpu(index, snapshot, span);
+        for (identity, index) in &host.cleared_cards {
+            self.clear_faults(identity, *index, now_ns);
         }
+        let cards_before = self.cards.summary();
+        self.cards.identify(snapshot, &host.uncounted_cards);
+        self.forget_reused_ids();
+        self.processes.step(snapshot, self.cards.numbering(), &host.owners);
+        let inputs = ErrorInputs { snapshot, host, rules: &self.rules, processes: &self.processes };
+        self.errors = self.deduplicator.merge(&inputs, &mut self.cards, span);
+        for (index, id) in self.cards.numbering().iter() {
+            self.step_gpu(index, id, snapshot, span);
+        }
+        self.needs_saving = is_first || !host.cleared_cards.is_empty() || self.cards.summary() != cards_before;
         self.partitions.step(snapshot, span);
         self.charge(snapshot, host, span);
         for kind in self.processes.take_starts_and_exits() {
             let (EventKind::ProcessStart(process) | EventKind::ProcessExit(process)) = &kind else { continue };
-            let gpu = process.gpus.iter().next().map(|index| self.event_gpu(index));
-            self.events.push(Event { at_ns: now_ns, gpu, kind });
+            let first = self.cards.numbering().iter().find(|&(_, id)| process.gpus.contains(id));
+            self.events.push(Event { at_ns: now_ns, gpu: first.and_then(|(_, id)| self.event_gpu(id)), kind });
         }
     }
 
-    /// What is being held back, and is due if the daemon ends now.
-    pub fn closing_events(&self, at_ns: u64) -> Vec<Event> {
-        let mut events = Vec::new();
-        for (index, history) in GpuIndex::all().zip(&self.gpus) {
-            let errors = history.xid_bursts.unreported();
-            let errors = errors.map(|error| EventKind::Xid { error, processes: self.processes.lately_on(index) });
-            let kinds = errors.chain(history.throttling.ending());
-            events.extend(kinds.map(|kind| Event { at_ns, gpu: Some(self.event_gpu(index)), kind }));
-        }
-        events
+    /// What a reboot leaves of it.
+    pub fn after_reboot(self) -> Self {
+        Self { cards: self.cards.after_reboot(), ..Self::default() }
     }
 
+    /// Its events are those that were pending, and the stop itself.
     pub fn stop(&mut self, now_ns: u64) {
-        self.events = self.closing_events(now_ns);
+        self.events = Vec::new();
+        for (_, id) in self.cards.numbering().iter() {
+            let Some(history) = self.cards.get_mut(id) else { continue };
+            let errors = history.xid_bursts.take_pending().into_iter();
+            let errors = errors.map(|error| EventKind::Xid { error, processes: self.processes.lately_on(id) });
+            let pending = errors.chain(history.throttling.end()).collect();
+            self.note_events(id, pending, now_ns);
+        }
         self.note_state(State::Stopped, now_ns);
     }
 
-    /// How many slots have a GPU, a missing one included.
-    pub fn gpus_in_use(&self, snapshot: &Snapshot) -> usize {
-        let counted = MAX_GPUS.min(snapshot.gpu_count as usize);
-        counted + self.gpus[counted..].iter().take_while(|history| history.is_missing).count()
+    pub fn event_gpu(&self, id: GpuId) -> Option<EventGpu> {
+        let history = self.cards.get(id)?;
+        let (identity, verdict) = (history.identity, history.health.verdict);
+        Some(EventGpu { id, index: self.cards.own_index(history), identity, verdict })
+    }
+
+    fn note_log(&mut self, log: &LogFacts) {
+        // The place is kept for a later daemon that can read the log again.
+        self.log_progress = match log.progress.state {
+            LogState::Reading => log.progress,
+            state => LogProgress { state, ..self.log_progress },
+        };
+        if log.errors_before_driver_load.is_some() {
+            for (_, id) in self.cards.numbering().iter() {
+                let of_nvidia = self.cards.get_mut(id).filter(|card| card.identity.vendor == Some(Vendor::Nvidia));
+                of_nvidia.into_iter().for_each(|card| card.health.note_reset());
+            }
+        }
+    }
+
+    fn clear_faults(&mut self, identity: &Identity, index: GpuIndex, now_ns: u64) {
+        let Some(id) = self.cards.find(identity, index) else { return };
+        self.note_events(id, vec![EventKind::Cleared], now_ns);
+        let Some(history) = self.cards.get_mut(id) else { return };
+        history.health.clear();
+        if history.presence != Presence::Counted {
+            history.presence = Presence::Gone;
+        }
     }
 
     fn note_state(&mut self, state: State, at_ns: u64) {
@@ -115,59 +168,52 @@ impl Ledger {
         self.events.push(Event { at_ns, gpu: None, kind: EventKind::State { state, previous } });
     }
 
-    fn follow_identities(&mut self, snapshot: &Snapshot) {
-        if let Some(new_places) = identities::follow_identities(&mut self.gpus, snapshot) {
-            self.processes.follow_gpus(&new_places);
-        }
-        for (history, gpu) in self.gpus.iter_mut().zip(&snapshot.gpus) {
-            history.note_identity(gpu);
+    fn note_events(&mut self, id: GpuId, happened: Vec<EventKind>, at_ns: u64) {
+        for kind in happened {
+            self.events.push(Event { at_ns, gpu: self.event_gpu(id), kind });
         }
     }
 
-    /// Those that may have processes which the snapshot lacks.
-    fn silent_gpus(&self, snapshot: &Snapshot) -> GpuSet {
-        GpuIndex::all()
-            .take(self.gpus_in_use(snapshot))
-            .filter(|gpu| !snapshot.gpus[gpu.get()].processes_known)
-            .collect()
+    fn forget_reused_ids(&mut self) {
+        for id in std::mem::take(&mut self.cards.reused_ids) {
+            self.processes.forget_gpu(id);
+            for (_, workload) in self.cgroups.workloads_mut() {
+                workload.gpus.retain(|totals| totals.gpu != id);
+                workload.indices.retain(|&(_, gpu)| gpu != id);
+            }
+        }
     }
 
-    fn step_gpu(&mut self, index: GpuIndex, snapshot: &Snapshot, span: Span) {
-        let history = &mut self.gpus[index.get()];
+    fn step_gpu(&mut self, index: GpuIndex, id: GpuId, snapshot: &Snapshot, span: Span) {
+        let Some(history) = self.cards.get_mut(id) else { return };
+        let gpu = match history.presence {
+            Presence::Unknown => &GpuState { condition: Condition::Unknown, ..GpuState::default() },
+            _ => &snapshot.gpus[index.get()],
+        };
         let before = history.health.verdict;
-        history.step(index, snapshot, &self.sightings, &self.rules, span);
+        history.step(gpu, snapshot, &self.errors, &self.rules, span);
         let mut happened = Vec::new();
         for error in history.xid_bursts.take_due(span.end_ns) {
-            happened.push(EventKind::Xid { error, processes: self.processes.lately_on(index) });
+            happened.push(EventKind::Xid { error, processes: self.processes.lately_on(id) });
         }
         let is_healthy_newcomer = before.health == Health::NoDevice && history.health.is_fit();
         if history.health.differs_from(&before) && !is_healthy_newcomer {
-            happened.push(EventKind::Health { previous: before.health, processes: self.processes.lately_on(index) });
+            happened.push(EventKind::Health { previous: before.health, processes: self.processes.lately_on(id) });
         }
-        happened.extend(history.throttling.step(&snapshot.gpus[index.get()], span.end_ns));
-        for kind in happened {
-            self.events.push(Event { at_ns: span.end_ns, gpu: Some(self.event_gpu(index)), kind });
-        }
+        happened.extend(history.throttling.step(gpu, span));
+        self.note_events(id, happened, span.end_ns);
     }
 
     /// Shares out the span's GPU time, energy and errors.
     fn charge(&mut self, snapshot: &Snapshot, host: &HostFacts, span: Span) {
-        let Self { gpus, processes, cgroups, shares, sightings, .. } = self;
-        let energies_uj = gpus.each_ref().map(|history| history.energy.payout_uj);
-        shares.apportion(snapshot, energies_uj, processes.entries(), |pid| processes.has_mps_servers_name(pid));
+        let Self { cards, processes, cgroups, shares, errors, .. } = self;
+        shares.apportion(snapshot, cards, processes.entries(), |pid| processes.has_mps_servers_name(pid));
         processes.judge(shares, span);
-        cgroups.step(host, processes, shares, span);
-        for sighting in sightings.iter() {
-            if let Some(cgroup) = sighting.error.culprit.and_then(|culprit| culprit.cgroup) {
-                cgroups.blame(cgroup, sighting.error.xid, sighting.blamed);
-            }
+        let has_closed_accounts = cgroups.step(host, processes, shares, span);
+        self.workloads.step(cgroups, &WorkloadInputs { snapshot, host, cards, processes, shares, errors }, span);
+        if has_closed_accounts {
+            self.workloads.changed = None;
         }
-        self.workloads.step(snapshot, host, Surroundings { gpus, processes, shares, sightings, cgroups }, span);
-    }
-
-    fn event_gpu(&self, index: GpuIndex) -> EventGpu {
-        let history = &self.gpus[index.get()];
-        EventGpu { index, uuid: history.identity.uuid, verdict: history.health.verdict }
     }
 }
 

@@ -1,11 +1,14 @@
 //! What is remembered of each process, by PID and start time.
 
-use super::identities::NewPlaces;
 use super::idle::IdleWatch;
 use super::shares::Shares;
 use super::span::Span;
-use crate::model::*;
+use crate::model::{
+    Activity, Culprit, EventKind, GpuId, GpuSet, GpuState, Load, Metric, NamedProcess, Numbering, Owner, Pid, Process,
+    ProcessSummary, Snapshot, total_memory,
+};
 use crate::support::clock::SECOND;
+use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
@@ -14,7 +17,7 @@ use std::mem;
 const DEPARTED_ARE_KEPT_NS: u64 = 60 * SECOND;
 const MOST_DEPARTED: usize = 4096;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct ProcessHistory {
     pub pid: Pid,
     pub owner: Owner,
@@ -27,31 +30,42 @@ pub struct ProcessHistory {
     /// Samples from before this time are of an earlier process with the same PID.
     pub born_ns: u64,
     pub first_seen_ns: u64,
-    pub watch: IdleWatch,
-    pub busy_pct: Option<u8>,
-    /// It was found by a release that wrote no events.
+    /// It was on its GPU when the daemon first looked, so its beginning was not seen.
+    pub was_found_running: bool,
+    /// It is known from maps that had no events, so the next step gives it its start.
+    #[serde(skip)]
     pub lacks_start_event: bool,
+    #[serde(skip)]
+    pub watch: IdleWatch,
+    #[serde(skip)]
+    pub busy_pct: Option<u8>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct ProcessLedger {
     /// Sorted by PID.
     histories: Vec<ProcessHistory>,
-    /// The driver's entries, corrected by what is remembered. Sorted by key.
-    entries: Vec<Process>,
-    /// As they were before the latest step.
-    earlier_histories: Vec<ProcessHistory>,
-    starts_and_exits: Vec<EventKind>,
+    /// The time of each entry's latest sample, which a new session does not have. Sorted by PID.
+    samples: Vec<(Pid, GpuId, u64)>,
     /// With the time at which each left, the newest last.
     departed: VecDeque<(u64, Culprit)>,
+    /// The driver's entries, corrected by what is remembered. Sorted by key.
+    #[serde(skip)]
+    entries: Vec<Process>,
+    /// As they were before the latest step.
+    #[serde(skip)]
+    earlier_histories: Vec<ProcessHistory>,
+    #[serde(skip)]
+    starts_and_exits: Vec<EventKind>,
+    /// The GPUs whose processes this daemon has listed at least once.
+    #[serde(skip)]
+    ever_listed: GpuSet,
 }
 
 impl ProcessLedger {
-    /// `entries` must be sorted by key.
-    pub fn restore(mut histories: Vec<ProcessHistory>, entries: Vec<Process>) -> Self {
-        histories.sort_by_key(|history| history.pid);
-        histories.dedup_by_key(|history| history.pid);
-        Self { histories, entries, ..Self::default() }
+    /// Both must be sorted by PID.
+    pub fn new(histories: Vec<ProcessHistory>, samples: Vec<(Pid, GpuId, u64)>) -> Self {
+        Self { histories, samples, ..Self::default() }
     }
 
     /// Each process with its entries, by PID. One that is only remembered as unseen has no entries.
@@ -76,6 +90,11 @@ impl ProcessLedger {
             .is_some_and(|history| history.owner.name.bytes().starts_with(b"nvidia-cuda-mps"))
     }
 
+    /// Whether a process with that PID was on a GPU at the step before.
+    pub(super) fn was_known(&self, pid: Pid) -> bool {
+        history_of(pid, &self.earlier_histories).is_some()
+    }
+
     /// Adds the cgroup to a process that the kernel has named. `owner` is what has that PID now.
     pub(super) fn culprit(&self, named: NamedProcess, owner: Option<&Owner>) -> Culprit {
         let pid = named.pid;
@@ -87,7 +106,7 @@ impl ProcessLedger {
     }
 
     /// At the latest step or the one before, since a fault can take its processes with it. Most memory first.
-    pub(super) fn lately_on(&self, gpu: GpuIndex) -> Vec<Pid> {
+    pub(super) fn lately_on(&self, gpu: GpuId) -> Vec<Pid> {
         let both = self.earlier_histories.iter().chain(self.histories.iter());
         let on_it = both.filter(|history| history.possibly_on().contains(gpu));
         let peaks: BTreeMap<Pid, u64> = on_it.map(|history| (history.pid, history.peak_memory)).collect();
@@ -96,50 +115,63 @@ impl ProcessLedger {
         pids
     }
 
-    pub(super) fn follow_gpus(&mut self, new_places: &NewPlaces) {
-        let moved = |gpus: GpuSet| gpus.iter().filter_map(|gpu| new_places[gpu.get()]).collect();
+    pub(super) fn forget_gpu(&mut self, gpu: GpuId) {
         for history in &mut self.histories {
-            history.listed_on = moved(history.listed_on);
-            history.unseen_on = moved(history.unseen_on);
-            history.ever_on = moved(history.ever_on);
+            history.ever_on = history.ever_on.without(GpuSet::from_iter([gpu]));
         }
-        self.entries.retain_mut(|entry| new_places[entry.gpu.get()].map(|gpu| entry.gpu = gpu).is_some());
     }
 
-    /// `silent` are the GPUs whose processes cannot be listed.
-    pub(super) fn step(&mut self, snapshot: &Snapshot, owners: &BTreeMap<Pid, Owner>, silent: GpuSet) {
+    pub(super) fn step(&mut self, snapshot: &Snapshot, numbering: &Numbering, owners: &BTreeMap<Pid, Owner>) {
         let now_ns = snapshot.taken_at_ns;
+        let those = |is_known: bool| -> GpuSet {
+            let gpus = numbering.iter().filter(|(index, _)| snapshot.gpus[index.get()].processes_known == is_known);
+            gpus.map(|(_, id)| id).collect()
+        };
+        let (listed_now, silent) = (those(true), those(false));
         let earlier = mem::replace(&mut self.histories, Vec::with_capacity(owners.len()));
-        let earlier_entries = mem::replace(&mut self.entries, Vec::with_capacity(snapshot.processes.len()));
-        let exit_of = |history: &ProcessHistory| EventKind::ProcessExit(history.summary(now_ns));
-        self.starts_and_exits.extend(earlier.iter().filter(|history| !owners.contains_key(&history.pid)).map(exit_of));
+        let earlier_samples = mem::take(&mut self.samples);
+        self.entries.clear();
+        let exit_of = |history: &ProcessHistory| {
+            (!history.lacks_start_event).then(|| EventKind::ProcessExit(history.summary(now_ns)))
+        };
+        let left = earlier.iter().filter(|history| !owners.contains_key(&history.pid));
+        self.starts_and_exits.extend(left.filter_map(exit_of));
         for (&pid, &owner) in owners {
             let listed = entries_of(pid, &snapshot.processes);
+            let listed_on: GpuSet = listed.iter().filter_map(|process| numbering.id(process.gpu)).collect();
             let before = history_of(pid, &earlier);
             let same = before.filter(|history| history.is_of(&owner));
-            let born_ns = if before.is_some() { now_ns } else { owner.started_at_ns.unwrap_or(0) };
-            let mut history =
-                same.copied().unwrap_or(ProcessHistory { pid, born_ns, first_seen_ns: now_ns, ..Default::default() });
-            history.update(owner, listed, silent);
+            let mut history = same.copied().unwrap_or(ProcessHistory {
+                pid,
+                born_ns: if before.is_some() { now_ns } else { owner.started_at_ns.unwrap_or(0) },
+                first_seen_ns: now_ns,
+                was_found_running: !listed_on.without(self.ever_listed).is_empty(),
+                ..ProcessHistory::default()
+            });
+            history.update(owner, listed_on, silent);
+            history.peak_memory = history.peak_memory.max(total_memory(listed));
 
             let is_there = !history.possibly_on().is_empty();
-            if mem::take(&mut history.lacks_start_event) {
-                self.starts_and_exits.push(EventKind::ProcessStart(history.summary(history.first_seen_ns)));
-            }
             if same.is_none() || !is_there {
-                self.starts_and_exits.extend(before.map(exit_of));
+                self.starts_and_exits.extend(before.and_then(exit_of));
             }
-            if same.is_none() && is_there {
+            if (same.is_none() || mem::take(&mut history.lacks_start_event)) && is_there {
                 self.starts_and_exits.push(EventKind::ProcessStart(history.summary(now_ns)));
             }
             if is_there {
                 self.histories.push(history);
             }
-            let remembered = entries_of(pid, &earlier_entries);
+            let own_samples = &earlier_samples[earlier_samples.partition_point(|sample| sample.0 < pid)..];
             for process in listed {
-                self.entries.push(corrected(process, remembered, history.born_ns, &snapshot.gpus[process.gpu.get()]));
+                let gpu = numbering.id(process.gpu);
+                let mut own = own_samples.iter().take_while(|sample| sample.0 == pid);
+                let before_ns = own.find(|sample| Some(sample.1) == gpu).map(|sample| sample.2);
+                let entry = corrected(process, before_ns, history.born_ns, &snapshot.gpus[process.gpu.get()]);
+                self.samples.extend(gpu.zip(entry.sampled_at_ns).map(|(gpu, at_ns)| (pid, gpu, at_ns)));
+                self.entries.push(entry);
             }
         }
+        self.ever_listed = self.ever_listed.union(listed_now);
         self.earlier_histories = earlier;
         self.remember_departures(now_ns);
     }
@@ -180,24 +212,23 @@ impl ProcessHistory {
     }
 
     fn possibly_on(&self) -> GpuSet {
-        GpuSet(self.listed_on.0 | self.unseen_on.0)
+        self.listed_on.union(self.unseen_on)
     }
 
-    fn update(&mut self, owner: Owner, listed: &[Process], silent: GpuSet) {
+    fn update(&mut self, owner: Owner, listed_on: GpuSet, silent: GpuSet) {
         if owner.started_at_ns.is_some() || self.owner.started_at_ns.is_none() {
             self.owner = owner;
         } else {
             // An earlier daemon knew it, and the kernel no longer does.
             self.owner.has_ended |= !owner.cgroup_is_in_doubt;
         }
-        let listed_on: GpuSet = listed.iter().map(|process| process.gpu).collect();
-        self.unseen_on = GpuSet(if self.owner.has_ended { 0 } else { self.possibly_on().0 & silent.0 & !listed_on.0 });
+        let may_be_on_it = |gpu: &GpuId| silent.contains(*gpu) && !self.owner.has_ended;
+        self.unseen_on = self.possibly_on().without(listed_on).iter().filter(may_be_on_it).collect();
         self.listed_on = listed_on;
-        self.ever_on.0 |= listed_on.0;
-        self.peak_memory = self.peak_memory.max(total_memory(listed));
+        self.ever_on = self.ever_on.union(listed_on);
     }
 
-    fn summary(&self, now_ns: u64) -> ProcessSummary {
+    pub fn summary(&self, now_ns: u64) -> ProcessSummary {
         ProcessSummary {
             pid: self.pid,
             name: self.owner.name,
@@ -209,13 +240,11 @@ impl ProcessHistory {
     }
 }
 
-fn corrected(process: &Process, remembered: &[Process], born_ns: u64, gpu: &GpuState) -> Process {
+fn corrected(process: &Process, earlier_sample_ns: Option<u64>, born_ns: u64, gpu: &GpuState) -> Process {
     let is_its_own = |at_ns: &u64| *at_ns >= born_ns;
-    // A new session has no sample of an idle process.
-    let before = remembered.iter().find(|entry| entry.gpu == process.gpu).and_then(|entry| entry.sampled_at_ns);
     let is_inherited = process.sampled_at_ns.is_some_and(|at_ns| !is_its_own(&at_ns));
     Process {
-        sampled_at_ns: process.sampled_at_ns.max(before).filter(is_its_own),
+        sampled_at_ns: process.sampled_at_ns.max(earlier_sample_ns).filter(is_its_own),
         load: process.load.map(|load| if is_inherited { Load::default() } else { at_most_as_busy_as(gpu, load) }),
         ..*process
     }

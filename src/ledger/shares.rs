@@ -1,8 +1,10 @@
 //! How a GPU is apportioned among the processes on it at one step. docs/accounting.md gives the rules in words.
 
+use super::cards::Cards;
 use super::energy::part_of;
 use crate::model::{
-    Activity, GpuIndex, GpuSet, GpuState, InstanceId, Kind, MAX_GPUS, Metric, Pace, Partition, Pid, Process, Snapshot,
+    Activity, GpuId, GpuIndex, GpuSet, GpuState, InstanceId, Kind, MAX_GPUS, Metric, Numbering, Pace, Partition, Pid,
+    Process, Snapshot,
 };
 use std::collections::BTreeSet;
 
@@ -28,12 +30,6 @@ impl Units {
 
     pub fn is_empty(self) -> bool {
         self.0 == 0
-    }
-}
-
-impl From<GpuSet> for Units {
-    fn from(gpus: GpuSet) -> Self {
-        Self(gpus.0.into())
     }
 }
 
@@ -78,44 +74,47 @@ pub struct Share {
 }
 
 #[derive(Default)]
-pub struct Shares(Vec<Unit>);
+pub struct Shares {
+    units: Vec<Unit>,
+    numbering: Numbering,
+}
 
 impl Shares {
     pub fn apportion(
         &mut self,
         snapshot: &Snapshot,
-        energies_uj: [Option<u64>; MAX_GPUS],
+        cards: &Cards,
         processes: &[Process],
         has_mps_servers_name: impl Fn(Pid) -> bool,
     ) {
-        self.0.clear();
-        self.0.resize(MAX_GPUS, Unit { size: WHOLE, ..Unit::default() });
-        let counted = snapshot.gpus.iter().zip(energies_uj).take(snapshot.gpu_count as usize);
-        for (index, (gpu, energy_uj)) in counted.enumerate() {
+        self.units.clear();
+        self.units.resize(MAX_GPUS, Unit { size: WHOLE, ..Unit::default() });
+        self.numbering = *cards.numbering();
+        for (index, (gpu, (_, history))) in snapshot.counted_gpus().iter().zip(cards.by_index()).enumerate() {
             let whole = Unit {
                 gpu: index,
                 size: WHOLE,
                 is_observed: gpu.pace == Pace::Normal,
                 busy_pct: gpu.metrics[Metric::SmUtil],
-                energy_uj,
+                energy_uj: history.energy.payout_uj,
                 ..Unit::default()
             };
-            self.0[index] = whole;
+            self.units[index] = whole;
             if gpu.metrics[Metric::MigEnabled] == Some(1) {
                 // Only a process in a partition that we cannot see is left on the GPU itself.
-                self.0[index].is_observed = false;
+                self.units[index].is_observed = false;
                 self.add_partitions(whole, gpu, &snapshot.partitions);
             }
         }
-        self.0.truncate(u128::BITS as usize);
+        self.units.truncate(u128::BITS as usize);
         for process in processes {
             let place = self.place_of(process);
-            self.0[place].processes += 1;
-            self.0[place].claimed_pct += u64::from(process.load.unwrap_or_default().sm);
+            self.units[place].processes += 1;
+            self.units[place].claimed_pct += u64::from(process.load.unwrap_or_default().sm);
         }
         for process in processes {
             let place = self.place_of(process);
-            let unit = &mut self.0[place];
+            let unit = &mut self.units[place];
             unit.attributed += unit.busy_part(process);
             let has_own_figure = process.load.is_some() && !process.kinds.contains(Kind::Mps);
             unit.has_joint_work |= unit.is_observed
@@ -132,7 +131,7 @@ impl Shares {
             if others.len() > 1 {
                 others.retain(|process| has_mps_servers_name(process.pid));
             }
-            let unit = &mut self.0[place];
+            let unit = &mut self.units[place];
             if let [server] = others[..]
                 && unit.activity(server) == Activity::Busy
             {
@@ -152,7 +151,7 @@ impl Shares {
                 }
                 None => WHOLE / partitions().count() as u64,
             };
-            self.0.push(Unit {
+            self.units.push(Unit {
                 instance: Some(partition.instance),
                 size,
                 busy_pct: partition.sm_active.map(u64::from),
@@ -167,7 +166,7 @@ impl Shares {
     }
 
     fn place(&self, gpu: GpuIndex, instance: Option<InstanceId>) -> usize {
-        let mut partitions = self.0.iter().skip(MAX_GPUS);
+        let mut partitions = self.units.iter().skip(MAX_GPUS);
         let found = partitions.position(|unit| unit.gpu == gpu.get() && unit.instance == instance);
         found.map_or(gpu.get(), |place| MAX_GPUS + place)
     }
@@ -177,13 +176,17 @@ impl Shares {
         Units(1 << self.place(gpu, instance))
     }
 
+    pub fn whole_gpus(&self, gpus: GpuSet) -> Units {
+        Units(self.numbering.mask(gpus).into())
+    }
+
     pub fn activity_of(&self, process: &Process) -> Activity {
-        self.0[self.place_of(process)].activity(process)
+        self.units[self.place_of(process)].activity(process)
     }
 
     pub fn of(&self, process: &Process) -> Share {
         let place = self.place_of(process);
-        let unit = &self.0[place];
+        let unit = &self.units[place];
         let is_server = unit.mps.is_some_and(|mps| mps.server == process.pid);
         let from_server = unit.mps.filter(|_| process.kinds.contains(Kind::Mps)).map(|mps| mps.busy / mps.clients);
         // Energy follows the work, and what no work explains is split evenly.
@@ -201,10 +204,10 @@ impl Shares {
     }
 
     /// Each unit whose work is known only of all its processes together, and what `of` gives none of them.
-    pub fn joint_work(&self) -> impl Iterator<Item = (GpuIndex, Units, u64)> {
-        self.0.iter().enumerate().filter(|(_, unit)| unit.has_joint_work).filter_map(|(place, unit)| {
+    pub fn joint_work(&self) -> impl Iterator<Item = (GpuId, Units, u64)> {
+        self.units.iter().enumerate().filter(|(_, unit)| unit.has_joint_work).filter_map(|(place, unit)| {
             let unattributed = (unit.busy_pct.unwrap_or(0) * WHOLE / 100).saturating_sub(unit.attributed);
-            Some((GpuIndex::new(unit.gpu)?, Units(1 << place), unattributed * unit.size / WHOLE))
+            Some((self.numbering.id(GpuIndex::new(unit.gpu)?)?, Units(1 << place), unattributed * unit.size / WHOLE))
         })
     }
 
@@ -225,7 +228,7 @@ impl Shares {
     /// As a fraction of one GPU.
     pub fn size_of(&self, units: Units) -> u64 {
         let (mut size, mut rest) = (0, units.0);
-        while let Some(unit) = self.0.get(rest.trailing_zeros() as usize) {
+        while let Some(unit) = self.units.get(rest.trailing_zeros() as usize) {
             size += unit.size;
             rest &= rest - 1;
         }

@@ -5,6 +5,7 @@ use super::processes::ProcessHistory;
 use super::shares::{Shares, Units, WHOLE};
 use super::span::Span;
 use crate::model::{Activity, GpuSet, Process};
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Tally {
@@ -22,10 +23,11 @@ pub(super) struct Tally {
     pub busy: u64,
     pub energy_uj: Option<u64>,
     pub is_estimated: bool,
+    pub was_found_running: bool,
 }
 
 /// Totals that only grow.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Usage {
     pub held_ns: u64,
     pub busy_ns: u64,
@@ -42,7 +44,8 @@ impl Tally {
             process_count: u32::from(!entries.is_empty()),
             gpus: history.listed_on,
             lacks_memory: !history.unseen_on.is_empty(),
-            unobserved: history.unseen_on.into(),
+            unobserved: shares.whole_gpus(history.unseen_on),
+            was_found_running: history.was_found_running,
             ..Self::default()
         });
         for process in entries {
@@ -73,7 +76,7 @@ impl Tally {
     pub fn add(&mut self, other: &Self) {
         self.activity = self.activity.max(other.activity);
         self.process_count += other.process_count;
-        self.gpus.0 |= other.gpus.0;
+        self.gpus = self.gpus.union(other.gpus);
         self.memory = self.memory.saturating_add(other.memory);
         self.lacks_memory |= other.lacks_memory;
         self.held.add(other.held);
@@ -83,6 +86,7 @@ impl Tally {
         self.busy += other.busy;
         self.energy_uj = sum(self.energy_uj, other.energy_uj);
         self.is_estimated |= other.is_estimated;
+        self.was_found_running |= other.was_found_running;
     }
 
     pub fn usage(&self, shares: &Shares, span: Span) -> Usage {
@@ -107,24 +111,12 @@ impl Tally {
 }
 
 impl Usage {
-    pub fn plus(self, other: &Self) -> Self {
-        Self { energy_uj: sum(self.energy_uj, other.energy_uj), ..self.combine_times(other, u64::saturating_add) }
-    }
-
-    /// No total goes below 0.
-    pub fn minus(self, other: &Self) -> Self {
-        let energy_uj = self.energy_uj.map(|energy_uj| energy_uj.saturating_sub(other.energy_uj.unwrap_or(0)));
-        Self { energy_uj, ..self.combine_times(other, u64::saturating_sub) }
-    }
-
-    fn combine_times(self, other: &Self, combine: fn(u64, u64) -> u64) -> Self {
-        Self {
-            held_ns: combine(self.held_ns, other.held_ns),
-            busy_ns: combine(self.busy_ns, other.busy_ns),
-            unjudged_ns: combine(self.unjudged_ns, other.unjudged_ns),
-            unobserved_ns: combine(self.unobserved_ns, other.unobserved_ns),
-            ..self
-        }
+    pub fn add(&mut self, other: &Self) {
+        self.held_ns = self.held_ns.saturating_add(other.held_ns);
+        self.busy_ns = self.busy_ns.saturating_add(other.busy_ns);
+        self.unjudged_ns = self.unjudged_ns.saturating_add(other.unjudged_ns);
+        self.unobserved_ns = self.unobserved_ns.saturating_add(other.unobserved_ns);
+        self.energy_uj = sum(self.energy_uj, other.energy_uj);
     }
 }
 

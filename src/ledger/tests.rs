@@ -82,7 +82,7 @@ fn random_step(random: &mut Rng, now_ns: u64, energy_mj: &mut [u64; GPUS]) -> (S
     (snapshot, host)
 }
 
-fn totals(account: &CgroupAccount) -> [u64; 6] {
+fn totals(account: &Account) -> [u64; 6] {
     [
         account.usage.held_ns,
         account.usage.busy_ns,
@@ -98,7 +98,7 @@ fn totals_never_fall_and_no_part_exceeds_its_whole() {
     for seed in 0..20 {
         let (mut random, mut ledger) = (Rng::with_seed(seed), Ledger::default());
         let (mut now_ns, mut energy_mj, mut observed_ns, mut gpus_busy_ns) = (1, [0; GPUS], 0, 0);
-        let mut before: BTreeMap<CgroupId, CgroupAccount> = BTreeMap::new();
+        let mut before: BTreeMap<CgroupId, Account> = BTreeMap::new();
         for _ in 0..200 {
             let length_ns = random.u64(..330 * MILLISECOND);
             now_ns += length_ns;
@@ -111,7 +111,8 @@ fn totals_never_fall_and_no_part_exceeds_its_whole() {
                     .map(|gpu| gpu.metrics[Metric::SmUtil].unwrap_or(100) * length_ns / 100)
                     .sum::<u64>();
             }
-            let now: BTreeMap<_, _> = ledger.cgroups.accounts().iter().map(|account| (account.id, *account)).collect();
+            let now: BTreeMap<_, _> =
+                ledger.cgroups.accounts().iter().map(|account| (account.id, account.clone())).collect();
             for (id, account) in &now {
                 let earlier = before.get(id).map(totals).unwrap_or_default();
                 assert!(totals(account).iter().zip(earlier).all(|(now, earlier)| *now >= earlier), "seed {seed}");
@@ -122,14 +123,14 @@ fn totals_never_fall_and_no_part_exceeds_its_whole() {
                         && child.peak_memory <= account.peak_memory)
                 );
                 for part in [
-                    |account: &CgroupAccount| account.usage.busy_ns,
-                    |account: &CgroupAccount| account.usage.energy_uj.unwrap_or(0),
-                    |account: &CgroupAccount| account.memory,
+                    |account: &Account| account.usage.busy_ns,
+                    |account: &Account| account.usage.energy_uj.unwrap_or(0),
+                    |account: &Account| account.current.memory,
                 ] {
                     assert!(children().map(part).sum::<u64>() <= part(account), "seed {seed}");
                 }
             }
-            let all = now[&ROOT];
+            let all = &now[&ROOT];
             assert!(all.usage.held_ns <= GPUS as u64 * observed_ns && all.usage.busy_ns <= gpus_busy_ns, "seed {seed}");
             assert!(all.usage.energy_uj.unwrap_or(0) <= energy_mj.iter().sum::<u64>() * 1000, "seed {seed}");
             before = now;

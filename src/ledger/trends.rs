@@ -1,6 +1,7 @@
 //! Conditions that matter only by their rate or their length.
 
 use crate::support::clock::SECOND;
+use serde::{Deserialize, Serialize};
 
 /// How long a warning about something that happened once stays up.
 const REMEMBERED_NS: u64 = 600 * SECOND;
@@ -10,7 +11,7 @@ pub(super) fn is_recent(at_ns: Option<u64>, now_ns: u64) -> bool {
 }
 
 /// A running total of errors, of which only the rate says anything.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Counter {
     /// The total at the start of this minute, and when that was.
     baseline: Option<(u64, u64)>,
@@ -37,7 +38,7 @@ impl Counter {
 }
 
 /// A condition that matters only if it goes on. Short breaks do not end it.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Debounce {
     since_ns: Option<u64>,
     last_seen_ns: u64,

@@ -1,9 +1,8 @@
 //! Reads whole maps back into records.
 
 use super::{EventRing, Map, MapSet};
-use crate::schema::checkpoint::{Checkpoint, Leftovers};
 use crate::schema::spec::{self, Spec};
-use crate::schema::{EVENT_LANES, EventRecord, Plain, Records, with_maps};
+use crate::schema::{EVENT_LANES, EventRecord, Page, Plain, Records, bytes_of, with_maps};
 use std::io;
 
 macro_rules! read_records {
@@ -18,7 +17,6 @@ macro_rules! read_records {
                 $($single: single(maps, spec::$single_spec)?,)*
                 $($array: array(maps, spec::$array_spec)?,)*
                 $($hash: hash(maps, spec::$hash_spec)?,)*
-                saved: Default::default(),
             })
         }
     };
@@ -26,17 +24,26 @@ macro_rules! read_records {
 
 with_maps!(read_records);
 
-pub fn leftovers(maps: &MapSet) -> io::Result<Leftovers> {
-    Ok(Leftovers { records: read_records(maps)?, checkpoint: checkpoint(maps)?, newest_event: newest_event(maps)? })
+/// `length_of` tells from the first page of a map how many of its bytes are in use.
+pub fn pages(maps: &MapSet, spec: &Spec, length_of: fn(&[u8]) -> usize) -> io::Result<Vec<u8>> {
+    let Some(map) = maps.newest(spec).cloned().map(Map::<u32, Page>::new).transpose()? else { return Ok(Vec::new()) };
+    let count = length_of(bytes_of(&[map.get(0)?])).div_ceil(size_of::<Page>()).min(spec.shape.entries as usize);
+    let mut bytes = Vec::with_capacity(count * size_of::<Page>());
+    for page in 0..count as u32 {
+        bytes.extend_from_slice(bytes_of(&[map.get(page)?]));
+    }
+    Ok(bytes)
 }
 
-fn checkpoint(maps: &MapSet) -> io::Result<Option<Checkpoint>> {
-    let Some(map) = maps.newest(spec::GPU_CHECKPOINT).cloned().map(Map::new).transpose()? else { return Ok(None) };
-    Checkpoint::decode(|page: u32| map.get(page))
+/// Every event that gpu_events holds, with its place.
+pub fn events(maps: &MapSet) -> io::Result<Vec<(u32, EventRecord)>> {
+    let mut events = entries::<u32, EventRecord>(maps, spec::GPU_EVENTS)?;
+    events.retain(|(_, event)| event.sequence != 0);
+    Ok(events)
 }
 
 /// All zeros if there is none.
-fn newest_event(maps: &MapSet) -> io::Result<EventRecord> {
+pub fn newest_event(maps: &MapSet) -> io::Result<EventRecord> {
     let mut newest = Vec::new();
     for map in maps.named(spec::GPU_EVENTS) {
         let ring = EventRing::new(map.clone())?;

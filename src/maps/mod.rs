@@ -12,6 +12,6 @@ mod set;
 
 pub use bpf::{Access, Btf, Map, RawMap};
 pub use event_ring::EventRing;
-pub use pins::{Pins, create_map, open_pinned};
+pub use pins::{Pins, create_map, open_for_writing, open_pinned};
 pub use readers::ReaderGroup;
 pub use set::MapSet;

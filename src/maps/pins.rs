@@ -26,6 +26,11 @@ fn open_pin(directory: &Path, spec: &Spec, access: Access) -> Result<Option<RawM
     }
 }
 
+/// None if the map is not pinned there.
+pub fn open_for_writing(directory: &Path, spec: &Spec) -> Result<Option<RawMap>, Problem> {
+    open_pin(directory, spec, Access::ReadWrite)
+}
+
 /// Whichever of the maps are pinned there, read-only.
 pub fn open_pinned(directory: &Path) -> Result<MapSet, Problem> {
     let mut maps = MapSet::default();

@@ -1,6 +1,6 @@
 //! Something that happened.
 
-use super::{CgroupId, GpuIndex, GpuSet, Health, InstanceId, Pid, Severity, State, Verdict, Xid};
+use super::{CgroupId, GpuId, GpuIndex, GpuSet, Health, Identity, InstanceId, Pid, Severity, State, Verdict, Xid};
 use crate::support::text::Text;
 use serde::{Deserialize, Serialize};
 
@@ -14,8 +14,10 @@ pub struct Event {
 /// The GPU that an event is about, as it was just after.
 #[derive(Clone, Debug)]
 pub struct EventGpu {
-    pub index: GpuIndex,
-    pub uuid: Text<96>,
+    pub id: GpuId,
+    /// None if no driver counts it. Its place in the maps may then have been another card's index.
+    pub index: Option<GpuIndex>,
+    pub identity: Identity,
     pub verdict: Verdict,
 }
 
@@ -39,6 +41,8 @@ pub enum EventKind {
     },
     ProcessStart(ProcessSummary),
     ProcessExit(ProcessSummary),
+    /// The operator has cleared its faults. The event has the verdict from before that.
+    Cleared,
     State {
         state: State,
         previous: Option<State>,
@@ -55,12 +59,12 @@ pub struct ProcessSummary {
     pub lifetime_ns: u64,
 }
 
-/// An error of one GPU, after both witnesses have been heard.
+/// An error of one GPU, as the driver and the kernel log together report it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GpuError {
     pub xid: Xid,
     pub severity: Severity,
-    /// 0 if the other witness has reported it already, and this only adds to what is known.
+    /// 0 if the other of them has reported it already, and this only adds to what is known.
     pub count: u64,
     pub instance: Option<InstanceId>,
     pub culprit: Option<Culprit>,

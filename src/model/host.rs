@@ -1,6 +1,6 @@
 //! What the node knows: processes, cgroups and their names, the kernel log, and allocations.
 
-use super::{Allocations, CgroupId, LogFacts, Pid, WorkloadName};
+use super::{Allocations, CgroupId, GpuId, GpuIndex, Identity, LogFacts, Pid, WorkloadName};
 use crate::support::text::Text;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -20,6 +20,17 @@ pub struct HostFacts {
     pub new_workloads: Vec<(CgroupId, WorkloadName)>,
     pub allocations: Allocations,
     pub log: LogFacts,
+    /// For the known cards that no driver counts. One that is not listed is not on the PCI bus.
+    pub uncounted_cards: BTreeMap<GpuId, OnBus>,
+    /// The cards that `--clear-faults` has named. The index counts only for one that has never told who it is.
+    pub cleared_cards: Vec<(Identity, GpuIndex)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnBus {
+    ForThisHost,
+    /// It is bound to vfio-pci, for a virtual machine.
+    PassedThrough,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

@@ -19,7 +19,7 @@ impl Pid {
     }
 }
 
-/// A GPU's place in the maps. It is always below `MAX_GPUS`.
+/// A GPU's place in one snapshot and in the maps. It is always below `MAX_GPUS`, and changes when GPUs come or go.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct GpuIndex(u8);
 
@@ -37,20 +37,43 @@ impl GpuIndex {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct GpuSet(pub u16);
+/// One card, whatever index its driver gives it. The ledger hands these out, and all that it remembers is keyed by them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct GpuId(u8);
+
+impl GpuId {
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..u64::BITS as u8).map(Self)
+    }
+
+    fn bit(self) -> u64 {
+        1_u64.checked_shl(self.0.into()).unwrap_or(0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GpuSet(u64);
 
 impl GpuSet {
-    pub fn insert(&mut self, gpu: GpuIndex) {
-        self.0 |= 1 << gpu.0;
+    pub fn contains(self, gpu: GpuId) -> bool {
+        self.0 & gpu.bit() != 0
     }
 
-    pub fn contains(self, gpu: GpuIndex) -> bool {
-        self.0 >> gpu.0 & 1 == 1
+    pub fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
     }
 
-    pub fn iter(self) -> impl Iterator<Item = GpuIndex> {
-        GpuIndex::all().filter(move |&gpu| self.contains(gpu))
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = GpuId> {
+        let mut rest = self.0;
+        std::iter::from_fn(move || {
+            let lowest = (rest != 0).then(|| GpuId(rest.trailing_zeros() as u8))?;
+            rest &= !lowest.bit();
+            Some(lowest)
+        })
     }
 
     pub fn is_empty(self) -> bool {
@@ -58,13 +81,40 @@ impl GpuSet {
     }
 }
 
-impl FromIterator<GpuIndex> for GpuSet {
-    fn from_iter<Gpus: IntoIterator<Item = GpuIndex>>(gpus: Gpus) -> Self {
-        let mut set = Self::default();
-        for gpu in gpus {
-            set.insert(gpu);
-        }
-        set
+impl FromIterator<GpuId> for GpuSet {
+    fn from_iter<Gpus: IntoIterator<Item = GpuId>>(gpus: Gpus) -> Self {
+        Self(gpus.into_iter().fold(0, |bits, gpu| bits | gpu.bit()))
+    }
+}
+
+/// Which card has which index at one moment: first those that the drivers count, and then those that are absent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Numbering([Option<GpuId>; MAX_GPUS]);
+
+impl Numbering {
+    pub fn id(&self, index: GpuIndex) -> Option<GpuId> {
+        self.0[index.get()]
+    }
+
+    pub fn index(&self, gpu: GpuId) -> Option<GpuIndex> {
+        self.0.iter().position(|&known| known == Some(gpu)).and_then(GpuIndex::new)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (GpuIndex, GpuId)> + use<> {
+        GpuIndex::all().zip(self.0).filter_map(|(index, gpu)| Some((index, gpu?)))
+    }
+
+    /// One bit for each index, as the maps have it.
+    pub fn mask(&self, gpus: GpuSet) -> u32 {
+        gpus.iter().filter_map(|gpu| self.index(gpu)).fold(0, |mask, index| mask | 1 << index.0)
+    }
+}
+
+/// Those that come after the last index get none.
+impl FromIterator<GpuId> for Numbering {
+    fn from_iter<Gpus: IntoIterator<Item = GpuId>>(gpus: Gpus) -> Self {
+        let mut gpus = gpus.into_iter().fuse();
+        Self(std::array::from_fn(|_| gpus.next()))
     }
 }
 

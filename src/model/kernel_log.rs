@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Default)]
 pub struct LogFacts {
     pub errors: Vec<LoggedError>,
+    /// If NVIDIA's driver was loaded anew, how many of the errors came before that.
+    pub errors_before_driver_load: Option<usize>,
     pub progress: LogProgress,
     /// Its lines come through another program, and so may come after the driver's report of the same error.
     pub may_lag: bool,
@@ -74,7 +76,7 @@ pub enum Witness {
 pub enum Age {
     /// Logged while the GPUs were being watched.
     New,
-    /// Logged during a restart. It has not been counted, and the GPU may have been reset since.
+    /// Logged while the daemon was restarting or stopped. It has not been counted yet.
     Missed,
     /// Logged before the first start. It is never counted.
     Old,

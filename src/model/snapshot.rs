@@ -44,6 +44,8 @@ pub struct Snapshot {
     pub read_at_ns: Option<u64>,
     /// As the drivers count them, so possibly more than `gpus` holds.
     pub gpu_count: u32,
+    /// A driver is still starting, so a card that is not counted may yet come.
+    pub is_counting: bool,
     pub gpus: [GpuState; MAX_GPUS],
     /// Sorted by key.
     pub processes: Vec<Process>,
@@ -60,6 +62,12 @@ pub struct Snapshot {
     pub driver_ns: u64,
     /// The real period of the reading that is furthest behind, as a percentage of the promised one.
     pub stretch_pct: u64,
+}
+
+impl Snapshot {
+    pub fn counted_gpus(&self) -> &[GpuState] {
+        &self.gpus[..MAX_GPUS.min(self.gpu_count as usize)]
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -99,7 +107,7 @@ pub enum Pace {
     Hung,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Identity {
     pub vendor: Option<Vendor>,
     pub uuid: Text<96>,
@@ -114,6 +122,18 @@ pub struct Identity {
 impl Identity {
     pub fn is_known(&self) -> bool {
         !self.uuid.is_empty() || !self.pci_address.is_empty()
+    }
+
+    /// The address decides only if one of them has no UUID. With two different UUIDs, one card has replaced the other.
+    pub fn is_same_card(&self, other: &Self) -> bool {
+        match self.uuid.is_empty() || other.uuid.is_empty() {
+            true => self.has_address_of(other),
+            false => self.uuid == other.uuid,
+        }
+    }
+
+    pub fn has_address_of(&self, other: &Self) -> bool {
+        self.pci_address == other.pci_address && !self.pci_address.is_empty()
     }
 }
 

@@ -21,6 +21,8 @@ impl Merge {
         snapshot.read_at_ns = None;
         let earlier_count = std::mem::take(&mut snapshot.gpu_count);
         snapshot.failed_calls = supervisors.iter().map(|supervisor| supervisor.roster.failed_calls).sum();
+        snapshot.is_counting =
+            supervisors.iter().any(|supervisor| supervisor.is_undecided() && supervisor.roster.gpu_count == 0);
         snapshot.stretch_pct = 100;
         snapshot.processes.clear();
         snapshot.partitions.clear();

@@ -1,5 +1,5 @@
-//! Which GPU is which. A driver numbers its GPUs afresh whenever one comes or goes, so an index is only a guess at a
-//! GPU until that GPU has been opened and has told its identity.
+//! One driver's GPUs, by index. The driver numbers them afresh whenever one comes or goes, so a GPU's timing and a job
+//! that is still out with it follow the identity that it tells when it is opened.
 
 use super::gpu::Gpu;
 use super::request::Request;
@@ -72,8 +72,8 @@ impl Roster {
         if let Some(outdated) = gpu.take_back(request, tick, stamp_ns, now_ns) {
             self.retired.push(outdated);
         } else if was_opening && gpu.is_open() {
-            if expected.is_known() && !is_same_gpu(&expected, &gpu.identity) {
-                self.doubt_the_unopened();
+            if expected.is_known() && !expected.is_same_card(&gpu.identity) {
+                self.forget_identities_of_unopened();
             }
             self.recognise(index);
         }
@@ -81,7 +81,7 @@ impl Roster {
 
     /// One GPU was not where it was expected, so those that have not been opened yet may have moved too. Above all,
     /// the index of a GPU that hangs may now be a healthy one's.
-    fn doubt_the_unopened(&mut self) {
+    fn forget_identities_of_unopened(&mut self) {
         for gpu in self.counted.iter_mut().filter(|gpu| !gpu.is_open() && !gpu.is_opening()) {
             let Some(request) = gpu.detach() else { continue };
             self.displaced.push(std::mem::replace(gpu, Gpu::new()));
@@ -91,7 +91,7 @@ impl Roster {
 
     fn recognise(&mut self, index: usize) {
         let Some(gpu) = self.counted.get_mut(index) else { return };
-        if let Some(earlier) = self.displaced.iter_mut().find(|earlier| is_same_gpu(&earlier.identity, &gpu.identity)) {
+        if let Some(earlier) = self.displaced.iter_mut().find(|earlier| earlier.identity.is_same_card(&gpu.identity)) {
             gpu.inherit(earlier);
             earlier.identity = Identity::default();
         }
@@ -117,12 +117,5 @@ impl Roster {
     /// Whether a GPU is still being opened for the first time.
     pub fn has_unidentified(&self) -> bool {
         self.counted.iter().any(|gpu| !gpu.identity.is_known() && !gpu.is_open() && gpu.failure().is_none())
-    }
-}
-
-fn is_same_gpu(one: &Identity, other: &Identity) -> bool {
-    match one.uuid.is_empty() || other.uuid.is_empty() {
-        true => one.pci_address == other.pci_address && !one.pci_address.is_empty(),
-        false => one.uuid == other.uuid,
     }
 }

@@ -1,8 +1,7 @@
 //! Numbers events, appends them to gpu_events, and tells tracers of each.
 
 use crate::maps::{EventRing, MapSet};
-use crate::schema::checkpoint::QueuedEvent;
-use crate::schema::{EVENT_LANE_SIZE, EVENT_LANES, EventRecord, event_place, spec};
+use crate::schema::{EVENT_LANE_SIZE, EVENT_LANES, EventRecord, QueuedEvent, event_place, spec};
 use std::io;
 
 #[derive(Default)]

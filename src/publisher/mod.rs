@@ -7,14 +7,14 @@ mod home_cpu;
 mod mirror;
 
 use crate::maps::MapSet;
-use crate::schema::checkpoint::{QueuedEvent, encode};
-use crate::schema::*;
+use crate::schema::{DeviceMetrics, MOST_ENTRIES, Meta, QueuedEvent, Records, Status};
 use crate::support::clock::{self, SECOND};
 use all_mirrors::AllMirrors;
 use checkpoint::CheckpointWriter;
 use events::EventWriter;
 use home_cpu::HomeCpu;
 use std::io;
+use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 
 /// After a loss, and after another daemon, every write is checked for this long.
@@ -52,11 +52,9 @@ impl Publisher {
         self.events.follow(maps)
     }
 
-    /// Must come before the first checkpoint, or the next daemon would take those totals for this one's.
-    pub fn remove_totals(&mut self) -> io::Result<()> {
-        self.maps.cgroup_tree.remove_departed(&[])?;
-        self.maps.workloads.remove_departed(&[])?;
-        self.maps.workload_devices.remove_departed(&[])
+    /// The number of the newest event.
+    pub fn event_sequence(&self) -> u64 {
+        self.events.sequence()
     }
 
     pub fn restored_entries(&self) -> u64 {
@@ -72,11 +70,9 @@ impl Publisher {
 
     /// The checkpoint comes first, so that whichever write is the last, the next daemon knows what was under way. The
     /// events come last, so that whoever reacts to one finds the maps as it left them.
-    pub fn publish(&mut self, records: &Records, events: &[QueuedEvent]) -> io::Result<()> {
+    pub fn publish(&mut self, checkpoint: &Arc<Vec<u8>>, records: &Records, events: &[QueuedEvent]) -> io::Result<()> {
         self.home_cpu.return_to_it();
-        let status = Status { sequence: self.sequence, ..records.status };
-        let saved =
-            self.checkpoint.write(encode(status, &records.device_info, &records.saved, events, self.events.sequence()));
+        let saved = self.checkpoint.write(checkpoint);
         let written = self.write_snapshot(records);
         let appended = events.iter().try_for_each(|&event| self.events.append(event));
         written.and(saved).and(appended.map_err(|error| io::Error::other(format!("gpu_events: {error}"))))

@@ -1,12 +1,11 @@
 //! The records of gpu_events.
 
-use crate::model::{Event, EventKind, GpuError, Pid, ProcessSummary, Severity};
-use crate::schema::checkpoint::QueuedEvent;
+use crate::model::{Event, EventKind, GpuError, Numbering, Pid, ProcessSummary, Severity};
 use crate::schema::*;
 use crate::support::{clock::Offset, text::Text};
 
 /// The publisher adds the sequence numbers.
-pub fn event_record(event: &Event, records: &Records) -> QueuedEvent {
+pub fn event_record(event: &Event, records: &Records, numbering: &Numbering) -> QueuedEvent {
     let mut record = EventRecord {
         boottime_ns: event.at_ns,
         timestamp_ns: Offset(records.meta.clock_offset_ns).to_wall(event.at_ns),
@@ -16,8 +15,8 @@ pub fn event_record(event: &Event, records: &Records) -> QueuedEvent {
     };
     let verdict = event.gpu.as_ref().map(|gpu| gpu.verdict).unwrap_or_default();
     if let Some(gpu) = &event.gpu {
-        record.device = gpu.index.get() as u32;
-        record.uuid = Text::new(gpu.uuid.bytes());
+        record.device = gpu.index.map_or(EVENT_NO_DEVICE, |index| index.get() as u32);
+        record.uuid = Text::new(gpu.identity.uuid.bytes());
         record.fault_causes = bits_of(FAULT_BITS, |fault| verdict.faults.contains(fault));
         record.warnings = bits_of(WARNING_BITS, |warning| verdict.warnings.contains(warning));
     }
@@ -33,8 +32,13 @@ pub fn event_record(event: &Event, records: &Records) -> QueuedEvent {
         EventKind::ThrottleEnd { reasons, duration_ns } => {
             EventRecord { kind: EVENT_THROTTLE, throttle_reasons: *reasons as u32, duration_ns: *duration_ns, ..record }
         }
-        EventKind::ProcessStart(process) => about(process, EventRecord { kind: EVENT_PROCESS_START, ..record }),
-        EventKind::ProcessExit(process) => about(process, EventRecord { kind: EVENT_PROCESS_EXIT, ..record }),
+        EventKind::ProcessStart(process) => {
+            about(process, numbering, EventRecord { kind: EVENT_PROCESS_START, ..record })
+        }
+        EventKind::ProcessExit(process) => {
+            about(process, numbering, EventRecord { kind: EVENT_PROCESS_EXIT, ..record })
+        }
+        EventKind::Cleared => EventRecord { kind: EVENT_CLEARED, ..record },
         EventKind::State { state, previous } => EventRecord {
             kind: EVENT_STATE,
             value: number_of(STATE_NUMBERS, *state),
@@ -69,12 +73,12 @@ fn naming(processes: &[Pid], mut record: EventRecord) -> EventRecord {
     record
 }
 
-fn about(process: &ProcessSummary, record: EventRecord) -> EventRecord {
+fn about(process: &ProcessSummary, numbering: &Numbering, record: EventRecord) -> EventRecord {
     EventRecord {
         pid: process.pid.0,
         comm: process.name,
         cgroup_id: process.cgroup.unwrap_or_default().0,
-        device_mask: process.gpus.0.into(),
+        device_mask: numbering.mask(process.gpus),
         peak_gpu_memory: process.peak_memory,
         duration_ns: process.lifetime_ns,
         ..record

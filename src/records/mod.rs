@@ -3,17 +3,12 @@
 mod cgroup_tree;
 mod devices;
 mod events;
-mod handover;
 mod processes;
-mod restore;
-mod restore_workloads;
-mod saved;
+mod reading;
 mod workloads;
 
 pub use events::event_record;
-pub use handover::{Handover, take_over};
-pub use restore::verdict_of;
-pub use restore_workloads::{devices_of, workload_name};
+pub use reading::{devices_of, verdict_of, workload_name};
 
 use crate::ledger::Ledger;
 use crate::model::{MAX_GPUS, Origin, Snapshot, State, fresh_for_ns};
@@ -36,9 +31,12 @@ impl Builder {
     /// The ledger must have seen the snapshot.
     pub fn build(&mut self, snapshot: &Snapshot, ledger: &Ledger, helper_pid: u32) -> &Records {
         let records = &mut self.records;
-        let in_use = ledger.gpus_in_use(snapshot);
-        for (index, (gpu, history)) in snapshot.gpus.iter().zip(&ledger.gpus).enumerate().take(in_use) {
-            (records.devices[index], records.device_info[index]) = devices::records(gpu, history, snapshot.offset);
+        let numbering = ledger.cards.numbering();
+        let in_use = numbering.iter().count();
+        for (index, history) in ledger.cards.by_index() {
+            let gpu = &snapshot.gpus[index.get()];
+            (records.devices[index.get()], records.device_info[index.get()]) =
+                devices::records(gpu, history, snapshot.offset);
         }
         for index in in_use..std::mem::replace(&mut self.slots_in_use, in_use) {
             records.devices[index] = DeviceMetrics::default();
@@ -47,8 +45,8 @@ impl Builder {
         records.partitions.clear();
         records.partitions.extend(snapshot.partitions.iter().zip(ledger.partitions.iter()).map(devices::partition));
         records.partitions.truncate(spec::GPU_PARTITION.shape.entries as usize);
-        let dropped_cgroups = cgroup_tree::fill(&mut records.cgroup_tree, &ledger.cgroups);
-        let dropped_pids = processes::fill(records, snapshot, &ledger.processes);
+        let dropped_cgroups = cgroup_tree::fill(&mut records.cgroup_tree, &ledger.cgroups, numbering);
+        let dropped_pids = processes::fill(records, snapshot, &ledger.processes, numbering);
         let n_devices = snapshot.gpu_count.min(MAX_GPUS as u32);
         records.meta = Meta {
             schema_version: SCHEMA_VERSION,
@@ -82,7 +80,6 @@ impl Builder {
             ..Status::default()
         };
         workloads::fill(records, ledger, &mut self.workloads);
-        saved::fill(records, ledger, snapshot.taken_at_ns);
         if snapshot.state != State::Publishing {
             self.make_stale(snapshot.taken_at_ns);
         }
@@ -92,8 +89,6 @@ impl Builder {
 
     pub fn mark_stopped(&mut self, now_ns: u64) -> &Records {
         self.records.status.state = STATE_STOPPED;
-        // The ledger has given them out with the stop.
-        self.records.saved.events.clear();
         self.make_stale(now_ns);
         self.note_end_of_freshness();
         &self.records

@@ -1,7 +1,7 @@
 //! The records of each process and cgroup.
 
 use crate::ledger::{ProcessHistory, ProcessLedger};
-use crate::model::{Pid, Process, Snapshot, total_memory};
+use crate::model::{Numbering, Pid, Process, Snapshot, total_memory};
 use crate::schema::*;
 use crate::support::clock::Offset;
 use std::cmp::Reverse;
@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 type Rank = (Reverse<u64>, Pid);
 
 /// Fills the per-process and per-cgroup lists. Returns how many PIDs did not fit.
-pub fn fill(records: &mut Records, snapshot: &Snapshot, processes: &ProcessLedger) -> u32 {
+pub fn fill(records: &mut Records, snapshot: &Snapshot, processes: &ProcessLedger, numbering: &Numbering) -> u32 {
     records.per_pid.clear();
     records.per_pid_per_device.clear();
     records.pid_info.clear();
@@ -20,7 +20,7 @@ pub fn fill(records: &mut Records, snapshot: &Snapshot, processes: &ProcessLedge
     let first_left_out = first_left_out(processes);
     let mut dropped = 0;
     for (history, entries) in processes.listed() {
-        let info = info(entries, history, snapshot);
+        let info = info(entries, history, snapshot, numbering);
         let totals = totals(entries, offset);
         if history.owner.cgroup.is_some() {
             add_to_cgroup(&mut cgroups, &info, &totals);
@@ -90,7 +90,7 @@ fn totals(entries: &[Process], offset: Offset) -> PidTotals {
     }
 }
 
-fn info(entries: &[Process], history: &ProcessHistory, snapshot: &Snapshot) -> PidInfo {
+fn info(entries: &[Process], history: &ProcessHistory, snapshot: &Snapshot, numbering: &Numbering) -> PidInfo {
     let owner = history.owner;
     let is_complete = history.unseen_on.is_empty();
     let numa_bits = || {
@@ -105,7 +105,7 @@ fn info(entries: &[Process], history: &ProcessHistory, snapshot: &Snapshot) -> P
             | bit_if(owner.cgroup.is_some(), PID_VALID_CGROUP_ID)
             | bit_if(owner.started_at_ns.is_some(), PID_VALID_START_TIME)
             | bit_if(numa_bits().all(|bit| bit.is_some()), PID_VALID_NUMA_MASK),
-        device_mask: history.listed_on.0.into(),
+        device_mask: numbering.mask(history.listed_on),
         kinds: bits_of(&KIND_BITS, |kind| entries.iter().any(|process| process.kinds.contains(kind))),
         numa_mask: numa_bits().flatten().fold(0, |mask, bit| mask | bit),
         cgroup_id: owner.cgroup.unwrap_or_default().0,

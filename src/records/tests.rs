@@ -1,6 +1,5 @@
 //! Properties of the step from snapshot to records, against a model written the slow and obvious way.
 
-mod restarts;
 mod validity;
 
 use super::*;
@@ -180,7 +179,7 @@ fn xids_that_fault_a_gpu_have_a_lane_that_no_other_xid_can_flood() {
     let lane = |xid| {
         let error = GpuError { xid: Xid(xid), severity: Xid(xid).severity(), count: 1, instance: None, culprit: None };
         let event = Event { at_ns: 1, gpu: None, kind: EventKind::Xid { error, processes: Vec::new() } };
-        event_record(&event, &Records::default()).lane as usize
+        event_record(&event, &Records::default(), &Numbering::default()).lane as usize
     };
     assert_eq!([79, 94, 13].map(lane), [0, EVENT_XID as usize, EVENT_XID as usize]);
 }

@@ -1,7 +1,6 @@
 //! The Rust twins of bpf/gpu_ebpf_bridge.h, and the table of maps.
 
 mod bits;
-pub mod checkpoint;
 mod layout;
 mod metrics;
 pub mod spec;
@@ -10,11 +9,11 @@ mod table;
 
 pub use bits::*;
 pub(crate) use layout::plain_struct;
-pub use layout::{Plain, Record, Value, take};
+pub use layout::{Plain, Record, Value, bytes_of, take};
 pub use metrics::GpuRecords;
 pub use structs::*;
+pub use table::Records;
 pub(crate) use table::with_maps;
-pub use table::{Format, Records};
 
 use crate::model::{GpuIndex, Pid};
 

@@ -1,7 +1,7 @@
 //! The records. A test in table.rs holds them to the header.
 
 use super::layout::{Plain, Record, Value, plain_struct, record};
-use crate::support::text::Text;
+use crate::support::{clock::SECOND, text::Text};
 
 record!(Meta = "struct gpu_meta" {
     schema_version: u32,
@@ -294,3 +294,18 @@ record!(EventRecord = "struct gpu_event" {
     _reserved: [u32; 13],
     sequence_again: u64,
 });
+
+/// One entry of gpu_ledger or gpu_checkpoint.
+pub type Page = [[u64; 32]; 16];
+
+// An event that has no sequence numbers yet.
+plain_struct!(QueuedEvent { lane: u64, record: EventRecord });
+
+// An entry of gpu_request. The index counts only for a card that has neither a UUID nor an address.
+plain_struct!(Request { kind: u32, index: u32, uuid: Text<96>, pci_address: Text<32>, _reserved: [u64; 15] });
+
+impl Request {
+    pub const CLEAR_FAULTS: u32 = 1;
+    /// The key of a request is the boot time at which it was made. One that nobody waits for any more is dropped.
+    pub const LIFETIME_NS: u64 = 10 * SECOND;
+}

@@ -2,12 +2,11 @@
 //!
 //! The header declares the maps, and build.rs takes their names and shapes from there. The table adds the Rust types.
 
-use super::checkpoint::Saved;
 use super::structs::*;
 use crate::model::MAX_GPUS;
 
 /// Calls a macro with the table. A row is the field in `Records`, the map's `spec`, and its types. Hashes are written
-/// in this order. gpu_events and gpu_checkpoint have no row, because they are no part of a snapshot.
+/// in this order. The maps that are no part of a snapshot, such as gpu_events, have no row.
 macro_rules! with_maps {
     ($user:ident) => {
         $user! {
@@ -47,8 +46,6 @@ macro_rules! records {
             $(pub $single: $single_type,)*
             $(pub $array: [$array_type; MAX_GPUS],)*
             $(pub $hash: Vec<($key, $hash_type)>,)*
-            /// For gpu_checkpoint. It is empty in records that were read from the maps.
-            pub saved: Saved,
         }
 
         #[test]
@@ -57,6 +54,8 @@ macro_rules! records {
             let rows = [
                 (spec::GPU_EVENTS, EventRecord::layout_claims()),
                 (spec::GPU_CHECKPOINT, Vec::new()),
+                (spec::GPU_LEDGER, Vec::new()),
+                (spec::GPU_REQUEST, Vec::new()),
                 $((spec::$single_spec, <$single_type>::layout_claims()),)*
                 $((spec::$array_spec, <$array_type>::layout_claims()),)*
                 $((spec::$hash_spec, <$hash_type>::layout_claims()),)*
@@ -72,28 +71,9 @@ macro_rules! records {
 
 with_maps!(records);
 
-/// Each has more maps than the one before. A daemon leaves the maps that it does not know as they were.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Format {
-    First,
-    /// Adds gpu_cgroup_tree, gpu_partition and gpu_events.
-    Second,
-    /// Adds the maps of workloads, and gpu_checkpoint.
-    Third,
-}
-
 impl Records {
     /// False under the Go daemon, where the newer maps are missing, empty or left over.
     pub fn has_status(&self) -> bool {
         self.status.helper_pid != 0 && self.status.helper_pid == self.meta.helper_pid
-    }
-
-    /// Of the daemon that last wrote gpu_status.
-    pub fn format(&self) -> Format {
-        match self.status {
-            Status { format: 3.., .. } => Format::Third,
-            Status { stretch_pct: 1.., .. } => Format::Second,
-            _ => Format::First,
-        }
     }
 }

@@ -2,21 +2,23 @@
 
 use super::map_writer::MapWriter;
 use super::pipeline::{Output, Pipeline};
+use super::requests::Requests;
 use super::systemd::Systemd;
 use super::{other_writer, signals};
 use crate::cli::ServeOptions;
 use crate::host::{self, procfs};
+use crate::ledger::Ledger;
 use crate::maps::directory::{Idle, Refusal};
-use crate::maps::{Pins, ReaderGroup};
-use crate::model::{Event, Origin, State};
+use crate::maps::{Pins, ReaderGroup, contents};
+use crate::memory::StateDir;
+use crate::model::{GpuIndex, Identity, Origin, State};
 use crate::poll::{Poller, Relay, Service};
-use crate::records::Handover;
 use crate::schema::Records;
 use crate::support::clock::{self, MILLISECOND};
 use crate::support::{lock, problem::Problem};
 use log::{info, warn};
 use sd_notify::NotifyState;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 /// Lost entries and pins are back within this time, whatever the poll interval.
@@ -32,11 +34,21 @@ pub fn run(options: ServeOptions) -> Result<(), Problem> {
     if let Some(warning) = &options.warning {
         warn!("{warning}");
     }
-    let daemon = Daemon { options, pins: pins.clone(), systemd, writer: None, upkeep_due_ns: 0 };
+    let (state_path, state_dir) = (options.state_dir.clone(), Arc::new(OnceLock::new()));
+    let state_dir_when_stuck = state_dir.clone();
+    let daemon = Daemon {
+        options,
+        pins: pins.clone(),
+        state_dir: state_dir.clone(),
+        systemd,
+        writer: None,
+        requests: Requests::default(),
+        upkeep_due_ns: 0,
+    };
     let mut service = Pipeline::new(&source, Box::new(daemon));
     let relay = Relay::new(service.poller().patience_ns());
     let when_stopping = move || notifier.send(&[NotifyState::Stopping], None);
-    signals::listen(&relay, when_stopping, move || lock(&pins_when_stuck).close(keep_pins))?;
+    signals::listen(&relay, when_stopping, move || close(&pins_when_stuck, state_dir_when_stuck.get(), keep_pins))?;
 
     let claimed = lock(&pins).claim();
     match claimed {
@@ -48,16 +60,31 @@ pub fn run(options: ServeOptions) -> Result<(), Problem> {
         // Any other trouble with the directory can wait until there is something to publish.
         Ok(()) | Err(Refusal::Unusable(_)) => {}
     }
+    // Only now has the daemon before this one finished with the file, and do new threads leave the signals alone.
+    if let Some(path) = state_path {
+        state_dir.get_or_init(|| StateDir::open(&path));
+    }
     relay.run(service)
+}
+
+/// The state is saved first: the next daemon reads it as soon as it gets the pin directory.
+fn close(pins: &Mutex<Pins>, state_dir: Option<&StateDir>, keep_pins: bool) {
+    if let Some(state_dir) = state_dir {
+        let events = contents::events(lock(pins).maps());
+        state_dir.finish(events.unwrap_or_default());
+    }
+    lock(pins).close(keep_pins);
 }
 
 struct Daemon {
     options: ServeOptions,
     /// The signal thread needs them when the poll thread is stuck. The lock is never held across a driver call.
     pins: Arc<Mutex<Pins>>,
+    state_dir: Arc<OnceLock<StateDir>>,
     systemd: Systemd,
     /// None until a GPU has been opened: a waiting daemon pins nothing.
     writer: Option<MapWriter>,
+    requests: Requests,
     upkeep_due_ns: u64,
 }
 
@@ -69,7 +96,10 @@ impl Daemon {
         }
         self.upkeep_due_ns = clock::boot_ns() + UPKEEP_NS;
         match &mut self.writer {
-            Some(writer) => writer.upkeep(&mut lock(&self.pins), &mut self.systemd),
+            Some(writer) => {
+                writer.upkeep(&mut lock(&self.pins), &mut self.systemd);
+                self.requests.read(lock(&self.pins).maps());
+            }
             // The directory may have been replaced. A refusal is reported once there is something to publish.
             None => drop(lock(&self.pins).claim()),
         }
@@ -78,12 +108,13 @@ impl Daemon {
 }
 
 impl Output for Daemon {
-    fn start(&mut self, origin: Origin) -> Result<Handover, Problem> {
+    fn start(&mut self, origin: Origin) -> Result<Ledger, Problem> {
         let pin_dir = &self.options.pin_dir;
         lock(&self.pins).claim()?;
         let is_locked = lock(&self.pins).is_locked();
         other_writer::refuse_beside_one(pin_dir, is_locked)?;
-        let (writer, handover) = MapWriter::open(&mut lock(&self.pins), origin, &mut self.systemd)?;
+        let (state_dir, is_mock) = (self.state_dir.get().cloned(), origin == Origin::Mock);
+        let (writer, ledger) = MapWriter::open(&mut lock(&self.pins), state_dir, is_mock, &mut self.systemd)?;
         self.writer = Some(writer);
         self.upkeep_due_ns = clock::boot_ns() + UPKEEP_NS;
         let interval = Duration::from_nanos(self.options.source.interval_ns);
@@ -91,15 +122,24 @@ impl Output for Daemon {
         if let Some(problem) = procfs::pid_namespace_problem().filter(|_| origin != Origin::Mock) {
             warn!("{problem}");
         }
-        Ok(handover)
+        Ok(ledger)
     }
 
-    fn publish(&mut self, records: &Records, events: &[Event], poller: &Poller) -> Result<(), Problem> {
+    fn has_requests(&self) -> bool {
+        self.requests.are_waiting()
+    }
+
+    fn take_cleared_cards(&mut self) -> Vec<(Identity, GpuIndex)> {
+        self.requests.take_cleared_cards()
+    }
+
+    fn publish(&mut self, records: &Records, ledger: &Ledger, poller: &Poller) -> Result<(), Problem> {
         // Upkeep rides on the last tick before it falls due, and needs its own wake-up only if ticks are too rare.
         self.upkeep(poller.next_tick_ns());
         if let Some(writer) = &mut self.writer {
-            writer.publish(records, events);
+            writer.publish(records, ledger);
         }
+        self.requests.acknowledge(lock(&self.pins).maps());
         Ok(())
     }
 
@@ -108,7 +148,7 @@ impl Output for Daemon {
         if self.upkeep(clock::boot_ns())
             && let Some(writer) = self.writer.as_mut().filter(|_| records.has_status())
         {
-            writer.publish(records, &[]);
+            writer.mend(records);
         }
         lock(&self.pins).mark_idle(match poller.state() {
             State::Waiting => Some(Idle::Waiting),
@@ -126,14 +166,14 @@ impl Output for Daemon {
         Some(self.systemd.feed_watchdog(wake_ns))
     }
 
-    fn stop(&mut self, last: &Records, events: &[Event], has_failed: bool) {
+    fn stop(&mut self, last: &Records, ledger: &Ledger, has_failed: bool) {
         if has_failed && !last.has_status() {
             return lock(&self.pins).abandon();
         }
         if let Some(writer) = self.writer.as_mut().filter(|_| last.has_status()) {
-            writer.publish(last, events);
+            writer.publish(last, ledger);
         }
-        lock(&self.pins).close(self.options.keep_pins);
+        close(&self.pins, self.state_dir.get(), self.options.keep_pins);
         match (&self.writer, self.options.keep_pins) {
             (None, _) => info!("stopped"),
             (Some(_), true) => info!("stopped; pins kept"),

@@ -1,18 +1,24 @@
 //! Keeps the records in the maps and the maps pinned, and logs what goes wrong with either.
 
 use super::systemd::Systemd;
-use crate::maps::{Pins, contents, privilege};
-use crate::model::{Event, MAX_GPUS, Origin};
+use crate::ledger::Ledger;
+use crate::maps::{Map, MapSet, Pins, privilege};
+use crate::memory::{Checkpoint, Leftovers, Stamp, StateDir};
+use crate::model::MAX_GPUS;
 use crate::publisher::Publisher;
-use crate::records::{Handover, event_record, take_over};
-use crate::schema::checkpoint::QueuedEvent;
-use crate::schema::{MOST_ENTRIES, Records, STATE_PUBLISHING, Status};
+use crate::records::event_record;
+use crate::schema::{EventRecord, MOST_ENTRIES, QueuedEvent, Records, STATE_PUBLISHING, Status, spec};
 use crate::support::{change_log::ChangeLog, problem::Problem, text};
 use log::{info, warn};
 use std::io;
+use std::sync::Arc;
 
 pub struct MapWriter {
     publisher: Publisher,
+    state_dir: Option<StateDir>,
+    is_mock: bool,
+    /// Of the latest step.
+    checkpoint: Arc<Vec<u8>>,
     /// Those that an earlier daemon did not get to write.
     inherited_events: Vec<QueuedEvent>,
     pins_mended: usize,
@@ -25,24 +31,36 @@ pub struct MapWriter {
 
 impl MapWriter {
     /// Also returns what an earlier daemon knew.
-    pub fn open(pins: &mut Pins, origin: Origin, systemd: &mut Systemd) -> Result<(Self, Handover), Problem> {
+    pub fn open(
+        pins: &mut Pins,
+        state_dir: Option<StateDir>,
+        is_mock: bool,
+        systemd: &mut Systemd,
+    ) -> Result<(Self, Ledger), Problem> {
         let adopted = pins.establish()?;
         if adopted > 0 {
             info!("adopted {}", text::counted(adopted, "existing map", "existing maps"));
         }
         let maps = pins.maps();
         let unreadable = |error| privilege::explain("read the maps", &error);
-        let left = contents::leftovers(maps).map_err(unreadable)?;
-        let mut handover = take_over(&left, origin);
+        let left = Leftovers::read(maps).map_err(unreadable)?;
+        let (mut earlier, mut newest_sequence) = (left.checkpoint(is_mock), left.newest_event.sequence);
+        let saved = state_dir.as_ref().and_then(|folder| folder.take_saved(is_mock, earlier.is_none()));
+        if let Some(saved) = saved.filter(|_| earlier.is_none()) {
+            earlier = Some(saved.checkpoint);
+            if newest_sequence == 0 {
+                newest_sequence = put_back(saved.events, maps).map_err(unreadable)?;
+            }
+        }
         let mut publisher = Publisher::new(&left.records);
         publisher.follow(maps).map_err(unreadable)?;
-        if handover.ledger.is_none() {
-            publisher.remove_totals().map_err(|error| privilege::explain("empty the maps", &error))?;
-        }
         systemd.store(maps);
         let writer = Self {
             publisher,
-            inherited_events: std::mem::take(&mut handover.events),
+            state_dir,
+            is_mock,
+            checkpoint: Arc::default(),
+            inherited_events: earlier.as_ref().map(|it| it.unwritten_events(newest_sequence)).unwrap_or_default(),
             pins_mended: 0,
             mended_log: ChangeLog::default(),
             pin_problem_log: ChangeLog::default(),
@@ -50,13 +68,28 @@ impl MapWriter {
             restored_log: ChangeLog::default(),
             left_out_log: ChangeLog::default(),
         };
-        Ok((writer, handover))
+        Ok((writer, earlier.map(|checkpoint| checkpoint.ledger).unwrap_or_default()))
     }
 
-    pub fn publish(&mut self, records: &Records, events: &[Event]) {
+    /// The records must be those of the ledger's latest step.
+    pub fn publish(&mut self, records: &Records, ledger: &Ledger) {
         let mut queue = std::mem::take(&mut self.inherited_events);
-        queue.extend(events.iter().map(|event| event_record(event, records)));
-        let written = self.publisher.publish(records, &queue);
+        queue.extend(ledger.events.iter().map(|event| event_record(event, records, ledger.cards.numbering())));
+        let stamp = Stamp { is_mock: self.is_mock, last_event_written: self.publisher.event_sequence() };
+        self.checkpoint = Arc::new(Checkpoint::encode(ledger, stamp, &queue, self.checkpoint.len()));
+        self.write(records, &queue);
+        if let Some(state_dir) = &self.state_dir {
+            state_dir.offer(&self.checkpoint, self.is_mock, ledger.needs_saving);
+        }
+    }
+
+    /// Writes the latest records again, where the maps have lost them.
+    pub fn mend(&mut self, records: &Records) {
+        self.write(records, &[]);
+    }
+
+    fn write(&mut self, records: &Records, events: &[QueuedEvent]) {
+        let written = self.publisher.publish(&self.checkpoint, records, events);
         if written.is_err() {
             // Part of it may have been written. If reading fails too, the next write says so.
             let _ = self.publisher.audit();
@@ -110,4 +143,13 @@ impl MapWriter {
             }
         }
     }
+}
+
+/// Fills a new gpu_events with what it held at a stop. Returns the number of the newest event.
+fn put_back(events: Vec<(u32, EventRecord)>, maps: &MapSet) -> io::Result<u64> {
+    let (places, events): (Vec<u32>, Vec<EventRecord>) = events.into_iter().unzip();
+    for map in maps.named(spec::GPU_EVENTS) {
+        Map::new(map.clone())?.update(&places, &events)?;
+    }
+    Ok(events.iter().map(|event| event.sequence).max().unwrap_or(0))
 }

@@ -6,6 +6,7 @@ mod map_writer;
 mod other_writer;
 mod pipeline;
 mod probe;
+mod requests;
 mod signals;
 mod systemd;
 

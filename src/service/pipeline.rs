@@ -2,14 +2,15 @@
 
 use super::health_log::HealthLog;
 use crate::backend::SourceOptions;
-use crate::host::{Host, NodeReader, NodeReading};
-use crate::ledger::Ledger;
-use crate::model::{Event, Origin};
+use crate::host::{Host, NodeReader, NodeReading, pci};
+use crate::ledger::{Cards, GpuHistory, Ledger};
+use crate::model::{GpuId, GpuIndex, Identity, OnBus, Origin, PciAddress, Snapshot};
 use crate::poll::{Background, Poller, Service};
-use crate::records::{Builder, Handover};
+use crate::records::Builder;
 use crate::schema::Records;
 use crate::support::clock::{self, SECOND};
 use crate::support::problem::Problem;
+use std::collections::BTreeMap;
 
 /// Each cgroup without a GPU process is looked for this often, to see whether it has been removed.
 const CGROUP_ROUND_NS: u64 = 10 * SECOND;
@@ -17,14 +18,22 @@ const CGROUP_ROUND_NS: u64 = 10 * SECOND;
 /// Where records go.
 pub trait Output: Send {
     /// Comes when the first GPU has been opened. Returns what an earlier daemon knew.
-    fn start(&mut self, origin: Origin) -> Result<Handover, Problem>;
+    fn start(&mut self, origin: Origin) -> Result<Ledger, Problem>;
 
-    fn publish(&mut self, records: &Records, events: &[Event], poller: &Poller) -> Result<(), Problem>;
+    fn has_requests(&self) -> bool {
+        false
+    }
+
+    fn take_cleared_cards(&mut self) -> Vec<(Identity, GpuIndex)> {
+        Vec::new()
+    }
+
+    fn publish(&mut self, records: &Records, ledger: &Ledger, poller: &Poller) -> Result<(), Problem>;
 
     /// Does whatever else is due by `until_ns`. Returns when to come back at the latest, or None if all is done.
     fn attend(&mut self, records: &Records, poller: &Poller, until_ns: u64) -> Option<u64>;
 
-    fn stop(&mut self, last: &Records, events: &[Event], has_failed: bool);
+    fn stop(&mut self, last: &Records, ledger: &Ledger, has_failed: bool);
 }
 
 pub struct Pipeline {
@@ -55,8 +64,9 @@ impl Pipeline {
 
     fn start(&mut self) -> Result<(), Problem> {
         let origin = self.poller.origin();
-        let handover = self.output.start(origin)?;
-        self.ledger = handover.ledger.unwrap_or_default();
+        self.ledger = self.output.start(origin)?;
+        let is_unread = |vendor| origin != Origin::Mock && !self.options.vendors.contains(&vendor);
+        self.ledger.cards.stop_expecting(|identity| identity.vendor.is_some_and(is_unread));
         self.ledger.rules = self.options.health_rules.clone();
         let kernel_log = self.options.kernel_log.as_deref().filter(|_| origin != Origin::Mock);
         let paths = self.options.node_paths.clone();
@@ -64,7 +74,7 @@ impl Pipeline {
             let mut reader = NodeReader::new(&paths);
             move || reader.read()
         });
-        self.host = Some((Host::new(kernel_log, handover.kernel_log_sequence), node_files));
+        self.host = Some((Host::new(kernel_log, self.ledger.log_progress), node_files));
         Ok(())
     }
 }
@@ -85,10 +95,12 @@ impl Service for Pipeline {
         let named = snapshot.xids.iter().filter_map(|report| Some(report.process?.pid));
         let remembered = self.ledger.processes.histories().map(|history| history.pid);
         let facts = host.gather(listed.chain(named).chain(remembered), node_files.take_newest());
+        facts.uncounted_cards = uncounted_cards_on_bus(&self.ledger.cards, snapshot);
+        facts.cleared_cards = self.output.take_cleared_cards();
         self.ledger.step(snapshot, facts);
         self.health_log.report(&self.ledger, snapshot);
         let records = self.builder.build(snapshot, &self.ledger, std::process::id());
-        self.output.publish(records, &self.ledger.events, &self.poller)?;
+        self.output.publish(records, &self.ledger, &self.poller)?;
 
         let turns = (CGROUP_ROUND_NS / snapshot.interval_ns).max(1) as usize;
         self.cgroup_turn = (self.cgroup_turn + 1) % turns;
@@ -108,12 +120,28 @@ impl Service for Pipeline {
             }
             until_ns = until_ns.min(log.next_turn_ns().unwrap_or(u64::MAX));
         }
-        self.output.attend(self.builder.records(), &self.poller, until_ns)
+        let wake_ns = self.output.attend(self.builder.records(), &self.poller, until_ns)?;
+        if self.output.has_requests() {
+            self.poller.ask_for_snapshot();
+            return Some(if self.poller.is_ticking() { wake_ns } else { 0 });
+        }
+        Some(wake_ns)
     }
 
     fn stop(&mut self, has_failed: bool) {
         let now_ns = clock::boot_ns();
         self.ledger.stop(now_ns);
-        self.output.stop(self.builder.mark_stopped(now_ns), &self.ledger.events, has_failed);
+        self.output.stop(self.builder.mark_stopped(now_ns), &self.ledger, has_failed);
     }
+}
+
+/// Looks only for the known cards that no driver counts, so a whole machine costs nothing.
+fn uncounted_cards_on_bus(cards: &Cards, snapshot: &Snapshot) -> BTreeMap<GpuId, OnBus> {
+    let is_counted = |known: &Identity| snapshot.counted_gpus().iter().any(|gpu| gpu.identity.is_same_card(known));
+    let uncounted = cards.expected().filter(|card| !is_counted(&card.identity));
+    let on_bus = |card: &GpuHistory| {
+        let found = pci::describe(PciAddress::parse(card.identity.pci_address.bytes())?)?;
+        Some((card.id, if found.is_passed_through() { OnBus::PassedThrough } else { OnBus::ForThisHost }))
+    };
+    uncounted.filter_map(on_bus).collect()
 }

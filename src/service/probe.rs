@@ -4,9 +4,9 @@ use super::pipeline::{Output, Pipeline};
 use super::signals;
 use crate::backend::SourceOptions;
 use crate::host;
-use crate::model::{Event, Origin};
+use crate::ledger::Ledger;
+use crate::model::Origin;
 use crate::poll::{Poller, Relay, Service};
-use crate::records::Handover;
 use crate::schema::Records;
 use crate::support::clock::{self, MILLISECOND};
 use crate::support::{output, problem::Problem};
@@ -28,11 +28,11 @@ struct Printer {
 }
 
 impl Output for Printer {
-    fn start(&mut self, _: Origin) -> Result<Handover, Problem> {
-        Ok(Handover::default())
+    fn start(&mut self, _: Origin) -> Result<Ledger, Problem> {
+        Ok(Ledger::default())
     }
 
-    fn publish(&mut self, records: &Records, _: &[Event], _: &Poller) -> Result<(), Problem> {
+    fn publish(&mut self, records: &Records, _: &Ledger, _: &Poller) -> Result<(), Problem> {
         let now_ns = clock::boot_ns();
         self.end_ns = self.end_ns.min(now_ns.saturating_add(self.duration_ns));
         if now_ns >= self.line_due_ns {
@@ -48,5 +48,5 @@ impl Output for Printer {
         (clock::boot_ns() < self.end_ns).then_some(until_ns.min(self.end_ns))
     }
 
-    fn stop(&mut self, _: &Records, _: &[Event], _: bool) {}
+    fn stop(&mut self, _: &Records, _: &Ledger, _: bool) {}
 }

@@ -14,6 +14,11 @@ pub struct ChangeLog<State> {
 }
 
 impl<State: PartialEq + Clone> ChangeLog<State> {
+    /// For a state that has been logged already.
+    pub fn starting_at(logged: State) -> Self {
+        Self { logged, rested_at_ns: 0 }
+    }
+
     pub fn should_log(&mut self, state: &State) -> bool {
         if *state == self.logged {
             return false;

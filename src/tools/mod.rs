@@ -1,8 +1,9 @@
-//! The tools that look at a bridge from outside. None takes a lock or writes to a map.
+//! The tools that look at a bridge from outside. None takes a lock, and only `--clear-faults` writes to a map.
 
 mod activity;
 mod check;
-mod dump;
+mod clear_faults;
+pub mod dump;
 mod events;
 mod health;
 #[cfg(test)]
@@ -14,6 +15,7 @@ mod watch;
 pub mod workloads;
 
 pub use check::check;
+pub use clear_faults::clear_faults;
 pub use dump::{dump, json_line};
 pub use events::events;
 pub use health::gpus::gpu_health;

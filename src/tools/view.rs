@@ -40,25 +40,11 @@ impl View {
         let mut view = Self { missing, ..Self::of(records) };
         view.is_writer_waiting =
             !view.is_fresh() && directory::writer(path).is_some_and(|writer| writer.idle == Some(Idle::Waiting));
-        view.forget_what_is_not_kept_up();
         Ok(view)
     }
 
     pub fn of(records: Records) -> Self {
         Self { records, missing: Vec::new(), now_ns: clock::boot_ns(), is_writer_waiting: false }
-    }
-
-    /// An older release leaves the maps that it does not know as they were.
-    fn forget_what_is_not_kept_up(&mut self) {
-        let records = &mut self.records;
-        if records.format() < Format::Third {
-            (records.workloads, records.workload_devices) = Default::default();
-            self.missing.extend([spec::GPU_WORKLOAD.name, spec::GPU_WORKLOAD_DEVICE.name]);
-        }
-        if records.format() < Format::Second {
-            (records.cgroup_tree, records.partitions) = Default::default();
-            self.missing.extend([spec::GPU_CGROUP_TREE.name, spec::GPU_PARTITION.name]);
-        }
     }
 
     /// None if nothing was ever published, or the stamp lies in the future.

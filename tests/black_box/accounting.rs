@@ -76,7 +76,7 @@ fn what_cannot_be_told_is_unknown_and_never_idle() {
         });
         assert_eq!(
             node.totals("/job", "held_ns unobserved_ns valid_fields empty_since_boottime_ns"),
-            [0, 3200 * MS, 0, 0]
+            [0, 3200 * MS, CGROUP_LACKS_BEGINNING, 0]
         );
     }
 }

@@ -77,7 +77,7 @@ fn entries_that_did_not_change_are_not_written() {
     rig.run(3000);
     let mut writes = 0;
     rig.each_write(1000, || writes += 1);
-    assert_eq!(writes, 10 * 6, "gpu_checkpoint, gpu_status twice, gpu_device, gpu_device_info and gpu_meta");
+    assert_eq!(writes, 10 * 6, "gpu_ledger, gpu_status twice, gpu_device, gpu_device_info and gpu_meta");
 }
 
 #[test]

@@ -80,7 +80,7 @@ fn the_header_declares_only_what_is_asked_for_with_either_kind_of_kernel_header(
         let declared: Vec<&str> =
             compiled.stdout.lines().filter_map(|line| line.strip_prefix("gpu_")?.split(':').next()).collect();
         match wanted {
-            "ALL" => assert_eq!(declared.len(), RELEASED.len() - 1, "all but gpu_checkpoint"),
+            "ALL" => assert_eq!(declared.len(), RELEASED.len() - 3, "all but the daemon's own"),
             "NOTHING" => assert_eq!(declared, [""; 0]),
             _ => assert_eq!(declared, [wanted.to_lowercase()]),
         }

@@ -215,14 +215,11 @@ fn a_gpu_that_the_driver_stops_counting_is_missing_until_it_is_back() {
 }
 
 #[test]
-fn a_missing_gpu_is_forgotten_when_it_is_replaced_or_the_gpus_are_released() {
+fn a_missing_gpu_is_forgotten_only_when_it_is_replaced() {
     let rig = Rig::start("driver gpus=3");
     rig.set("driver gpus=2\ngpu index=1 uuid=GPU-new");
     rig.run(10_000);
     assert_eq!((rig.maps.info(2).text("uuid"), rig.maps.info(3).is_zero()), (uuid(2), true));
-    rig.signal(Signal::SIGUSR1);
-    rig.run(100);
-    assert!(rig.maps.info(2).is_zero());
 }
 
 #[test]

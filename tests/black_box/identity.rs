@@ -77,3 +77,72 @@ fn a_slow_gpu_that_hangs_is_unobserved_from_then_on() {
     });
     assert!(node.totals("/job", "unobserved_ns")[0] >= 3 * SECOND);
 }
+
+#[test]
+fn a_card_that_fell_off_the_bus_is_named_by_its_address_and_by_no_index() {
+    let rig = Rig::start_with(&gpus_named("abcdefgh"), |command, _, sandbox| {
+        command.arg(sandbox.log_in_kernel("")).arg("--keep-pins");
+    });
+    let left = rig.end(Signal::SIGTERM);
+    left.sandbox.log_in_kernel("NVRM: Xid (PCI:0000:64:00): 79, pid=1, GPU has fallen off the bus.");
+    let rig = left.restart(1000, &gpus_named("abcefgh"));
+    rig.run(1000);
+    let said = rig.daemon.warnings().join("\n");
+    assert_contains(&said, &["Xid 79", ":64:00.0"]);
+    assert!((0..8).all(|index| !said.contains(&format!("GPU {index}"))), "{said}");
+    assert!(rig.sandbox.events_of("xid")[0]["gpu"].is_null());
+}
+
+#[test]
+fn a_job_keeps_the_card_that_its_index_meant_at_first() {
+    const JOB: &str = "/system.slice/slurmstepd.scope/job_101";
+    let node = Node::start_with(&[JOB], &(gpus_named("abc") + "process gpu=1 pid=$0"), |command, sandbox| {
+        sandbox.write("host/run/gpu-ebpf-bridge/allocations/job", "job=101\ngpus=1");
+        command.arg("--host-path").arg(sandbox.path("host"));
+    });
+    node.cgroups.populate(JOB, true);
+    node.rig.run(5000);
+    let renumbered = gpus_named("bc") + "process gpu=0 pid=$0";
+    node.set(&renumbered);
+    node.rig.run(8000);
+    let node = node.restart(Signal::SIGKILL, 100, &renumbered);
+    node.rig.run(5000);
+    let job = node.rig.maps.get("gpu_workload", node.cgroups.id(JOB)).unwrap();
+    assert_eq!(job.pick("allocated_mask ever_allocated_mask ever_used_mask unallocated_ns"), [1, 1, 1, 0]);
+    assert_eq!(node.rig.maps.keys("gpu_workload_device").len(), 1);
+}
+
+#[test]
+fn a_gpu_that_hangs_for_a_while_is_not_taken_for_the_one_that_left() {
+    for hanging in 0..3 {
+        let rig = Rig::start(&gpus_named("abcd"));
+        rig.run(1000);
+        rig.set(&(gpus_named("bcd") + &format!("fault gpu={hanging} stall=1")));
+        rig.signal(Signal::SIGHUP);
+        rig.run(2000);
+        rig.set(&gpus_named("bcd"));
+        rig.signal(Signal::SIGHUP);
+        rig.run(10_000);
+        let past = ['a', 'b', 'c', 'd'].map(|name| rig.maps.info(index_of(&rig, name))["past_fault_causes"]);
+        assert_eq!(past.map(|causes| causes & FAULT_MISSING), [FAULT_MISSING, 0, 0, 0], "{hanging}");
+    }
+}
+
+#[test]
+fn time_and_energy_are_charged_however_slow_a_driver_with_one_lock_is() {
+    for (gpus, delay_ms) in [(4, 15), (8, 15), (16, 5), (16, 10), (16, 15), (16, 25)] {
+        let scenario = format!(
+            "driver gpus={gpus} one_lock=1\ngpu sm=50\nprocess pid=$0 sm=50\nfault call=nvmlDevice delay_ms={delay_ms}"
+        );
+        let mut node = Node::start(&["/job"], &scenario);
+        node.rig.run(30_000);
+        node.rig.reopen_maps();
+        let before = node.totals("/job", "held_ns energy_mj");
+        node.rig.run(30_000);
+        let after = node.totals("/job", "held_ns energy_mj");
+        assert!(
+            after[0] - before[0] > 27 * SECOND && after[1] > before[1],
+            "{gpus}, {delay_ms} ms: {before:?} {after:?}"
+        );
+    }
+}

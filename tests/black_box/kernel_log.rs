@@ -1,8 +1,9 @@
-//! The kernel log as a second witness. The guests test the real /dev/kmsg, and src/host/kernel_log each shape of line.
+//! The kernel log as a second source of errors. The guests test the real /dev/kmsg, and src/host/kernel_log each shape of line.
 
 use crate::support::*;
 use nix::sys::signal::Signal;
 use serde_json::json;
+use std::io::Write;
 
 const POD: &str = "/kubepods/pod0f3a9c52-7d14-4b6e-9a21-5c8e7b40d913";
 
@@ -39,7 +40,7 @@ fn a_fault_that_only_the_kernel_reports_is_a_fault() {
 }
 
 #[test]
-fn an_error_that_both_witnesses_report_counts_once_whichever_comes_first() {
+fn an_error_that_both_sources_report_counts_once_whichever_comes_first() {
     for number in [31, 48] {
         for (line_at_ms, event_at_ms) in [(0, 0), (0, 300), (300, 0), (0, 3000), (3000, 0)] {
             let node = start("", "process pid=$0");
@@ -96,10 +97,7 @@ fn a_restart_counts_what_it_missed_and_nothing_twice() {
     let mut node = start("", "gpu action=-1");
     node.rig.sandbox.log_in_kernel(&xid("48, an error"));
     node.rig.run(2000);
-    for signal in [Signal::SIGUSR1, Signal::SIGUSR2] {
-        node.rig.signal(signal);
-        node.rig.run(1000);
-    }
+    node.rig.ask("--clear-faults=0");
     for (missed, total) in [("", 1), ("13, Graphics Exception", 2), ("", 2)] {
         let left = node.rig.end(Signal::SIGKILL);
         left.sandbox.log_in_kernel(&if missed.is_empty() { String::new() } else { xid(missed) });
@@ -196,5 +194,56 @@ mod captures {
         rig.sandbox.write("kmsg", capture("raw-records-no-fault.kmsg"));
         rig.run(2000);
         assert_eq!((rig.maps.info(0)["xid_count"], rig.maps.status()["kernel_log_sequence"] > 0), (0, true));
+    }
+}
+
+#[test]
+fn an_error_that_is_logged_during_a_restart_has_all_its_effects() {
+    let node = start("", "process pid=$0");
+    node.rig.run(1000);
+    let (left, pid) = (node.rig.end(Signal::SIGTERM), node.workers[0].pid());
+    left.sandbox.log_in_kernel(&(xid("48, pid=1, DBE") + &xid(&format!("31, pid={pid}, name=a, Ch 8"))));
+    let node = Node { rig: left.restart(3000, &format!("process pid={pid}")), ..node };
+    node.rig.run(2000);
+    assert_eq!(node.rig.maps.info(0).pick("health xid_count"), [HEALTH_FAULTED, 2]);
+    assert_contains(&node.rig.daemon.log(), &["Xid 48"]);
+    let pod = node.rig.maps.get("gpu_workload", node.cgroups.id(POD)).unwrap();
+    assert_eq!(pod.pick("xid_count caused_xid_count"), [2, 1]);
+}
+
+#[test]
+fn records_that_are_sent_again_are_skipped() {
+    let rig = start(&(xid("79, pid=1, GPU has fallen off the bus.") + &xid("13, Graphics Exception")), "").rig;
+    rig.sandbox.log_in_kernel(&xid("31, Ch 8"));
+    rig.run(10_000);
+    let sent = std::fs::read(rig.sandbox.path("kmsg")).unwrap();
+    std::fs::File::options().append(true).open(rig.sandbox.path("kmsg")).unwrap().write_all(&sent).unwrap();
+    rig.run(1000);
+    assert_eq!(rig.maps.info(0).pick("health xid_count"), [HEALTH_OK, 1]);
+}
+
+#[test]
+fn records_that_are_lost_during_a_restart_are_counted_and_named_once() {
+    let mut left = start("first", "").rig.end(Signal::SIGKILL);
+    left.sandbox.write("kmsg", "4,1001,5000,-;later\n");
+    for warnings in [1, 0] {
+        let rig = left.restart(1000, "");
+        let said = rig.daemon.warnings().iter().filter(|line| line.contains("1000 records")).count();
+        assert_eq!((rig.maps.status()["kernel_log_lost"], said), (1000, warnings));
+        left = rig.end(Signal::SIGKILL);
+    }
+}
+
+#[test]
+fn an_event_before_a_kill_and_its_line_after_it_are_one_error() {
+    for pause_ms in [100, 3000, 60_000] {
+        let node = start("", "");
+        node.set("xid code=48");
+        node.rig.run(200);
+        let left = node.rig.end(Signal::SIGKILL);
+        left.sandbox.log_in_kernel(&xid("48, pid=1, DBE"));
+        let rig = left.restart(pause_ms, "");
+        rig.run(2000);
+        assert_eq!(counts(&rig), (1, 1), "{pause_ms}");
     }
 }

@@ -1,11 +1,11 @@
-//! The real binaries of earlier releases, before and after this one on the same pins.
+//! The real binaries of earlier releases, before this one on the same pins.
 
 use crate::support::*;
 use nix::sys::signal::Signal;
 use std::process::Command;
 
 const FIRST: &str = "81bf304";
-const SECOND_RELEASE: &str = "51af1ac";
+const RELEASES: [&str; 3] = [FIRST, "51af1ac", "9446079"];
 
 fn start_release(commit: &str, sandbox: &Sandbox, driver: &Simulator) -> (Daemon, Maps) {
     let mut command = Command::new(built(&format!("../system/released/{commit}/gpu-ebpf-bridge")));
@@ -19,9 +19,7 @@ fn start_release(commit: &str, sandbox: &Sandbox, driver: &Simulator) -> (Daemon
 #[test]
 #[ignore = "needs the earlier releases: make test-service"]
 fn the_maps_of_each_release_are_adopted_whole() {
-    for (commit, signal) in
-        [FIRST, SECOND_RELEASE].into_iter().flat_map(|it| [(it, Signal::SIGTERM), (it, Signal::SIGKILL)])
-    {
+    for (commit, signal) in RELEASES.into_iter().flat_map(|it| [(it, Signal::SIGTERM), (it, Signal::SIGKILL)]) {
         let (sandbox, worker) = (Sandbox::new(), Program::workload("idle"));
         let (cgroup, pid) = (StandInCgroups::new(&sandbox).place(worker.pid(), "/a.service"), worker.pid());
         let driver = sandbox.simulator("");
@@ -44,24 +42,4 @@ fn the_maps_of_each_release_are_adopted_whole() {
         assert!(adopted.get("gpu_workload", cgroup).unwrap()["held_ns"] < held_before + 10 * SECOND);
         assert_eq!(sandbox.events_of("process_start").len(), 1, "{commit}");
     }
-}
-
-#[test]
-#[ignore = "needs the earlier releases: make test-service"]
-fn the_time_of_the_first_release_is_hidden_while_it_runs_and_unobserved_afterwards() {
-    let (sandbox, worker) = (Sandbox::new(), Program::workload("idle"));
-    let cgroup = StandInCgroups::new(&sandbox).place(worker.pid(), "/a.service");
-    let driver = sandbox.simulator(&format!("process pid={}", worker.pid()));
-    let (mut new, maps) = Daemon::start(&sandbox, &(driver.arguments() + " --keep-pins"));
-    eventually("totals", || maps.get("gpu_cgroup_tree", cgroup).is_some_and(|totals| totals["held_ns"] > 0));
-    new.stop(Signal::SIGTERM);
-
-    let (mut old, _) = start_release(FIRST, &sandbox, &driver);
-    let started_ns = boot_ns();
-    assert_contains(&run(&mut sandbox.bridge("--workloads")).stderr, &["keeps no totals"]);
-    assert!(!run(&mut sandbox.bridge("--dump --format=prometheus")).stdout.contains("workload"));
-    eventually("a second", || boot_ns() > started_ns + SECOND);
-    old.stop(Signal::SIGTERM);
-    let _running = Daemon::start(&sandbox, &driver.arguments());
-    assert!(maps.get("gpu_cgroup_tree", cgroup).unwrap()["unobserved_ns"] > SECOND);
 }

@@ -21,6 +21,14 @@ impl Machine {
         self.order.iter().position(|&known| known == gpu).unwrap()
     }
 
+    /// GPU d has no process, and leaves the count or comes back.
+    fn toggle_spare(&mut self) {
+        match self.order.contains(&'d') {
+            true => self.order.retain(|&gpu| gpu != 'd'),
+            false => self.order.push('d'),
+        }
+    }
+
     fn scenario(&self, workers: &[Program]) -> String {
         let process = |place: usize| {
             format!("process gpu={} pid={} sm=30\n", self.index_of(['a', 'b', 'c'][place % 3]), workers[place].pid())
@@ -42,12 +50,14 @@ fn info_of(maps: &Maps, uuid: &str) -> Record {
 }
 
 #[test]
-fn a_kill_after_any_write_loses_nothing_and_invents_nothing() {
+fn kills_stops_reboots_and_renumbering_lose_nothing_and_invent_nothing() {
+    let mut exits = 0;
     for seed in 0..12 {
         println!("seed {seed}");
         let mut random = Rng::with_seed(seed);
-        let mut machine = Machine { order: vec!['a', 'b', 'c'], running: 0..0, trouble: None };
-        let Node { mut rig, cgroups, workers } = Node::start(&JOBS, &machine.scenario(&[]));
+        let mut machine = Machine { order: vec!['a', 'b', 'c', 'd'], running: 0..0, trouble: None };
+        let Node { mut rig, cgroups, workers } =
+            Node::start_with(&JOBS, &machine.scenario(&[]), |command, sandbox| _ = command.arg(sandbox.state_dir()));
         let (started_ns, mut before, mut xids, mut is_faulted) = (rig.now(), BTreeMap::new(), 0, false);
         for _ in 0..16 {
             match random.u8(..7) {
@@ -63,19 +73,26 @@ fn a_kill_after_any_write_loses_nothing_and_invents_nothing() {
                     rig.run(300);
                     (xids, is_faulted) = (xids + 1, true);
                 }
-                5 => {
-                    rig.signal(Signal::SIGUSR1);
-                    is_faulted = false;
-                }
+                5 => rig.signal(Signal::SIGUSR1),
                 _ => {}
             }
             rig.set(&machine.scenario(&workers));
             rig.run(random.u64(..3) * 900);
-            let mut left = if random.u8(..5) == 0 && machine.trouble.is_none() {
-                rig.end(Signal::SIGTERM)
-            } else {
-                rig.crash_after(random.usize(1..16))
+            let mut left = match random.u8(..12) {
+                _ if machine.trouble.is_some() => rig.crash_after(random.usize(1..16)),
+                0 | 1 => rig.end(Signal::SIGTERM),
+                2..=4 => rig.end(Signal::SIGTERM).without_pins(),
+                5 => {
+                    // A power cut. It ends the processes, and mends the GPUs.
+                    (machine.running.start, xids, is_faulted) = (machine.running.end, 0, false);
+                    before.clear();
+                    rig.crash_after(random.usize(1..16)).rebooted()
+                }
+                _ => rig.crash_after(random.usize(1..16)),
             };
+            if random.u8(..6) == 0 && machine.trouble.is_none() {
+                machine.toggle_spare();
+            }
             random.shuffle(&mut machine.order);
             left.driver.set(&machine.scenario(&workers));
             if random.bool() {
@@ -96,6 +113,13 @@ fn a_kill_after_any_write_loses_nothing_and_invents_nothing() {
             let info = info_of(&rig.maps, "GPU-a");
             assert_eq!(info["xid_count"], xids);
             assert!(!is_faulted || info["fault_causes"] & FAULT_XID != 0, "the fault has cleared");
+            for gpu in ['a', 'b', 'c', 'd'] {
+                let info = info_of(&rig.maps, &format!("GPU-{gpu}"));
+                let is_missing = info["fault_causes"] & FAULT_MISSING != 0;
+                // While a GPU cannot say who it is, it may be any of them.
+                assert!(is_missing != machine.order.contains(&gpu) || machine.trouble.is_some(), "{gpu}");
+                assert!(gpu == 'a' || info["xid_count"] == 0, "{gpu}");
+            }
             before = now;
         }
         rig.set(&gpus_named(&String::from_iter(&machine.order)));
@@ -107,9 +131,10 @@ fn a_kill_after_any_write_loses_nothing_and_invents_nothing() {
             // One that came and went while its GPU was silent was never seen.
             assert!(own.is_empty() || own == ["process_start", "process_exit"], "{own:?}");
         }
-        assert!(events.iter().any(|event| event["event"] == "process_exit"));
+        exits += events.iter().filter(|event| event["event"] == "process_exit").count();
         assert!(events.iter().zip(1..).all(|(event, sequence)| event["sequence"] == sequence));
     }
+    assert!(exits > 12);
 }
 
 #[test]
@@ -180,6 +205,7 @@ fn repeats_of_an_xid_that_are_held_back_are_written_at_the_end() {
         rig.set("xid code=13 count=51");
         rig.run(200);
         let rig = rig.end(signal).restart(100, "");
+        rig.run(1000);
         let counts = rig.sandbox.events_of("xid").into_iter().map(|event| event["count"].as_u64().unwrap());
         assert_eq!(counts.sum::<u64>(), 51, "{signal}");
     }

@@ -53,7 +53,8 @@ fn json_has_every_field_of_every_map() {
     let driver = sandbox.simulator(&format!("process pid={} sm=5", worker.pid()));
     let (_daemon, maps) = Daemon::start(&sandbox, &(driver.arguments() + FROZEN));
     let document = json(&sandbox);
-    let is_in_snapshot = |layout: &Layout| !["gpu_events", "gpu_checkpoint"].contains(&layout.name);
+    let is_in_snapshot =
+        |layout: &Layout| !["gpu_events", "gpu_checkpoint", "gpu_ledger", "gpu_request"].contains(&layout.name);
     assert_eq!((&document["mock"], &document["stale"]), (&json!(false), &json!(false)));
     for layout in RELEASED.iter().filter(|layout| is_in_snapshot(layout) && !maps.keys(layout.name).is_empty()) {
         let entry = document[layout.name].get(0).unwrap_or(&document[layout.name]);

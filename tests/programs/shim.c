@@ -6,6 +6,7 @@
  *                   clocks. The daemon's threads then run one at a time, time
  *                   passes only when all of them wait, and the test is
  *                   consulted on stdin.
+ * SHIM_REAL_SLEEPS  only reads those clocks, for a tool beside the daemon.
  * SHIM_WANDER       moves the poll thread to another CPU at each wake-up and
  *                   allows it all CPUs, as a scheduler and a cpuset change do.
  * SHIM_NO_AFFINITY  makes the daemon's own sched_setaffinity do nothing.
@@ -62,7 +63,7 @@ __attribute__((constructor)) static void start(void)
 	real_clock_gettime = dlsym(RTLD_NEXT, "clock_gettime");
 	wander = !!getenv("SHIM_WANDER");
 	no_affinity = !!getenv("SHIM_NO_AFFINITY");
-	self = &threads[0];
+	self = getenv("SHIM_REAL_SLEEPS") ? NULL : &threads[0];
 	for (int i = 0; i < MAX_THREADS; i++)
 		sem_init(&threads[i].turn, 0, 0);
 	if (file)

@@ -35,6 +35,12 @@ impl Node {
         Self { rig: self.rig.end(signal).restart(after_ms, &with_pids(scenario, &self.workers)), ..self }
     }
 
+    /// The same after a stop, which removes the pins.
+    pub fn stop_and_start(self, after_ms: u64, scenario: &str) -> Self {
+        let left = self.rig.end(Signal::SIGTERM).without_pins();
+        Self { rig: left.restart(after_ms, &with_pids(scenario, &self.workers)), ..self }
+    }
+
     pub fn set(&self, scenario: &str) {
         self.rig.set(&with_pids(scenario, &self.workers));
     }

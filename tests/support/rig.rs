@@ -2,6 +2,7 @@
 //! so tests of timing rules are exact, and an hour takes seconds.
 
 use super::{Daemon, Finished, MS, Maps, SECOND, Sandbox, Simulator, boot_ns, built, run, words::Words};
+use nix::mount::{MsFlags, mount};
 use nix::sys::signal::Signal;
 use std::ffi::OsString;
 use std::io::{Read, Write};
@@ -26,6 +27,13 @@ pub struct Rig {
     channel: UnixStream,
 }
 
+impl Sandbox {
+    /// The flag for a state folder in the sandbox.
+    pub fn state_dir(&self) -> String {
+        format!("--state-dir={}", self.path("state").display())
+    }
+}
+
 pub struct Leftovers {
     pub driver: Simulator,
     pub sandbox: Sandbox,
@@ -38,6 +46,27 @@ impl Leftovers {
     pub fn restart(self, after_ms: u64, scenario: &str) -> Rig {
         self.driver.set(scenario);
         self.spawn(after_ms, false).until_paused()
+    }
+
+    /// Removes the pins, as a stop of the unit does.
+    pub fn without_pins(self) -> Self {
+        self.sandbox.pinned().iter().for_each(|name| std::fs::remove_file(self.sandbox.pins.join(name)).unwrap());
+        self
+    }
+
+    /// The next daemon finds no pins, another boot id and an empty kernel log.
+    pub fn rebooted(self) -> Self {
+        let name = format!("boot-{}", self.now_ns);
+        self.sandbox.write(&name, &name);
+        let (boot_id, none) = ("/proc/sys/kernel/random/boot_id", None::<&str>);
+        mount(Some(&self.sandbox.path(&name)), boot_id, none, MsFlags::MS_BIND, none).unwrap();
+        self.sandbox.write("kmsg", "");
+        self.without_pins()
+    }
+
+    pub fn with_argument(mut self, argument: &str) -> Self {
+        self.arguments.push(argument.into());
+        self
     }
 
     /// Starts a daemon, and kills it after that many writes to the maps.
@@ -114,6 +143,23 @@ impl Rig {
     pub fn tool(&self, arguments: &str) -> Finished {
         let mut command = self.sandbox.bridge(arguments);
         run(command.env("LD_PRELOAD", built("shim.so")).env("SHIM_FILE", self.sandbox.path("control")))
+    }
+
+    /// Runs a tool that waits for the daemon's answer, and lets the daemon run meanwhile.
+    pub fn ask(&self, arguments: &str) -> Finished {
+        let mut command = self.sandbox.bridge(arguments);
+        command.env("LD_PRELOAD", built("shim.so")).env("SHIM_FILE", self.sandbox.path("control"));
+        command.env("SHIM_REAL_SLEEPS", "1");
+        std::thread::scope(|scope| {
+            let tool = scope.spawn(|| run(&mut command));
+            while !tool.is_finished() {
+                match self.maps.keys("gpu_request").is_empty() {
+                    true => std::thread::sleep(Duration::from_millis(5)),
+                    false => self.run(100),
+                }
+            }
+            tool.join().unwrap()
+        })
     }
 
     pub fn json(&self, arguments: &str) -> serde_json::Value {

@@ -14,7 +14,8 @@ pub struct Collector {
     drm: DrmParser,
     /// In the order in which each was last seen.
     pub errors: Vec<LoggedError>,
-    /// One more than the number of the latest record.
+    pub errors_before_driver_load: Option<usize>,
+    /// One more than the highest number that a record has had.
     pub next_sequence: Option<u64>,
     pub latest_microseconds: u64,
     /// Records that the kernel overwrote unread, and errors beyond `MOST_ERRORS`.
@@ -23,35 +24,44 @@ pub struct Collector {
 }
 
 impl Collector {
-    /// `age_of` says what a record with that number is, or None if it has been dealt with before.
-    pub fn add(&mut self, line: &[u8], age_of: impl Fn(u64) -> Option<Age>) {
+    pub fn add(&mut self, line: &[u8], age: Age) {
         let line = String::from_utf8_lossy(line);
         let Some(record) = Record::parse(&line) else {
             // Lines that begin with a space continue a record.
             self.has_met_other_format |= !line.starts_with(char::is_whitespace);
             return;
         };
-        let expected = self.next_sequence.replace(record.sequence.saturating_add(1));
         self.latest_microseconds = record.microseconds;
-        let Some(age) = age_of(record.sequence) else { return };
-        if let (Age::New, Some(expected)) = (age, expected) {
+        // An earlier daemon has read it, or the log's writer has started again and sends it a second time.
+        if self.next_sequence > Some(record.sequence) {
+            return;
+        }
+        if let Some(expected) =
+            self.next_sequence.replace(record.sequence.saturating_add(1)).filter(|_| age != Age::Old)
+        {
             self.lost = self.lost.saturating_add(record.sequence.saturating_sub(expected));
         }
         if !record.is_from_kernel {
             return;
         }
         if nvidia::is_driver_load(record.text) {
-            self.errors.retain(|error| error.age == Age::New || !matches!(error.line.device, Device::Nvidia(_)));
+            self.errors.retain(|error| error.age != Age::Old || !matches!(error.line.device, Device::Nvidia(_)));
+            self.errors_before_driver_load = (age != Age::Old).then_some(self.errors.len());
         } else if let Some(line) = nvidia::parse(record.text).or_else(|| self.drm.parse(record.text)) {
             self.fold_in(line, age);
         }
     }
 
     fn fold_in(&mut self, mut line: LogLine, age: Age) {
-        let find =
-            |errors: &[LoggedError], line| errors.iter().rposition(|known| known.line == line && known.age == age);
+        let first = self.errors_before_driver_load.unwrap_or(0);
+        let find = |errors: &[LoggedError], line| {
+            errors
+                .iter()
+                .rposition(|known| known.line == line && known.age == age)
+                .filter(|&position| position >= first)
+        };
         // The PID in an old line may be another process's by now.
-        if age != Age::New || self.errors.len() >= MOST_WITH_PROCESS && find(&self.errors, line).is_none() {
+        if age == Age::Old || self.errors.len() >= MOST_WITH_PROCESS && find(&self.errors, line).is_none() {
             line.details.process = None;
         }
         let earlier_count = find(&self.errors, line).map_or(0, |position| self.errors.remove(position).count);

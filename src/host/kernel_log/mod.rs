@@ -1,4 +1,4 @@
-//! The kernel log, a second witness of GPU errors beside the driver's own events. docs/kernel-log.md has the rules.
+//! The kernel log, a second source of GPU errors beside the driver's own events. docs/health.md has the rules.
 
 mod collector;
 mod drm;
@@ -44,12 +44,15 @@ impl KernelLog {
         }
     }
 
-    /// Reads all that was logged while nobody watched. `resume_at` is the number of the first record that has not been
-    /// counted, if an earlier reader is known.
-    pub fn read_history(&mut self, resume_at: Option<u64>) {
+    /// Reads all that was logged while nobody watched. `earlier` is how far an earlier daemon had come.
+    pub fn read_history(&mut self, earlier: LogProgress) {
         const MOST_WAITS: u8 = 25;
         const WAIT_MS: u8 = 20;
-        let age_of = |sequence| resume_at.map_or(Some(Age::Old), |first| (sequence >= first).then_some(Age::Missed));
+        // A daemon that could not read the log has counted the driver's reports of the same errors.
+        let age = if earlier.state == LogState::Reading { Age::Missed } else { Age::Old };
+        self.collector.next_sequence = Some(earlier.next_sequence).filter(|&next| next > 0);
+        self.collector.lost = earlier.lost;
+        self.loss_log = ChangeLog::starting_at(earlier.lost);
         let started_microseconds = clock::monotonic_ns() / 1000;
         if let Ok(reader) = &mut self.reader
             && let Err(error) = reader.skip_to_last(MOST_HISTORY_BYTES as u64)
@@ -58,7 +61,7 @@ impl KernelLog {
         }
         let mut waits = 0;
         for _ in 0..MOST_HISTORY_BYTES / BYTES_IN_A_TURN + usize::from(MOST_WAITS) {
-            let turn = self.take_turn(age_of);
+            let turn = self.take_turn(age);
             // A pipe holds only a part of the history at a time, and its writer needs a moment to send the next.
             let may_go_on = |reader: &LineReader| {
                 reader.is_pipe() && self.collector.latest_microseconds < started_microseconds && reader.wait(WAIT_MS)
@@ -69,13 +72,12 @@ impl KernelLog {
                 Turn::CaughtUp(_) => break,
             }
         }
-        self.collector.next_sequence = self.collector.next_sequence.or(resume_at);
     }
 
     /// Reads on, for a few milliseconds at most.
     pub fn read_news(&mut self) {
         const STORM_BYTES: usize = 4096;
-        let turn = self.take_turn(|_| Some(Age::New));
+        let turn = self.take_turn(Age::New);
         let now_ns = clock::boot_ns();
         if matches!(turn, Turn::Behind | Turn::CaughtUp(STORM_BYTES..)) {
             self.storm_until_ns = now_ns + SECOND;
@@ -98,7 +100,9 @@ impl KernelLog {
         self.read_news();
         self.log_problems();
         let may_lag = self.reader.as_ref().is_ok_and(|reader| !reader.is_device());
-        LogFacts { errors: std::mem::take(&mut self.collector.errors), progress: self.progress(), may_lag }
+        let errors = std::mem::take(&mut self.collector.errors);
+        let errors_before_driver_load = self.collector.errors_before_driver_load.take();
+        LogFacts { errors, errors_before_driver_load, progress: self.progress(), may_lag }
     }
 
     fn progress(&self) -> LogProgress {
@@ -135,9 +139,9 @@ impl KernelLog {
         }
     }
 
-    fn take_turn(&mut self, age_of: impl Fn(u64) -> Option<Age> + Copy) -> Turn {
+    fn take_turn(&mut self, age: Age) -> Turn {
         let Ok(reader) = &mut self.reader else { return Turn::CaughtUp(0) };
-        reader.take_turn(|line| self.collector.add(line, age_of)).unwrap_or_else(|error| {
+        reader.take_turn(|line| self.collector.add(line, age)).unwrap_or_else(|error| {
             self.reader = Err(unreadable(&self.path, &error));
             Turn::CaughtUp(0)
         })

@@ -13,7 +13,7 @@ fn address() -> PciAddress {
 fn lines_of<S: AsRef<str>>(texts: impl IntoIterator<Item = S>) -> Vec<LogLine> {
     let mut collector = Collector::default();
     for (sequence, text) in texts.into_iter().enumerate() {
-        collector.add(format!("4,{sequence},5,-;{}\n", text.as_ref()).as_bytes(), |_| Some(Age::New));
+        collector.add(format!("4,{sequence},5,-;{}\n", text.as_ref()).as_bytes(), Age::New);
     }
     collector.errors.iter().map(|error| error.line).collect()
 }
@@ -219,9 +219,7 @@ fn a_name_comes_back_as_the_process_had_it() {
 fn only_the_kernels_facility_counts() {
     for priority in 0..2048 {
         let mut collector = Collector::default();
-        collector.add(format!("{priority},1,5,c,caller=T1;NVRM: Xid (PCI:0000:3b:00): 79, gone").as_bytes(), |_| {
-            Some(Age::New)
-        });
+        collector.add(format!("{priority},1,5,c,caller=T1;NVRM: Xid (PCI:0000:3b:00): 79, gone").as_bytes(), Age::New);
         assert_eq!(collector.errors.len(), usize::from(priority < 8));
     }
 }
@@ -244,7 +242,8 @@ fn damaged_records_give_no_panic_and_no_growth() {
             let end = (start + random.usize(..4)).min(bytes.len());
             bytes.splice(start..end, (0..random.usize(..3)).map(|_| random.choice(*b"019f ,:)\\x\xc3\xa9").unwrap()));
         }
-        collector.add(&bytes, |_| Some(Age::New));
+        collector.next_sequence = None;
+        collector.add(&bytes, Age::New);
     }
     assert!((100..=512).contains(&collector.errors.len()));
 }
@@ -279,7 +278,7 @@ fn a_file_is_followed_when_it_is_truncated_or_replaced() {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("log");
     let write = |xid: u32, padding| {
-        std::fs::write(&path, format!("4,1,5,-;NVRM: Xid (PCI:0000:3b:00): {xid}, {padding}\n")).unwrap()
+        std::fs::write(&path, format!("4,{xid},5,-;NVRM: Xid (PCI:0000:3b:00): {xid}, {padding}\n")).unwrap()
     };
     write(13, "a long line");
     let mut log = KernelLog::open(&path);

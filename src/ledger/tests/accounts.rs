@@ -50,7 +50,7 @@ fn a_gpu_is_not_both_held_and_unobserved() {
     node.snapshot.gpus[0].processes_known = false;
     node.tick();
     assert_eq!([11, ROOT].map(|id| times_ms(&node, id)), [[0, 0, 0, 100], [100, 0, 0, 0]]);
-    assert_eq!([11, ROOT].map(|id| node.account(id).process_count), [0, 1]);
+    assert_eq!([11, ROOT].map(|id| node.account(id).current.process_count), [0, 1]);
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn memory_is_incomplete_wherever_a_part_may_be_missing() {
     node.add(11, 1, None);
     let complete = |node: &mut Node| {
         node.tick();
-        [10, 11, ROOT].map(|id| node.account(id).memory_is_complete)
+        [10, 11, ROOT].map(|id| node.account(id).current.memory_is_complete)
     };
     assert_eq!(complete(&mut node), [true; 3]);
     node.owner(11).cgroup_is_in_doubt = true;
@@ -125,4 +125,31 @@ fn a_child_makes_room_before_its_parent() {
     }
     node.tick();
     assert_eq!([2, 3].map(|id| node.has_account(id)), [true, false]);
+}
+
+#[test]
+fn the_time_that_a_slow_driver_takes_is_charged() {
+    for tick_ms in (0..=5000).step_by(250) {
+        let mut node = Node::new(1);
+        node.set(Metric::SmUtil, 100);
+        node.add(10, 0, Some(100));
+        node.tick();
+        node.snapshot.tick_ns = tick_ms * MILLISECOND;
+        node.step_after(100 + tick_ms);
+        node.step_after(400 + tick_ms);
+        assert_eq!(times_ms(&node, 10), [100 + tick_ms, 100 + tick_ms, 0, 400 + tick_ms]);
+    }
+}
+
+#[test]
+fn only_totals_whose_beginning_no_daemon_saw_say_so() {
+    let mut node = Node::new(1);
+    node.add(10, 0, None);
+    node.tick();
+    node.restart();
+    node.add(11, 0, None);
+    node.tick();
+    node.add(12, 0, None);
+    node.tick();
+    assert_eq!([10, 11, 12].map(|id| node.account(id).lacks_beginning), [false, true, false]);
 }

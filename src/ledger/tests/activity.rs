@@ -16,7 +16,10 @@ fn video_work_counts_while_the_gpu_computes_nothing() {
         for (engine_pct, expected) in [(40, (load, Activity::Busy)), (0, (Load::default(), Activity::Idle))] {
             node.set(engine, engine_pct);
             node.tick();
-            assert_eq!((node.ledger.processes.entries()[0].load.unwrap(), node.account(10).watch.activity), expected);
+            assert_eq!(
+                (node.ledger.processes.entries()[0].load.unwrap(), node.account(10).current.watch.activity),
+                expected
+            );
         }
     }
 }
@@ -29,7 +32,7 @@ fn idle_time_starts_again_after_a_gap_and_ends_with_the_readings() {
     node.add_partition(1, 5, 1, 0);
     let idle_since = |node: &Node| {
         let partition = node.ledger.partitions.iter().next().unwrap();
-        [node.ledger.gpus[0].idle_since_ns, node.account(10).watch.idle_since_ns, partition.idle_since_ns]
+        [node.gpu(0).idle_since_ns, node.account(10).current.watch.idle_since_ns, partition.idle_since_ns]
     };
     node.tick();
     let began_ns = node.now();
@@ -52,10 +55,10 @@ fn a_process_is_not_idle_while_one_of_its_gpus_is_silent() {
     node.add(10, 0, Some(0));
     node.add(10, 1, Some(0));
     node.tick();
-    assert_eq!(node.account(10).watch.activity, Activity::Idle);
+    assert_eq!(node.account(10).current.watch.activity, Activity::Idle);
     node.silence(1, Condition::Unknown);
     node.tick();
-    assert_eq!(node.account(10).watch.activity, Activity::Unknown);
+    assert_eq!(node.account(10).current.watch.activity, Activity::Unknown);
 }
 
 #[test]

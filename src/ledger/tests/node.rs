@@ -1,10 +1,10 @@
 //! A machine that a test changes by hand, with the ledger and the builder as the daemon runs them.
 
-use crate::ledger::{CgroupAccount, Ledger};
+use crate::ledger::{Account, GpuHistory, Ledger};
+use crate::memory::{Checkpoint, Leftovers, Stamp};
 use crate::model::*;
-use crate::records::{Builder, take_over};
+use crate::records::Builder;
 use crate::schema::Records;
-use crate::schema::checkpoint::{Checkpoint, Leftovers};
 use crate::support::clock::{MILLISECOND, SECOND};
 use crate::support::{sorted, text::Text};
 use std::collections::btree_map::Entry;
@@ -28,7 +28,7 @@ impl Node {
         node.snapshot.state = State::Publishing;
         node.snapshot.interval_ns = 100 * MILLISECOND;
         node.snapshot.taken_at_ns = 1000 * SECOND;
-        node.set_gpus(&b"abcd"[..gpus.into()]);
+        node.set_gpus(&b"abcdefgh"[..gpus.into()]);
         node.host.new_cgroups.insert(CgroupId(ROOT), CgroupPlace::default());
         node.tick();
         node
@@ -125,14 +125,19 @@ impl Node {
         snapshot.xids.clear();
         self.host.new_cgroups.clear();
         self.host.removed_cgroups.clear();
+        self.host.cleared_cards.clear();
+        self.host.log = LogFacts::default();
     }
 
     /// The next step is the first of a new daemon.
     pub fn restart(&mut self) {
-        let records = self.records().clone();
-        let Records { status, device_info, saved, .. } = records.clone();
-        let checkpoint = Some(Checkpoint { status, device_info, saved, last_event_written: 0 });
-        self.take_over(&Leftovers { records, checkpoint, ..Leftovers::default() });
+        let ledger = Checkpoint::encode(&self.ledger, Stamp::default(), &[], 0);
+        self.take_over(&Leftovers { records: self.records().clone(), ledger, ..Leftovers::default() });
+    }
+
+    pub fn reboot(&mut self) {
+        self.restart();
+        self.ledger = std::mem::take(&mut self.ledger).after_reboot();
     }
 
     /// As if a release that keeps no checkpoint had left them.
@@ -143,7 +148,7 @@ impl Node {
     }
 
     fn take_over(&mut self, left: &Leftovers) {
-        self.ledger = take_over(left, self.snapshot.origin).ledger.unwrap_or_default();
+        self.ledger = left.checkpoint(false).map(|checkpoint| checkpoint.ledger).unwrap_or_default();
         self.builder = Builder::default();
     }
 
@@ -155,8 +160,12 @@ impl Node {
         self.builder.records()
     }
 
-    pub fn account(&self, id: u64) -> CgroupAccount {
-        *self.ledger.cgroups.accounts().iter().find(|account| account.id.0 == id).unwrap()
+    pub fn account(&self, id: u64) -> &Account {
+        self.ledger.cgroups.account(CgroupId(id)).unwrap()
+    }
+
+    pub fn gpu(&self, index: usize) -> &GpuHistory {
+        self.ledger.cards.by_index().nth(index).unwrap().1
     }
 
     pub fn has_account(&self, id: u64) -> bool {
@@ -165,7 +174,7 @@ impl Node {
 
     /// Of GPU 0.
     pub fn verdict(&self) -> Verdict {
-        self.ledger.gpus[0].health.verdict
+        self.gpu(0).health.verdict
     }
 
     pub fn warns_of(&self, warning: Warning) -> bool {

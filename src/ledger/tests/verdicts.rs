@@ -4,9 +4,9 @@ use super::node::Node;
 use crate::model::*;
 
 #[test]
-fn a_gpu_that_may_have_been_reset_loses_its_xid_once() {
+fn only_a_gpu_that_shows_a_reset_loses_its_xid_once() {
     let cases = [
-        (State::Released, Condition::Unknown, Health::Ok),
+        (State::Released, Condition::Unknown, Health::Faulted),
         (State::Publishing, Condition::ResetRequired, Health::Ok),
         (State::Waiting, Condition::Unknown, Health::Faulted),
         (State::Publishing, Condition::Lost, Health::Faulted),
@@ -38,7 +38,7 @@ fn the_time_of_the_last_fault_moves_only_with_a_new_one() {
         node.tick();
         let raised_ns = node.now();
         node.run(1000);
-        assert_eq!(node.ledger.gpus[0].health.last_fault_at_ns, raised_ns);
+        assert_eq!(node.gpu(0).health.last_fault_at_ns, raised_ns);
     }
 }
 
@@ -47,7 +47,7 @@ fn a_warning_xid_is_remembered_for_ten_minutes() {
     let mut node = Node::new(1);
     node.raise(109, 2);
     node.tick();
-    assert_eq!(node.ledger.gpus[0].xids.from_applications, 2);
+    assert_eq!(node.gpu(0).xids.from_applications, 2);
     node.step_after(599_900);
     assert!(node.warns_of(Warning::Xid));
     node.tick();

@@ -1,7 +1,8 @@
 //! Turns a scheduler's names for devices into the GPUs and partitions that this node has.
 
+use crate::ledger::cards::Cards;
 use crate::ledger::gpus::GpuHistory;
-use crate::model::{DeviceName, DevicePart, GpuIndex, InstanceId, Partition, Vendor};
+use crate::model::{DeviceName, DevicePart, GpuId, GpuIndex, InstanceId, Partition, Vendor};
 use crate::support::text::Text;
 
 /// One allocated device on one GPU.
@@ -14,11 +15,13 @@ pub enum Claim {
 
 /// All that names are matched against, so that they are matched again only when this changes.
 #[derive(Default, PartialEq)]
-pub struct Inventory(Vec<Gpu>);
+pub struct Inventory(Vec<Device>);
 
 #[derive(PartialEq)]
-struct Gpu {
-    index: GpuIndex,
+struct Device {
+    id: GpuId,
+    /// None if no driver counts it, or it has not said who it is.
+    index: Option<GpuIndex>,
     vendor: Option<Vendor>,
     uuid: Text<96>,
     pci_address: Text<32>,
@@ -35,7 +38,7 @@ struct Part {
 }
 
 impl Inventory {
-    pub fn of(gpus: &[GpuHistory], partitions: &[Partition]) -> Self {
+    pub fn of(cards: &Cards, partitions: &[Partition]) -> Self {
         let gpu = |(index, history): (GpuIndex, &GpuHistory)| {
             let parts = partitions.iter().filter(|partition| partition.gpu == index);
             let part = |&Partition { instance, uuid, profile, render_minor, .. }: &Partition| Part {
@@ -45,8 +48,9 @@ impl Inventory {
                 render_minor,
             };
             let identity = history.identity;
-            Gpu {
-                index,
+            Device {
+                id: history.id,
+                index: cards.own_index(history).filter(|_| identity.is_known()),
                 vendor: identity.vendor,
                 uuid: identity.uuid,
                 pci_address: identity.pci_address,
@@ -54,18 +58,27 @@ impl Inventory {
                 parts: parts.map(part).collect(),
             }
         };
-        Self(GpuIndex::all().zip(gpus).map(gpu).collect())
+        Self(cards.by_index().map(gpu).collect())
     }
 
-    pub fn uuids(&self) -> impl Iterator<Item = &Text<96>> {
-        self.0.iter().map(|gpu| &gpu.uuid)
+    /// Notes the card at each index that these names have for the first time. It stays theirs when GPUs are renumbered.
+    pub fn resolve_indices(&self, devices: &[DeviceName], indices: &mut Vec<(usize, GpuId)>) {
+        for device in devices {
+            if let DeviceName::Index(index, _) = *device
+                && indices.iter().all(|&(known, _)| known != index)
+                && let Some(gpu) = self.0.iter().find(|gpu| gpu.index.map(GpuIndex::get) == Some(index))
+            {
+                indices.push((index, gpu.id));
+            }
+        }
     }
 
     /// None if there are names of GPUs, and this node is not known to have any of them.
-    pub fn claims(&self, devices: &[DeviceName]) -> Option<Vec<(GpuIndex, Claim)>> {
+    pub fn claims(&self, devices: &[DeviceName], indices: &[(usize, GpuId)]) -> Option<Vec<(GpuId, Claim)>> {
         let mut claims = Vec::new();
-        for claim in
-            devices.iter().filter_map(|device| self.0.iter().find_map(|gpu| Some((gpu.index, gpu.claim(device)?))))
+        for claim in devices
+            .iter()
+            .filter_map(|device| self.0.iter().find_map(|gpu| Some((gpu.id, gpu.claim(device, indices)?))))
         {
             // Replicas of one device count once. Several of a profile count as far as there are instances.
             let most = if let Claim::Partition(candidates) = &claim.1 { candidates.len() } else { 1 };
@@ -78,14 +91,14 @@ impl Inventory {
     }
 }
 
-impl Gpu {
-    fn claim(&self, device: &DeviceName) -> Option<Claim> {
+impl Device {
+    fn claim(&self, device: &DeviceName, indices: &[(usize, GpuId)]) -> Option<Claim> {
         let is = |text: &[u8], name: &str| text.eq_ignore_ascii_case(name.as_bytes());
         let is_amd = self.vendor == Some(Vendor::Amd);
         match device {
             DeviceName::Uuid(uuid, part) if is(self.uuid.bytes(), uuid) => self.claim_part(part),
             DeviceName::Uuid(uuid, _) => self.claim_any(|part| is(part.uuid.bytes(), uuid)),
-            DeviceName::Index(index, part) if *index == self.index.get() => self.claim_part(part),
+            DeviceName::Index(index, part) if indices.contains(&(*index, self.id)) => self.claim_part(part),
             DeviceName::Minor(minor, part) if self.minor == Some(*minor) && self.has_nvidia_node() => {
                 self.claim_part(part)
             }

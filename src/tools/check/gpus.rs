@@ -2,7 +2,7 @@
 
 use super::report::{Finding, Report};
 use crate::backend::nvml;
-use crate::ledger::{Circumstances, Ledger, widest_link_of_its_like};
+use crate::ledger::{HealthInputs, Ledger, Presence, widest_link_of_its_like};
 use crate::model::{GpuState, Metric, Vendor};
 use crate::poll::diagnosis::Diagnosis;
 use crate::support::clock::{self, Offset};
@@ -71,12 +71,12 @@ impl Judge {
     fn troubles(&self, diagnosis: &Diagnosis, all: &[GpuState]) -> Vec<Problem> {
         let Diagnosis { state, failures, is_slow, .. } = diagnosis;
         let uuid = state.identity.uuid;
-        let known = self.ledger.gpus.iter().find(|history| !uuid.is_empty() && history.identity.uuid == uuid);
+        let known = self.ledger.cards.expected().find(|history| !uuid.is_empty() && history.identity.uuid == uuid);
         let mut health = known.map(|known| known.health).unwrap_or_default();
         health.widest_link = health.widest_link.max(widest_link_of_its_like(state, all));
         let (rules, interval_ns) = (&self.ledger.rules, self.interval_ns);
-        let around = Circumstances { is_missing: false, rules, now_ns: clock::boot_ns(), interval_ns };
-        health.step(state, std::iter::empty(), &around);
+        let inputs = HealthInputs { is_missing: false, rules, now_ns: clock::boot_ns(), interval_ns };
+        health.step(state, std::iter::empty(), &inputs);
         let mut offset = Offset::default();
         offset.remeasure();
         let findings = verdict::findings(&health.verdict, offset);
@@ -98,7 +98,12 @@ impl Judge {
 
     /// Those that a daemon misses, and that the driver does not count now either.
     fn missing<'a>(&'a self, present: &'a [GpuState]) -> impl Iterator<Item = Problem> {
-        let addresses = self.ledger.gpus.iter().filter(|gpu| gpu.is_missing).map(|gpu| gpu.identity.pci_address);
+        let addresses = self
+            .ledger
+            .cards
+            .expected()
+            .filter(|gpu| gpu.presence == Presence::Missing)
+            .map(|gpu| gpu.identity.pci_address);
         addresses.filter(|address| present.iter().all(|gpu| gpu.identity.pci_address != *address)).map(|address| {
             Problem::new(format!("UNFIT: the GPU at {address} is missing"), "see gpu-ebpf-bridge --gpu-health")
         })

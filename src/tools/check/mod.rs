@@ -12,9 +12,8 @@ use crate::host::kernel_log::KernelLog;
 use crate::host::{Cgroups, cgroup_v1_problem, procfs};
 use crate::ledger::Ledger;
 use crate::maps::directory::{self, Idle};
-use crate::maps::{contents, create_map, open_pinned, privilege};
-use crate::model::Origin;
-use crate::records::take_over;
+use crate::maps::{create_map, open_pinned, privilege};
+use crate::memory::Leftovers;
 use crate::schema::spec;
 use crate::support::{output, problem::Problem, sys, text};
 use gpus::Judge;
@@ -67,7 +66,7 @@ pub fn check(directory: &Path, options: &SourceOptions, shows_timings: bool) -> 
 
 fn earlier_ledger(directory: &Path) -> Option<Ledger> {
     directory::examine(directory).ok()?;
-    take_over(&contents::leftovers(&open_pinned(directory).ok()?).ok()?, Origin::Nvml).ledger
+    Some(Leftovers::read(&open_pinned(directory).ok()?).ok()?.checkpoint(false)?.ledger)
 }
 
 fn cgroups(directory: &Path) -> Finding {
@@ -124,8 +123,8 @@ fn privileges() -> Result<String, Problem> {
 }
 
 fn memlock() -> Finding {
-    // The maps take 13 MiB, and all of a user's processes share the limit.
-    const COMFORTABLE: u64 = 32 << 20;
+    // The maps take 21 MiB, and all of a user's processes share the limit.
+    const COMFORTABLE: u64 = 48 << 20;
     match privilege::raise_memlock_limit() {
         None => Finding::Good("no limit applies to maps".into()),
         Some(limit) if limit >= COMFORTABLE => Finding::Good(format!("limit {}", units::bytes(limit))),

@@ -9,13 +9,14 @@ use crate::tools::view::View;
 use crate::tools::workloads::{NodeFiles, identity_of, path_of};
 use serde_json::{Value, json};
 
-const KINDS: [(&str, u32); 6] = [
+const KINDS: [(&str, u32); 7] = [
     ("xid", EVENT_XID),
     ("health", EVENT_HEALTH),
     ("throttle", EVENT_THROTTLE),
     ("process_start", EVENT_PROCESS_START),
     ("process_exit", EVENT_PROCESS_EXIT),
     ("state", EVENT_STATE),
+    ("cleared", EVENT_CLEARED),
 ];
 
 const STATES: [(&str, u32); 6] = [
@@ -45,8 +46,9 @@ pub fn event(event: &EventRecord, view: Option<&View>, node: &NodeFiles) -> Valu
     if event.source == SOURCE_MOCK {
         line["mock"] = json!(true);
     }
-    if event.device != EVENT_NO_DEVICE {
-        append(&mut line, json!({"gpu": event.device, "uuid": event.uuid.to_string()}));
+    if event.kind != EVENT_STATE {
+        let index = Some(event.device).filter(|&device| device != EVENT_NO_DEVICE);
+        append(&mut line, json!({"gpu": index, "uuid": event.uuid.to_string()}));
     }
     let details = match event.kind {
         EVENT_XID => xid(event),
@@ -54,6 +56,9 @@ pub fn event(event: &EventRecord, view: Option<&View>, node: &NodeFiles) -> Valu
         EVENT_THROTTLE => throttle(event),
         EVENT_PROCESS_START | EVENT_PROCESS_EXIT => process(event),
         EVENT_STATE => state(event),
+        EVENT_CLEARED => {
+            json!({"causes": Value::from_iter(names_in(FAULT_BITS, event.fault_causes).map(Member::name))})
+        }
         _ => json!({}),
     };
     append(&mut line, details);

@@ -1,42 +1,40 @@
-//! The totals of one workload, and of each of its GPUs.
+//! What a workload has beyond the account of its cgroup: its name, its allocation and its totals on each GPU.
 
 use super::claims::Claim;
 use crate::ledger::energy::part_of;
 use crate::ledger::shares::{Shares, Units, WHOLE};
 use crate::ledger::span::Span;
 use crate::ledger::tally::{Tally, Usage};
-use crate::model::*;
-use crate::support::text::Text;
+use crate::model::{
+    GpuId, GpuIndex, GpuSet, Metric, Numbering, Partition, Process, Snapshot, WorkloadName, Xid, throttle,
+};
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone)]
-pub struct WorkloadAccount {
-    pub id: CgroupId,
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Workload {
     pub name: WorkloadName,
     pub first_seen_ns: u64,
     /// With a GPU process or an allocation.
     pub last_seen_ns: u64,
     pub allocation_is_known: bool,
     pub allocation_was_known: bool,
-    /// What its cgroup had used before it was first seen as a workload, on GPUs unknown.
-    pub earlier: Usage,
+    pub allocation: AllocationTotals,
+    /// The card that each index in its allocation meant when that was first read.
+    pub indices: Vec<(usize, GpuId)>,
     /// Each that it was ever allocated or had a process on.
-    pub gpus: Vec<GpuAccount>,
+    pub gpus: Vec<GpuTotals>,
 }
 
-#[derive(Clone, Default)]
-pub struct GpuAccount {
-    pub uuid: Text<96>,
-    /// None if the node no longer has that GPU.
-    pub index: Option<GpuIndex>,
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct GpuTotals {
+    pub gpu: GpuId,
     /// As last known.
     pub is_allocated: bool,
     pub was_allocated: bool,
     pub was_used: bool,
     pub is_used_without_allocation: bool,
     pub usage: Usage,
-    pub allocated_ns: u64,
-    pub unused_ns: u64,
-    pub unallocated_ns: u64,
+    pub allocation: AllocationTotals,
     pub peak_memory: u64,
     /// Of the GPU, or of the partitions that the workload had.
     pub memory_size: u64,
@@ -47,13 +45,31 @@ pub struct GpuAccount {
     pub errors: ErrorCounts,
     /// None while it has neither an allocation nor a process.
     pub counted_until_ns: Option<u64>,
-    pub(super) claims: Vec<Claim>,
     pub(super) last_used_ns: Option<u64>,
     /// Time that has passed while allocation was unknown. It counts if the allocation turns out to have lasted.
     pub unconfirmed_ns: u64,
+    #[serde(skip)]
+    pub(super) claims: Vec<Claim>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct AllocationTotals {
+    pub allocated_ns: u64,
+    /// Allocated, and without a process.
+    pub unused_ns: u64,
+    /// Held without an allocation.
+    pub unallocated_ns: u64,
+}
+
+impl AllocationTotals {
+    fn add(&mut self, other: &Self) {
+        self.allocated_ns = self.allocated_ns.saturating_add(other.allocated_ns);
+        self.unused_ns = self.unused_ns.saturating_add(other.unused_ns);
+        self.unallocated_ns = self.unallocated_ns.saturating_add(other.unallocated_ns);
+    }
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct ErrorCounts {
     pub xids: u32,
     pub last_xid: Xid,
@@ -65,7 +81,7 @@ pub struct ErrorCounts {
 
 /// What a workload does on one GPU at one step.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Presence {
+pub(super) struct GpuUse {
     pub tally: Tally,
     /// Where it has a process, however new.
     pub units: Units,
@@ -76,54 +92,63 @@ pub(super) struct Presence {
 /// What one step knows of the whole node.
 pub(super) struct Step<'a> {
     pub snapshot: &'a Snapshot,
+    pub numbering: &'a Numbering,
     pub shares: &'a Shares,
     pub span: Span,
     /// GPUs that may have a process whose workload is not known.
     pub in_doubt: GpuSet,
 }
 
-impl WorkloadAccount {
-    pub fn new(id: CgroupId, name: WorkloadName, now_ns: u64) -> Self {
+impl Workload {
+    pub fn new(name: WorkloadName, now_ns: u64) -> Self {
         Self {
-            id,
             name,
             first_seen_ns: now_ns,
             last_seen_ns: now_ns,
             allocation_is_known: false,
             allocation_was_known: false,
-            earlier: Usage::default(),
+            allocation: AllocationTotals::default(),
+            indices: Vec::new(),
             gpus: Vec::new(),
         }
     }
 
-    pub fn usage(&self) -> Usage {
-        self.gpus.iter().fold(self.earlier, |sum, gpu| sum.plus(&gpu.usage))
+    pub(super) fn gpu(&self, id: GpuId) -> Option<&GpuTotals> {
+        self.gpus.iter().find(|totals| totals.gpu == id)
     }
 
-    pub(super) fn gpu(&self, index: GpuIndex) -> Option<&GpuAccount> {
-        self.gpus.iter().find(|gpu| gpu.index == Some(index))
-    }
-
-    pub(super) fn open_gpu(&mut self, index: GpuIndex) -> &mut GpuAccount {
-        let position = self.gpus.iter().position(|gpu| gpu.index == Some(index)).unwrap_or_else(|| {
+    pub fn open_gpu(&mut self, id: GpuId) -> &mut GpuTotals {
+        let position = self.gpus.iter().position(|totals| totals.gpu == id).unwrap_or_else(|| {
             // Most workloads have one GPU, and there can be thousands.
             self.gpus.reserve_exact(1);
-            self.gpus.push(GpuAccount { index: Some(index), ..GpuAccount::default() });
+            self.gpus.push(GpuTotals { gpu: id, ..GpuTotals::default() });
             self.gpus.len() - 1
         });
         &mut self.gpus[position]
     }
 
+    pub(super) fn charge<'a>(&mut self, use_of: impl Fn(GpuId) -> Option<&'a GpuUse>, step: &Step<'_>) {
+        for totals in &mut self.gpus {
+            let gpu_use = use_of(totals.gpu);
+            let added = totals.charge(gpu_use, self.allocation_is_known, step);
+            totals.allocation.add(&added);
+            self.allocation.add(&added);
+            if gpu_use.is_some() || totals.is_allocated && self.allocation_is_known {
+                self.last_seen_ns = step.span.end_ns;
+            }
+        }
+    }
+
     /// None says that its allocation is unknown.
-    pub(super) fn allocate(&mut self, claims: Option<Vec<(GpuIndex, Claim)>>) {
+    pub(super) fn allocate(&mut self, claims: Option<Vec<(GpuId, Claim)>>) {
         self.allocation_is_known = claims.is_some();
         let Some(claims) = claims else { return };
         self.allocation_was_known = true;
         for gpu in &mut self.gpus {
             gpu.claims.clear();
         }
-        for (index, claim) in claims {
-            self.open_gpu(index).claims.push(claim);
+        for (id, claim) in claims {
+            self.open_gpu(id).claims.push(claim);
         }
         for gpu in &mut self.gpus {
             gpu.is_allocated = !gpu.claims.is_empty();
@@ -132,7 +157,7 @@ impl WorkloadAccount {
     }
 }
 
-impl GpuAccount {
+impl GpuTotals {
     pub(super) fn allows(&self, process: &Process) -> bool {
         self.claims.iter().any(|claim| match (claim, process.instance) {
             (Claim::Partition(candidates), Some(instance)) => candidates.contains(&instance),
@@ -140,16 +165,22 @@ impl GpuAccount {
         })
     }
 
-    pub(super) fn charge(&mut self, presence: Option<&Presence>, allocation_is_known: bool, step: &Step<'_>) {
+    /// Returns what this step adds to the totals of allocation.
+    fn charge(&mut self, gpu_use: Option<&GpuUse>, allocation_is_known: bool, step: &Step<'_>) -> AllocationTotals {
         let now_ns = step.span.end_ns;
-        let is_counting = self.is_allocated || presence.is_some();
+        let is_counting = self.is_allocated || gpu_use.is_some();
         let since_ns = std::mem::replace(&mut self.counted_until_ns, is_counting.then_some(now_ns));
         let span =
             Span { length_ns: since_ns.map_or(step.span.length_ns, |ns| now_ns.saturating_sub(ns)), ..step.span };
-        self.is_used_without_allocation = presence.is_some_and(|presence| !presence.unallocated.is_empty());
-        let Some(index) = self.index else { return };
-        if let Some(presence) = presence {
-            self.charge_use(index, presence, &Step { span, ..*step });
+        self.is_used_without_allocation = gpu_use.is_some_and(|gpu_use| !gpu_use.unallocated.is_empty());
+        let mut added = AllocationTotals::default();
+        let Some(index) = step.numbering.index(self.gpu).filter(|_| is_counting) else {
+            self.unconfirmed_ns = 0;
+            return added;
+        };
+        if let Some(gpu_use) = gpu_use {
+            added.unallocated_ns = part_of(span.length_ns, step.shares.size_of(gpu_use.unallocated), WHOLE);
+            self.charge_use(index, gpu_use, &Step { span, ..*step });
         }
         if !self.is_allocated {
             self.unconfirmed_ns = 0;
@@ -157,20 +188,20 @@ impl GpuAccount {
             self.unconfirmed_ns = self.unconfirmed_ns.saturating_add(span.length_ns);
         } else if since_ns.is_some() {
             // Nothing shows that a new allocation was there for the time that has just passed.
-            self.charge_allocation(index, presence.map(|presence| presence.units), &Step { span, ..*step });
+            self.charge_allocation(index, gpu_use.map(|gpu_use| gpu_use.units), &mut added, &Step { span, ..*step });
         }
+        added
     }
 
-    fn charge_use(&mut self, index: GpuIndex, presence: &Presence, step: &Step<'_>) {
+    fn charge_use(&mut self, index: GpuIndex, gpu_use: &GpuUse, step: &Step<'_>) {
         let Step { snapshot, shares, span, .. } = *step;
         let time_of = |units: Units| part_of(span.length_ns, shares.size_of(units), WHOLE);
-        let tally = &presence.tally;
+        let tally = &gpu_use.tally;
         self.was_used = true;
         self.last_used_ns = Some(span.end_ns);
-        self.usage = self.usage.plus(&tally.usage(shares, span));
-        self.unallocated_ns = self.unallocated_ns.saturating_add(time_of(presence.unallocated));
+        self.usage.add(&tally.usage(shares, span));
         self.peak_memory = self.peak_memory.max(tally.memory);
-        self.note_size(index, presence.units, step);
+        self.note_size(index, gpu_use.units, step);
 
         let metrics = &snapshot.gpus[index.get()].metrics;
         let whole_gpu = (shares.unit_of(index, None), metrics[Metric::SmActive]);
@@ -188,7 +219,13 @@ impl GpuAccount {
     }
 
     /// `present` is where it has processes; None if it has none on this GPU, not even an unseen one.
-    fn charge_allocation(&mut self, index: GpuIndex, present: Option<Units>, step: &Step<'_>) {
+    fn charge_allocation(
+        &mut self,
+        index: GpuIndex,
+        present: Option<Units>,
+        added: &mut AllocationTotals,
+        step: &Step<'_>,
+    ) {
         let Step { shares, span, .. } = *step;
         let whole_gpu = shares.unit_of(index, None);
         let (mut allocated, mut unused) = (Units::default(), Units::default());
@@ -207,10 +244,9 @@ impl GpuAccount {
             }
         }
         let allocated_for_ns = span.length_ns.saturating_add(std::mem::take(&mut self.unconfirmed_ns));
-        self.allocated_ns =
-            self.allocated_ns.saturating_add(part_of(allocated_for_ns, shares.size_of(allocated), WHOLE));
-        if !span.is_gap && !step.in_doubt.contains(index) {
-            self.unused_ns = self.unused_ns.saturating_add(part_of(span.length_ns, shares.size_of(unused), WHOLE));
+        added.allocated_ns = part_of(allocated_for_ns, shares.size_of(allocated), WHOLE);
+        if !span.is_gap && !step.in_doubt.contains(self.gpu) {
+            added.unused_ns = part_of(span.length_ns, shares.size_of(unused), WHOLE);
         }
         self.note_size(index, allocated, step);
     }

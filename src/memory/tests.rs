@@ -1,5 +1,6 @@
 //! What a daemon takes over from the maps of the one before.
 
+use super::{Checkpoint, Stamp};
 use crate::ledger::tests::node::{Node, ROOT};
 use crate::model::*;
 use crate::schema::*;
@@ -103,5 +104,44 @@ fn silence_is_no_sign_of_a_reset() {
         node.set_gpus(b"a");
         node.tick();
         assert_eq!(node.verdict().health, Health::Faulted, "{pace:?}");
+    }
+}
+
+#[test]
+fn no_total_falls_when_there_are_more_devices_than_their_map_holds() {
+    let mut node = Node::new(4);
+    let jobs = (WORKLOAD_DEVICE_ENTRIES / 4 + 2) as u32;
+    for pid in 10..10 + jobs {
+        (0..4).for_each(|gpu| _ = node.add(pid, gpu, Some(1)));
+        node.host.new_workloads.push((CgroupId(pid.into()), WorkloadName::new(WorkloadKind::Job, pid.to_string())));
+    }
+    node.tick();
+    node.host.new_workloads.clear();
+    for pid in 10..10 + jobs {
+        let workload = node.ledger.cgroups.account_mut(CgroupId(pid.into())).unwrap().workload.as_mut().unwrap();
+        workload.allocation.allocated_ns = pid.into();
+    }
+    node.run(1000);
+    node.snapshot.processes.clear();
+    node.run(1000);
+    let totals =
+        |node: &Node| Vec::from_iter(node.records().workloads.iter().map(|(_, it)| (it.allocated_ns, it.held_ns)));
+    let before = totals(&node);
+    assert!(node.records().status.dropped_workload_devices > 0 && before.iter().all(|&(one, other)| one * other > 0));
+    node.restart();
+    node.tick();
+    assert!(totals(&node) == before);
+}
+
+#[test]
+fn a_damaged_checkpoint_is_refused_or_read_without_a_panic() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let whole = Checkpoint::encode(&used_node().ledger, Stamp::default(), &[], 0);
+    let length = super::checkpoint::length_in_bytes(&whole);
+    assert!((0..length).all(|cut| Checkpoint::decode(&whole[..cut]).is_none()));
+    for _ in 0..2000 {
+        let mut bytes = whole.clone();
+        bytes[random.usize(..length)] = random.u8(..);
+        Checkpoint::decode(&bytes);
     }
 }
