@@ -48,7 +48,7 @@ hook() {
 }
 hook postinst configure after-upgrade "[ -e $defaults ] || cp $template $defaults"
 hook prerm remove before-removal
-hook postrm remove after-removal "[ \"\$1\" != purge ] || rm -f $defaults"
+hook postrm remove after-removal "[ \"\$1\" != purge ] || rm -rf $defaults /var/lib/$name"
 
 # xz, because older dpkg cannot read zstd.
 dpkg-deb --root-owner-group -Zxz --build "$root" "$dist/${name}_${version}_$debian_arch.deb"

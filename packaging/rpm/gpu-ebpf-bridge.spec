@@ -25,6 +25,7 @@ cp -a %{staged}/. %{buildroot}
 %(sed 1d %{packaging}/hooks/before-removal.sh)
 
 %postun
+[ "$1" -ne 0 ] || rm -rf /var/lib/%{name}
 %(sed 1d %{packaging}/hooks/after-removal.sh)
 
 %files -f %{file_list}

@@ -3,8 +3,8 @@
 . tests/system/host.sh
 helm=$(find_helm)
 mode=--set=bridges.gpu.accessMode
-common="--mode=real --pin-dir=/sys/fs/bpf --poll-interval=100ms --log-level=info --keep-pins=true --idle-if-no-gpu"
-summary='[.containers[0] | (.args | join(" ")), .env, .resources, [.volumeMounts[] | [.mountPath, .readOnly]]]'
+common="--mode=real --pin-dir=/sys/fs/bpf --poll-interval=100ms --log-level=info --keep-pins=true --idle-if-no-gpu --state-dir=/state"
+summary='[.containers[0] | (.args | join(" ")), .env, .resources, [.volumeMounts[:-1][] | [.mountPath, .readOnly]]]'
 
 check "helm lint" "$helm" lint --quiet --strict "packaging/helm/$name"
 check "the default image is the one that is built" is "localhost/$name:$version" pod '.containers[0].image'
@@ -16,6 +16,10 @@ check "hostpath" is '["'"$common"' --host-path=/host --symlink-nvidia-devs",null
 	pod "$summary" "$mode=hostpath"
 check "device-plugin, beside the user's limits" is '["'"$common"'",null,{"limits":{"memory":"64Mi","nvidia.com/gpu":1}},[["/sys/fs/bpf",null]]]' \
 	pod "$summary" "$mode=device-plugin" --set=bridges.gpu.resources.limits.memory=64Mi
+check "the state is kept on the node" is '["/state",{"path":"/var/lib/gpu-ebpf-bridge","type":"DirectoryOrCreate"}]' \
+	pod '[.containers[0].volumeMounts[-1].mountPath, .volumes[-1].hostPath]'
+check "  unless that is turned off" is '["--idle-if-no-gpu","bpffs"]' \
+	pod '[.containers[0].args[-1], .volumes[-1].name]' --set=bridges.gpu.stateDir=
 check "scheduling values are passed on" is '["nvidia",{"pool":"gpu"},[{"operator":"Exists"}]]' \
 	pod '[.runtimeClassName, .nodeSelector, .tolerations]' --set='runtimeClassName=nvidia,nodeSelector.pool=gpu,tolerations[0].operator=Exists'
 check "readiness has a probe of its own" is --ready pod '.containers[0].readinessProbe.exec.command[1]'
@@ -34,7 +38,7 @@ check "the values for flags reach them too" is '["--ready","--vendors=amd,intel"
 	--set-json='bridges.gpu={"vendors":["amd","intel"],"drmClients":true,"profiling":false,"pinGroup":4000000}'
 check "the Prometheus file gets a container" is '["--output=/textfile/gpu-ebpf-bridge.prom","/prom"]' \
 	pod '[.containers[1].args[-1], .volumes[1].hostPath.path]' --set=bridges.gpu.metrics.enabled=true,bridges.gpu.metrics.directory=/prom
-mounts='[.containers[0].volumeMounts[1:][] | [.mountPath, .readOnly]]' allocations=--set=bridges.gpu.allocations
+mounts='[.containers[0].volumeMounts[1:-1][] | [.mountPath, .readOnly]]' allocations=--set=bridges.gpu.allocations
 check "allocations mount two folders, read-only" is '[["/var/lib/kubelet/device-plugins",true],["/var/log/pods",true]]' \
 	pod "$mounts" "$allocations.enabled=true"
 check "  and with DRA all of kubelet's, wherever that is" is '["--kubelet-dir=/k","/k"]' \

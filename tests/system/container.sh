@@ -4,7 +4,7 @@
 podman=(podman --root "$work/storage" --runroot "$work/run" --tmpdir "$work/tmp" --storage-driver vfs --runtime crun
 	--cgroup-manager cgroupfs --events-backend none)
 host=$work/host
-mkdir -p "$host"/{dev,usr/lib64,sys/fs/bpf}
+mkdir -p "$host"/{dev,usr/lib64,sys/fs/bpf,var/lib/gpu-ebpf-bridge}
 mount -t bpf bpf "$host/sys/fs/bpf"
 finish() {
 	"${podman[@]}" rm --all --force --time 0 >/dev/null

@@ -13,7 +13,7 @@ dpkg-deb -Znone --build "$work/next" "$root/opt/test/next.deb" >/dev/null
 make_disk "$root" systemd.sh
 
 old=$(kernel bullseye) new=$(kernel bookworm)
-boot_disk linux-5.10-hybrid "$old" systemd.unified_cgroup_hierarchy=0 >"$work/old.out" &
-boot_disk linux-6.1-unified "$new" "" >"$work/new.out" &
+boot_disk linux-5.10-hybrid "$old" systemd.unified_cgroup_hierarchy=0 -action reboot=reset >"$work/old.out" &
+boot_disk linux-6.1-unified "$new" "" -action reboot=reset >"$work/new.out" &
 wait
 cat "$work"/{old,new}.out

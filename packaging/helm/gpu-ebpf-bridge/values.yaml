@@ -17,6 +17,8 @@ bridges:
       pullPolicy: IfNotPresent
     pollInterval: 100ms
     logLevel: info
+    # The folder on the node that keeps totals, faults and the list of GPUs. With "", a reboot forgets the list.
+    stateDir: /var/lib/gpu-ebpf-bridge
     # Any of nvidia, amd and intel, or all. Empty means nvidia.
     vendors: []
     # Also find the graphics clients of AMD and Intel GPUs.

@@ -3,6 +3,8 @@
 # shellcheck source=tests/system/guest/service.sh
 . /opt/test/service.sh
 
+if [[ -e /var/rebooted ]]; then exec /opt/test/after-reboot.sh; fi
+
 check "the package installs on a machine with no GPU" quietly dpkg -i first.deb
 check "  and the unit is valid" is "" systemd-analyze verify --man=no $unit.service $unit-pins.service
 check "  and scores 2.0 or better" quietly systemd-analyze security --threshold=20 $unit
@@ -81,10 +83,5 @@ scenario
 mknod /dev/nvidiactl c 195 255
 check "  and reaches a driver that loads later" eventually says ^Publishing property StatusText
 
-check "purge works" quietly dpkg --purge $unit
-check "  and leaves no pins, even with --keep-pins" is 0 pins
-check "  and no files" is "" find /etc /usr -name '*gpu?ebpf?bridge*'
-check "  and no unit" is not-found property LoadState
-check "  and no state" is "" find /run -maxdepth 1 -name "$unit*"
-check "  and no daemon" is 0 property MainPID
-echo finished
+# shellcheck source=tests/system/guest/stop-and-reboot.sh
+. stop-and-reboot.sh

@@ -15,6 +15,7 @@
 {{- $extraArgs := include "bridge.extraArgs" $gpu | fromYamlArray }}
 {{- $allocationDirs := include "bridge.allocationDirs" $gpu | fromYaml }}
 {{- $metrics := default dict $gpu.metrics }}
+{{- $stateDir := dig "stateDir" "/var/lib/gpu-ebpf-bridge" $gpu }}
 {{- $image := printf "%s:%v" $gpu.image.repository ($gpu.image.tag | default .Chart.AppVersion) }}
 {{- $selector := dict "app.kubernetes.io/name" .Chart.Name "app.kubernetes.io/instance" .Release.Name }}
 {{- $release := dict "app.kubernetes.io/version" .Chart.AppVersion "app.kubernetes.io/managed-by" .Release.Service }}
@@ -64,6 +65,9 @@ spec:
             - --log-level={{ $gpu.logLevel }}
             - --keep-pins=true
             - --idle-if-no-gpu
+            {{- if $stateDir }}
+            - --state-dir=/state
+            {{- end }}
             {{- if eq $gpu.accessMode "hostpath" }}
             - --host-path=/host
             - --symlink-nvidia-devs
@@ -112,6 +116,9 @@ spec:
             {{- range $name, $path := $allocationDirs }}
             - {name: {{ $name }}, mountPath: {{ quote $path }}, readOnly: true}
             {{- end }}
+            {{- if $stateDir }}
+            - {name: state, mountPath: /state}
+            {{- end }}
             {{- with $gpu.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -132,6 +139,9 @@ spec:
         {{- end }}
         {{- range $name, $path := $allocationDirs }}
         - {name: {{ $name }}, hostPath: {path: {{ quote $path }}}}
+        {{- end }}
+        {{- with $stateDir }}
+        - {name: state, hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
