@@ -9,6 +9,8 @@ use crate::support::clock::SECOND;
 
 /// The longest wait before asking again for something that is "not supported". MIG mode can change the answer.
 const RARELY_NS: u64 = 60 * SECOND;
+/// Enough to keep 16 GPUs behind one lock fresh, and so few that a first value comes at most a second later.
+const START_DELAY_TICKS: u64 = 8;
 
 pub enum Outcome {
     Fresh,
@@ -41,6 +43,7 @@ pub struct Cadence {
     /// Cadences that differ in this fall due on different ticks.
     stagger: u64,
     started_ns: u64,
+    ticks_begun: u64,
 }
 
 impl Cadence {
@@ -53,10 +56,11 @@ impl Cadence {
             timer.took_ns = timer.waits_ns;
             due.set(reading, true);
         }
-        Self { timers, lasting: [None; _], due, stagger: stagger as u64, started_ns: now_ns }
+        Self { timers, lasting: [None; _], due, stagger: stagger as u64, started_ns: now_ns, ticks_begun: 0 }
     }
 
     pub fn begin_tick(&mut self, tick: &Tick) {
+        self.ticks_begun += 1;
         for (timer, &reading) in self.timers.iter().zip(Reading::ALL) {
             self.due.set(reading, timer.due_tick <= tick.number);
         }
@@ -64,6 +68,12 @@ impl Cadence {
 
     pub fn due(&self) -> ReadingSet {
         self.due
+    }
+
+    /// GPUs that open together ask for the same readings in the same order, and some of those make several calls. On a
+    /// driver that cannot keep up they start a tick apart, so that they do not all queue for such a reading at once.
+    pub fn is_past_its_start_delay(&self) -> bool {
+        self.ticks_begun > self.stagger % START_DELAY_TICKS
     }
 
     pub fn has_value(&self, reading: Reading) -> bool {

@@ -128,7 +128,7 @@ impl Schedule {
     ) -> Option<Step> {
         let fits = |gpu: &Gpu, cadence: &Cadence, reading| {
             let is_first = !self.threads_with_secondary.contains(&thread_for(gpu, cadence, reading, tick));
-            (is_first || now_ns + expected_ns(gpu, cadence, reading) < until_ns)
+            (is_first && cadence.is_past_its_start_delay() || now_ns + expected_ns(gpu, cadence, reading) < until_ns)
                 && (self.waits_left > 0 || cadence.waits_ns(reading) == 0)
         };
         let candidate = most_urgent(supervisors, tick, now_ns, fits)?;

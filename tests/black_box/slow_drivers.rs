@@ -66,6 +66,23 @@ fn the_first_snapshot_of_a_slow_driver_is_complete() {
 }
 
 #[test]
+fn gpus_behind_one_lock_are_fresh_and_covered_by_the_stamp_from_the_first_snapshot_on() {
+    for seed in 0..10 {
+        let driver = format!("driver one_lock=1 seed={seed}\nfault delay_us=100 longest_us=5000");
+        let mut rig = Rig::start(&(busy_machine(16) + &driver));
+        while rig.maps.first("gpu_meta").is_none_or(|meta| meta["n_devices"] == 0) {
+            rig.run(5);
+            rig.reopen_maps();
+        }
+        for _ in 0..800 {
+            rig.run(7);
+            let oldest_ns = rig.maps.oldest(0..16);
+            assert!(rig.now() - oldest_ns < 300 * MS && rig.maps.stamp() <= oldest_ns, "with seed {seed}");
+        }
+    }
+}
+
+#[test]
 fn a_slow_gpu_is_left_out_named_once_and_served_again() {
     for (fault, pace, word) in [("delay_ms=500", PACE_SLOW, "SLOW"), ("stall=1", PACE_HUNG, "HUNG")] {
         let rig = start(8, ONE_MS);
