@@ -5,7 +5,7 @@
 use crate::support::{sysfs::*, *};
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Where the bridge reads something else than LACT, a comment says what.
 const CARDS: [(&str, &str); 12] = [
@@ -67,18 +67,29 @@ fn present<Expected: Copy>(folder: &str, all: &[(&str, Expected)]) -> Vec<(PathB
     found
 }
 
-/// It returns None for a folder that holds no card.
-fn replay(folder: &std::path::Path) -> Option<Rig> {
-    let names = fs::read_dir(folder).ok()?.flatten().map(|entry| entry.file_name().into_string().unwrap());
-    let cards: Vec<String> = names.filter(|name| name.starts_with("card")).collect();
+fn cards_in(folder: &Path) -> Vec<String> {
+    let names = fs::read_dir(folder).unwrap().flatten().map(|entry| entry.file_name().into_string().unwrap());
+    names.filter(|name| name.starts_with("card")).collect()
+}
+
+/// The folders that hold a card, at any depth.
+fn machines_in(folder: PathBuf) -> Vec<PathBuf> {
+    if !cards_in(&folder).is_empty() {
+        return vec![folder];
+    }
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.is_dir()).flat_map(machines_in).collect()
+}
+
+fn replay(folder: &Path, flags: &str) -> Rig {
     let link_all = || {
-        for name in &cards {
+        for name in &cards_in(folder) {
             symlink(folder.join(name), format!("/sys/class/drm/{name}")).unwrap();
         }
         fs::create_dir("/sys/class/kfd").unwrap();
         symlink(folder.join("kfd"), KFD).unwrap();
     };
-    (!cards.is_empty()).then(|| rig("--vendors=amd,intel --drm-clients", link_all).0)
+    rig(format!("--vendors=amd,intel --drm-clients {flags}").trim_end(), link_all).0
 }
 
 #[test]
@@ -86,20 +97,33 @@ fn replay(folder: &std::path::Path) -> Option<Rig> {
 fn every_card_gives_what_other_decoders_read() {
     for (folder, expected) in present("", &CARDS) {
         println!("{}", folder.display());
-        assert_fields(&replay(&folder).unwrap(), 0, expected);
+        assert_fields(&replay(&folder, ""), 0, expected);
     }
 }
 
 #[test]
 #[ignore = "needs captures"]
-fn any_card_is_published_without_complaint() {
-    for folder in fs::read_dir(captures()).unwrap().map(|entry| entry.unwrap().path()) {
-        let Some(rig) = replay(&folder) else { continue };
-        println!("{}\n{}", folder.display(), run(&mut rig.sandbox.bridge("--dump")).stdout);
+fn any_machine_is_published_without_complaint() {
+    let machines = machines_in(captures());
+    if machines.is_empty() {
+        return cannot_run("there are no captures of AMD or Intel cards");
+    }
+    for folder in &machines {
+        println!("{}", folder.display());
+        let uevent = fs::read_to_string(folder.join(&cards_in(folder)[0]).join("device/uevent")).unwrap();
+        if uevent.contains("DRIVER=radeon") {
+            // That driver has nothing to read.
+            let rig = replay(folder, "--idle-if-no-gpu");
+            assert_contains(&rig.daemon.log(), &["radeon driver", "move it to amdgpu"]);
+            continue;
+        }
+        let rig = replay(folder, "");
+        println!("{}", run(&mut rig.sandbox.bridge("--dump")).stdout);
         rig.run(3000);
         assert_eq!((rig.maps.info(0)["health"], rig.maps.status()["nvml_errors"]), (1, 0));
         assert_eq!(rig.daemon.warnings(), [""; 0]);
     }
+    println!("{} machines are replayed", machines.len());
 }
 
 #[test]

@@ -141,7 +141,7 @@ fn an_old_driver_lacks_the_newer_functions() {
 
 mod captures {
     use super::*;
-    use std::path::PathBuf;
+    use std::path::{Path, PathBuf};
 
     /// What is wrong with those that are not healthy: the warnings, and how many GPUs have them.
     const TROUBLES: [(&str, &str, usize); 3] = [
@@ -155,12 +155,17 @@ mod captures {
         entries.flat_map(|path| if path.is_dir() { files_in(path) } else { vec![path] }).collect()
     }
 
+    fn is_recording(file: &Path) -> bool {
+        let has_report = |text: String| text.contains("<nvidia_smi_log>") || text.contains("Driver Version  ");
+        file.extension().is_some_and(|extension| extension == "txt" || extension == "xml")
+            && std::fs::read_to_string(file).is_ok_and(has_report)
+    }
+
     #[test]
     #[ignore = "needs captures: make test-captures"]
-    fn every_value_agrees_and_a_healthy_machine_gets_no_warning() {
-        let root = PathBuf::from(std::env::var_os("CAPTURES").unwrap());
-        let mut files = [files_in(root.join("nvidia-smi")), files_in(root.join("nvidia-smi-q"))].concat();
-        files.retain(|file| file.extension().is_some_and(|extension| extension == "txt" || extension == "xml"));
+    fn any_machine_gives_its_values_and_a_healthy_one_no_warning() {
+        let mut files = files_in(std::env::var_os("CAPTURES").unwrap().into());
+        files.retain(|file| is_recording(file));
         if files.is_empty() {
             return cannot_run("there are no captures of nvidia-smi");
         }
@@ -177,7 +182,8 @@ mod captures {
                 assert_eq!(warnings, trouble.map(|&(_, names, count)| vec![names; count]).unwrap_or_default());
                 for gpu in recording.gpus() {
                     let known = gpu.values().iter().filter(|(_, value)| value.is_some()).count();
-                    assert!(known >= 17, "the reader has missed most of it");
+                    let is_cut_short = recording.driver_version().is_empty();
+                    assert!(known >= if is_cut_short { 8 } else { 17 }, "the reader has missed most of it");
                     (gpus, values) = (gpus + 1, values + known);
                 }
                 recordings += 1;

@@ -1,6 +1,6 @@
 # Tests against real GPUs, and against captures of them. docs/real-gpu.md describes both.
 
-.PHONY: gpu-bundle test-gpu test-bundle test-captures replay
+.PHONY: gpu-bundle test-gpu test-bundle test-captures test-machines replay
 
 BUNDLE := dist/gpu-bundle-$(ARCH)
 
@@ -17,12 +17,14 @@ test-bundle: gpu-bundle
 	@$(MAKE) -s fixtures
 	GPU_BUNDLE=$(abspath $(BUNDLE)) $(CARGO_AS_ROOT) test --locked --test black_box hardware::
 
-# A replay is an ignored test, in a module named "captures", that reads its own sub-folder of $CAPTURES.
-test-captures:
+# A replay is an ignored test, in a module named "captures", that reads its own sub-folder of $CAPTURES. test-machines runs
+# only those that find recorded machines by themselves, in a folder of any layout.
+test-machines: REPLAYS := any_machine
+test-captures test-machines:
 	@test -d "$(CAPTURES)" || { echo "usage: make $@ CAPTURES=FOLDER; see docs/real-gpu.md" >&2; exit 2; }
 	@packaging/deps.sh build examples test monitoring
 	@$(MAKE) -s fixtures $(BUILT)/prometheus
-	CAPTURES="$$(realpath "$(CAPTURES)")" $(CARGO_AS_ROOT) test --locked --no-fail-fast captures:: -- --ignored
+	CAPTURES="$$(realpath "$(CAPTURES)")" $(CARGO_AS_ROOT) test --locked --no-fail-fast --test black_box captures::$(REPLAYS) -- --ignored
 
 # Plays the machine on which `nvidia-smi -q` or `-q -x` printed that file. FLAGS replaces --check.
 replay: gpu-ebpf-bridge

@@ -50,7 +50,7 @@ impl Gpu<'_> {
     }
 
     pub fn bus_id(&self) -> &str {
-        self.0.text("pci/bus_id|pci_bus_id").unwrap_or_default()
+        self.0.text("pci/bus_id|pci_bus_id").or(self.0.text("id")).unwrap_or_default()
     }
 
     /// Every field of the maps that the report can have. None where it has an excuse instead.

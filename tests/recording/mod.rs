@@ -25,8 +25,8 @@ pub struct Recording(Node);
 impl Recording {
     pub fn parse(output: &str) -> Result<Self, String> {
         let recording = Self(Node::parse(output)?);
-        if recording.gpus().is_empty() || recording.driver_series() == 0 {
-            return Err("it has no driver version or no GPU; give all the output of nvidia-smi -q or -q -x".into());
+        if recording.gpus().is_empty() {
+            return Err("it has no GPU; give all the output of nvidia-smi -q or -q -x".into());
         }
         Ok(recording)
     }
@@ -39,6 +39,7 @@ impl Recording {
         self.0.text("driver_version").unwrap_or_default()
     }
 
+    /// Without a version, it is taken for the oldest.
     fn driver_series(&self) -> u32 {
         self.driver_version().split('.').next().and_then(|series| series.parse().ok()).unwrap_or(0)
     }

@@ -63,7 +63,8 @@ fn named(label: &str, value: &str) -> Node {
 }
 
 fn from_xml(element: roxmltree::Node<'_, '_>) -> Node {
-    let children = element.children().filter(roxmltree::Node::is_element).map(from_xml).collect();
+    let attributes = element.attributes().map(|attribute| named(attribute.name(), attribute.value()));
+    let children = attributes.chain(element.children().filter(roxmltree::Node::is_element).map(from_xml)).collect();
     Node { children, ..named(element.tag_name().name(), element.text().unwrap_or_default()) }
 }
 
