@@ -7,7 +7,7 @@ system-fixtures: gpu-ebpf-bridge-container
 	@$(MAKE) -s fixtures
 
 # The upgrade tests start from each earlier release.
-RELEASED := $(foreach commit,81bf304 51af1ac,$(TARGET)/system/released/$(commit)/gpu-ebpf-bridge.deb)
+RELEASED := $(foreach commit,81bf304 51af1ac 9446079,$(TARGET)/system/released/$(commit)/gpu-ebpf-bridge.deb)
 $(RELEASED): $(TARGET)/system/released/%/gpu-ebpf-bridge.deb: | packages
 	tests/tools/released-package.sh $* $(@D)
 
