@@ -5,7 +5,10 @@ pub use crate::maps::privilege;
 pub use crate::model::Pid;
 pub use crate::support::problem::Problem;
 pub use crate::support::{clock, output, text};
+pub use crate::tools::dump::prometheus::exposition;
+pub use crate::tools::text::destination::replace_file;
 pub use crate::tools::text::{json, units};
+pub use crate::tools::workloads::findings;
 
 pub mod cli {
     pub use crate::cli::flags::{HELP, PIN_DIR, VERSION};

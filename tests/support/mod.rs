@@ -10,6 +10,7 @@ mod fixtures;
 mod maps;
 mod node;
 mod program;
+mod python_job;
 mod rig;
 mod sandbox;
 mod simulator;
@@ -21,8 +22,8 @@ mod words;
 
 #[allow(unused_imports)]
 pub use {
-    bits::*, cgroups::*, chaos::*, daemon::*, fixtures::*, maps::*, node::*, program::*, rig::*, sandbox::*,
-    simulator::*, stalled_job::*, terminal::*,
+    bits::*, cgroups::*, chaos::*, daemon::*, fixtures::*, maps::*, node::*, program::*, python_job::*, rig::*,
+    sandbox::*, simulator::*, stalled_job::*, terminal::*,
 };
 
 use std::time::{Duration, Instant};

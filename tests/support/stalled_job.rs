@@ -5,7 +5,10 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::process::Command;
 
-pub const STALLS: &str = env!("CARGO_BIN_EXE_gpu-stalls");
+pub const STALLS: &str = match option_env!("STALLS_BINARY") {
+    Some(path) => path,
+    None => env!("CARGO_BIN_EXE_gpu-stalls"),
+};
 
 pub struct StalledJob {
     pub trainer: Program,

@@ -4,6 +4,7 @@ use crate::cli::ShowOptions;
 use crate::support::{clock, output, problem::Problem};
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 /// Columns and rows, if stdout is a terminal that knows them.
@@ -34,7 +35,9 @@ impl<'a> Destination<'a> {
     pub fn write(&self, text: &str) -> Result<bool, Problem> {
         match self {
             Self::Stdout => output::print_if_read(text),
-            Self::File(path) => replace(path, text).map(|()| true).map_err(|error| unwritable(path, &error)),
+            Self::File(path) => {
+                replace_file(path, text, 0o666).map(|()| true).map_err(|error| unwritable(path, &error))
+            }
         }
     }
 
@@ -56,14 +59,15 @@ impl<'a> Destination<'a> {
     }
 }
 
-fn replace(path: &Path, text: &str) -> io::Result<()> {
+/// The umask applies to `mode`.
+pub fn replace_file(path: &Path, text: &str, mode: u32) -> io::Result<()> {
     // Renaming would put a file in the place of /dev/null or of a link.
     if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
         return Err(io::Error::other("it is not a regular file"));
     }
     // node_exporter reads only *.prom.
     let draft = path.with_file_name(format!(".gpu-ebpf-bridge-{}-{}", std::process::id(), clock::boot_ns()));
-    let mut file = File::create_new(&draft)?;
+    let mut file = File::options().write(true).create_new(true).mode(mode).open(&draft)?;
     file.write_all(text.as_bytes())
         .and_then(|()| fs::rename(&draft, path))
         .inspect_err(|_| drop(fs::remove_file(&draft)))

@@ -1,7 +1,8 @@
 //! What the owner of a workload could do better, in plain sentences.
 
 use super::Workload;
-use crate::model::throttle;
+use super::findings::Findings;
+use crate::model::{MAX_GPUS, throttle};
 use crate::schema::{WORKLOAD_DEVICE_EVER_ALLOCATED, WORKLOAD_DEVICE_EVER_USED, WorkloadDevice};
 use crate::tools::text::units;
 
@@ -11,6 +12,8 @@ const LOW_SM_ACTIVE_PCT: u64 = 25;
 const LOW_MEMORY_PCT: u64 = 20;
 /// From this percentage of the time on, so are being unused and being slowed down.
 const NOTABLE_PCT: u64 = 20;
+/// A GPU stands out if it was busy for this many points less than its peers.
+const ODD_GPU_PCT: u64 = 15;
 const MOST_SENTENCES: usize = 2;
 
 /// Rounded. None if `whole` is 0.
@@ -18,17 +21,31 @@ pub fn percent(part: u64, whole: u64) -> Option<u64> {
     (whole > 0).then(|| (part as f64 * 100.0 / whole as f64).round() as u64)
 }
 
+pub fn index_of(gpu: &WorkloadDevice) -> Option<u32> {
+    Some(gpu.device).filter(|&index| (index as usize) < MAX_GPUS)
+}
+
+pub fn title(gpu: &WorkloadDevice) -> String {
+    index_of(gpu).map_or_else(|| gpu.uuid.to_string(), |index| format!("GPU {index}"))
+}
+
+pub fn busy_pct(gpu: &WorkloadDevice) -> Option<u64> {
+    percent(gpu.busy_ns, gpu.held_ns.saturating_sub(gpu.unjudged_ns))
+}
+
 /// The most important first. There is always at least one.
-pub fn advise(workload: &Workload<'_>, gpus: &[&WorkloadDevice]) -> Vec<String> {
+pub fn advise(workload: &Workload<'_>, gpus: &[&WorkloadDevice], traced: &Findings) -> Vec<String> {
+    let mut advice = traced.sentences();
     let findings = [
         caused_errors(gpus),
         never_used(gpus).or_else(|| often_unused(workload)),
         without_allocation(workload),
-        mostly_idle(workload).or_else(|| barely_loaded(gpus)),
+        // What a trace has seen is better than a guess from the totals.
+        odd_gpu(gpus).or_else(|| mostly_idle(workload)).or_else(|| barely_loaded(gpus)).filter(|_| advice.is_empty()),
         slowed_down(gpus),
         little_memory(gpus),
     ];
-    let mut advice: Vec<String> = findings.into_iter().flatten().take(MOST_SENTENCES).collect();
+    advice.extend(findings.into_iter().flatten().take(MOST_SENTENCES));
     if advice.is_empty() {
         advice.push(match workload.busy_pct() {
             Some(busy_pct) => {
@@ -85,6 +102,21 @@ fn without_allocation(workload: &Workload<'_>) -> Option<String> {
         "For {} it held a GPU that it was not allocated; ask for each GPU that it needs.",
         units::gpu_time(time_ns)
     ))
+}
+
+/// Ranks that wait for another in a collective read busy, so the mean hides the one that they wait for.
+fn odd_gpu(gpus: &[&WorkloadDevice]) -> Option<String> {
+    let mut shares: Vec<(u64, &WorkloadDevice)> = gpus.iter().filter_map(|&gpu| Some((busy_pct(gpu)?, gpu))).collect();
+    shares.sort_by_key(|&(busy_pct, _)| busy_pct);
+    let (&(own_pct, gpu), peers) = shares.split_first()?;
+    let (usual_pct, _) = *peers.get(peers.len() / 2)?;
+    (own_pct + ODD_GPU_PCT <= usual_pct).then(|| {
+        format!(
+            "{} was busy for {own_pct}% of the time, and its peers for {usual_pct}%. They may have waited for it; run \
+             gpu-stalls on the job to see why.",
+            title(gpu)
+        )
+    })
 }
 
 fn mostly_idle(workload: &Workload<'_>) -> Option<String> {

@@ -3,6 +3,7 @@
 mod advice;
 mod allocation;
 pub mod command;
+pub mod findings;
 mod json;
 mod report;
 mod select;

@@ -1,8 +1,8 @@
 //! `--report`: one workload's use of each of its GPUs, for its owner.
 
-use super::advice::{advise, percent};
+use super::advice::{advise, busy_pct, index_of, percent, title};
+use super::findings::Findings;
 use super::{Workload, json};
-use crate::model::MAX_GPUS;
 use crate::records::devices_of;
 use crate::schema::{
     CGROUP_VALID_ENERGY, WORKLOAD_DEVICE_EVER_ALLOCATED, WORKLOAD_DEVICE_EVER_USED, WorkloadDevice, WorkloadRecord,
@@ -22,12 +22,19 @@ pub struct Report<'a> {
     record: &'a WorkloadRecord,
     /// By index. Those that the node no longer has come last.
     gpus: Vec<&'a WorkloadDevice>,
+    traced: Findings,
 }
 
 impl<'a> Report<'a> {
     pub fn of(view: &'a View, workload: &'a Workload<'a>) -> Self {
         let record = workload.record;
-        Self { view, workload, record, gpus: devices_of(&view.records, record.cgroup_id).collect() }
+        Self {
+            view,
+            workload,
+            record,
+            gpus: devices_of(&view.records, record.cgroup_id).collect(),
+            traced: Findings::of_workload(record.cgroup_id),
+        }
     }
 
     pub fn document(&self) -> Value {
@@ -36,7 +43,7 @@ impl<'a> Report<'a> {
         document["first_seen"] = self.date(self.record.first_seen_boottime_ns).into();
         document["last_seen"] = self.date(self.record.last_seen_boottime_ns).into();
         document["gpus"] = self.gpus.iter().map(|gpu| self.gpu_object(gpu)).collect();
-        document["advice"] = advise(self.workload, &self.gpus).into();
+        document["advice"] = advise(self.workload, &self.gpus, &self.traced).into();
         document
     }
 
@@ -78,7 +85,7 @@ impl<'a> Report<'a> {
             self.figures().folded(columns),
             Table::new(&[">GPU", "NAME", "UUID"], identities).folded(columns),
             wrapped([self.throttling(), self.errors(), self.gaps()].concat()),
-            wrapped(advise(self.workload, &self.gpus)),
+            wrapped(advise(self.workload, &self.gpus, &self.traced)),
         ])
     }
 
@@ -180,18 +187,6 @@ impl<'a> Report<'a> {
         let wall_ns = Offset(self.view.records.meta.clock_offset_ns).to_wall(boot_ns);
         clock::rfc3339_seconds(wall_ns).to_string()
     }
-}
-
-fn index_of(gpu: &WorkloadDevice) -> Option<u32> {
-    Some(gpu.device).filter(|&index| (index as usize) < MAX_GPUS)
-}
-
-fn title(gpu: &WorkloadDevice) -> String {
-    index_of(gpu).map_or_else(|| gpu.uuid.to_string(), |index| format!("GPU {index}"))
-}
-
-fn busy_pct(gpu: &WorkloadDevice) -> Option<u64> {
-    percent(gpu.busy_ns, gpu.held_ns.saturating_sub(gpu.unjudged_ns))
 }
 
 fn energy_mj(gpu: &WorkloadDevice) -> Option<u64> {

@@ -1,6 +1,6 @@
 //! `--format=prometheus`. docs/monitoring.md lists the metrics, and a test holds it to these files.
 
-mod exposition;
+pub mod exposition;
 mod gpus;
 mod workloads;
 
