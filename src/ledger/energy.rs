@@ -13,6 +13,10 @@ pub struct EnergyMeter {
     credit: Amount,
     /// What power has paid since the counter last rose.
     advance: Amount,
+    /// Between the counter's last two rises.
+    period_ns: u64,
+    /// Since its last rise.
+    unobserved_ns: u64,
     /// For the latest step. None if it was not measured.
     pub payout_uj: Option<u64>,
 }
@@ -26,9 +30,9 @@ struct Amount {
 
 impl EnergyMeter {
     pub(super) fn step(&mut self, gpu: &GpuState, span: Span) {
-        if span.is_gap || gpu.condition != Condition::Readable {
-            // What was used while nobody looked is nobody's.
-            *self = Self::default();
+        let is_unobserved = span.is_gap || gpu.condition != Condition::Readable;
+        if is_unobserved {
+            self.note_unobserved(span);
         }
         if gpu.identity.shares_meter {
             return;
@@ -38,11 +42,22 @@ impl EnergyMeter {
             self.note_counter(counter_mj, gpu.metrics[Metric::PowerLimit], span.end_ns);
         }
         self.payout_uj = match gpu.metrics[Metric::Power] {
+            _ if is_unobserved => None,
             Some(milliwatts) if counter.is_none() => {
                 Some(self.pay_in_advance(milliwatts, span).saturating_add(self.pay_out(span)))
             }
             _ => self.last.is_some().then(|| self.pay_out(span)),
         };
+    }
+
+    /// What was used while nobody looked is nobody's. But a slow driver gives the counter once a minute, and one missed
+    /// tick must not lose that minute: if it is a small part of the time, only its part of the rise is left out.
+    fn note_unobserved(&mut self, span: Span) {
+        self.unobserved_ns += span.length_ns;
+        let waited_ns = self.last.map_or(0, |(_, since_ns)| span.end_ns - since_ns);
+        if self.unobserved_ns * 10 >= waited_ns.max(self.period_ns) {
+            *self = Self::default();
+        }
     }
 
     fn note_counter(&mut self, counter_mj: u64, limit_mw: Option<u64>, now_ns: u64) {
@@ -57,7 +72,9 @@ impl EnergyMeter {
             return;
         }
         let (took_ns, advance) = (now_ns - since_ns, std::mem::take(&mut self.advance));
-        let risen_uj = counter_mj.saturating_sub(before_mj).saturating_mul(1000);
+        let observed_ns = took_ns.saturating_sub(std::mem::take(&mut self.unobserved_ns));
+        let risen_uj = part_of(counter_mj.saturating_sub(before_mj).saturating_mul(1000), observed_ns, took_ns);
+        self.period_ns = took_ns;
         if risen_uj <= part_of(took_ns.max(SECOND), most_milliwatts, 1_000_000) {
             self.credit = Amount {
                 microjoules: self.credit.microjoules.saturating_add(risen_uj.saturating_sub(advance.microjoules)),

@@ -148,6 +148,10 @@ impl ProcessLedger {
                 was_found_running: !listed_on.without(self.ever_listed).is_empty(),
                 ..ProcessHistory::default()
             });
+            if history.owner.started_at_ns.is_none() && self.ever_listed.is_empty() {
+                // After a restart, nothing shows that such a PID is still the same process.
+                history.peak_memory = 0;
+            }
             history.update(owner, listed_on, silent);
             history.peak_memory = history.peak_memory.max(total_memory(listed));
 

@@ -129,20 +129,19 @@ fn a_gpu_that_hangs_for_a_while_is_not_taken_for_the_one_that_left() {
 }
 
 #[test]
-fn time_and_energy_are_charged_however_slow_a_driver_with_one_lock_is() {
-    for (gpus, delay_ms) in [(4, 15), (8, 15), (16, 5), (16, 10), (16, 15), (16, 25)] {
+fn time_and_energy_are_charged_while_a_driver_with_one_lock_keeps_the_data_stale() {
+    for (gpus, delay_ms) in [(8, 20), (16, 15)] {
         let scenario = format!(
-            "driver gpus={gpus} one_lock=1\ngpu sm=50\nprocess pid=$0 sm=50\nfault call=nvmlDevice delay_ms={delay_ms}"
+            "driver gpus={gpus} one_lock=1\ngpu sm=50 energy_since_ms=1\nprocess pid=$0 sm=50\nfault call=nvmlDevice delay_ms={delay_ms}"
         );
         let mut node = Node::start(&["/job"], &scenario);
-        node.rig.run(30_000);
+        // On such a driver the energy counter is read about once a minute, and its rise is paid out over the next.
+        node.rig.run(200_000);
         node.rig.reopen_maps();
         let before = node.totals("/job", "held_ns energy_mj");
-        node.rig.run(30_000);
+        node.rig.run(200_000);
         let after = node.totals("/job", "held_ns energy_mj");
-        assert!(
-            after[0] - before[0] > 27 * SECOND && after[1] > before[1],
-            "{gpus}, {delay_ms} ms: {before:?} {after:?}"
-        );
+        let (held_s, watts) = ((after[0] - before[0]) / SECOND, (after[1] - before[1]) / 200_000);
+        assert!(held_s >= 190 && watts.abs_diff(250) <= 50, "{gpus}, {delay_ms} ms: {held_s} s, {watts} W");
     }
 }

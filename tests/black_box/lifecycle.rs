@@ -32,7 +32,10 @@ fn the_next_start_adopts_the_maps_and_clears_what_is_gone() {
         assert_eq!(held.pids(), [100, 200]);
         driver.set("driver gpus=2\nprocess gpu=1 pid=100");
         let (_second, pinned) = Daemon::start(&sandbox, &driver.arguments());
-        assert_eq!((pinned.ids(), held.occupied_slots(), held.info(2).is_zero()), (held.ids(), vec![0, 1], true));
+        assert_eq!(
+            (pinned.ids(), held.occupied_slots(), held.info(2)["fault_causes"]),
+            (held.ids(), vec![0, 1], FAULT_MISSING)
+        );
         assert_eq!((held.keys("gpu_per_pid_per_device"), held.keys("gpu_pid_info")), (vec![100 << 32 | 1], vec![100]));
     }
 }

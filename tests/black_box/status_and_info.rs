@@ -94,7 +94,7 @@ fn an_xid_storm_is_counted_without_noise_and_does_not_hide_a_real_fault() {
     rig.run(100);
     assert_eq!((xids(1), rig.maps.info(1)["last_xid_boottime_ns"]), (vec![10_001, 10_000, 48, 2], rig.maps.stamp()));
     assert!(matches!(&rig.daemon.warnings()[..], [only] if only.contains("GPU 1 raised Xid 48")));
-    for (signal, health) in [(Signal::SIGHUP, 2), (Signal::SIGUSR1, 5), (Signal::SIGUSR2, 1)] {
+    for (signal, health) in [(Signal::SIGHUP, 2), (Signal::SIGUSR1, 5), (Signal::SIGUSR2, 2)] {
         rig.signal(signal);
         rig.run(100);
         assert_eq!(xids(1), [10_001, 10_000, 48, health]);

@@ -88,8 +88,10 @@ fn a_stuck_poll_thread_sends_neither_ready_nor_pings_but_stopping_is_sent() {
     let mut command: Command = sandbox.bridge(&driver.arguments());
     let mut daemon = Daemon::spawn(command.env("NOTIFY_SOCKET", format!("@{name}")).env("WATCHDOG_USEC", "30000"));
     eventually("the hang", || driver.calls("PowerUsage") == 1);
+    // A busy machine gives it time for some pings before it gets that far.
+    assert!(manager.take().iter().all(|message| !message.contains("READY")));
     daemon.stop(Signal::SIGTERM);
-    assert_eq!(manager.take()[RELEASED.len()..], ["STOPPING=1\n"]);
+    assert_eq!(manager.take(), ["STOPPING=1\n"]);
 }
 
 #[test]

@@ -30,8 +30,7 @@ fn history(saved: &SavedProcess, ids: &[GpuId]) -> Option<ProcessHistory> {
             has_ended: has(SavedProcess::HAS_ENDED),
             cgroup_is_in_doubt: has(SavedProcess::CGROUP_IS_IN_DOUBT),
         },
-        // Without a start time, nothing shows that the PID is still the same process.
-        peak_memory: if has(SavedProcess::HAS_START_TIME) { saved.peak_memory } else { 0 },
+        peak_memory: saved.peak_memory,
         listed_on: set(saved.listed_on),
         unseen_on: set(saved.unseen_on),
         ever_on: set(saved.ever_on),
