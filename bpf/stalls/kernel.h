@@ -10,6 +10,8 @@
 #define PF_KTHREAD 0x00200000
 #define S_IFMT 0170000
 #define S_IFSOCK 0140000
+#define AF_UNIX 1
+#define TASK_STOPPED_OR_TRACED (4 | 8)
 
 #define TIMER_SOFTIRQ 1
 #define NET_TX_SOFTIRQ 2
@@ -22,8 +24,12 @@
 struct cfs_rq { int throttle_count; __u64 throttled_clock_pelt_time; };
 struct cfs_rq___before_5_18 { __u64 throttled_clock_task_time; };
 struct sched_entity { struct cfs_rq *cfs_rq; };
-struct inode { unsigned short i_mode; };
-struct file { struct inode *f_inode; };
+struct super_block { unsigned long s_magic; };
+struct inode { unsigned short i_mode; struct super_block *i_sb; };
+struct file { struct inode *f_inode; void *private_data; };
+struct sock_common { unsigned short skc_family; };
+struct sock { struct sock_common __sk_common; };
+struct socket { struct sock *sk; };
 struct fdtable { unsigned int max_fds; struct file **fd; };
 struct files_struct { struct fdtable *fdt; };
 struct kthread { void *data; };
@@ -31,7 +37,9 @@ struct worker { char desc[24]; };
 struct pt_regs___x86 { unsigned long di, orig_ax; };
 struct pt_regs___arm64 { __u64 orig_x0; int syscallno; };
 
+struct task_struct___before_5_14 { long state; };
 struct task_struct {
+	unsigned int __state;
 	void *stack;
 	unsigned int flags;
 	struct sched_entity se;
@@ -47,7 +55,15 @@ struct task_struct {
 
 enum bpf_func_id___since_5_15 { BPF_FUNC_task_pt_regs___since_5_15 };
 
-/* The system call that a sleeping task is in, or -1, and its first argument. */
+/* bpf_task_pt_regs takes only the typed pointer, which older kernels cannot give. */
+static __always_inline struct task_struct *current_task(void)
+{
+	if (bpf_core_enum_value_exists(enum bpf_func_id___since_5_15, BPF_FUNC_task_pt_regs___since_5_15))
+		return bpf_get_current_task_btf();
+	return (void *)bpf_get_current_task();
+}
+
+/* The system call that a task is in, or -1, and its first argument. */
 static __always_inline int system_call_of(struct task_struct *task, __u64 *argument)
 {
 	void *registers;
@@ -71,15 +87,39 @@ static __always_inline int system_call_of(struct task_struct *task, __u64 *argum
 	return -1;
 }
 
-static __always_inline int is_socket(struct task_struct *task, __u64 descriptor)
+static __always_inline int is_yielding(struct task_struct *task)
+{
+	__u64 argument;
+	int sched_yield = bpf_core_field_exists(((struct pt_regs___x86 *)0)->orig_ax) ? 24 : 124;
+
+	return system_call_of(task, &argument) == sched_yield;
+}
+
+static __always_inline int is_stopped(struct task_struct *task)
+{
+	struct task_struct___before_5_14 *older = (void *)task;
+
+	if (bpf_core_field_exists(task->__state))
+		return BPF_CORE_READ(task, __state) & TASK_STOPPED_OR_TRACED;
+	return BPF_CORE_READ(older, state) & TASK_STOPPED_OR_TRACED;
+}
+
+static __always_inline struct file *file_of(struct task_struct *task, __u64 descriptor)
 {
 	struct fdtable *table = BPF_CORE_READ(task, files, fdt);
 	struct file *file = 0;
 
-	if (descriptor >= BPF_CORE_READ(table, max_fds))
-		return 0;
-	bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + descriptor);
-	return (BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT) == S_IFSOCK;
+	if (descriptor < BPF_CORE_READ(table, max_fds))
+		bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + descriptor);
+	return file;
+}
+
+static __always_inline int is_network_socket(struct file *file)
+{
+	struct socket *socket = BPF_CORE_READ(file, private_data);
+
+	return (BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT) == S_IFSOCK &&
+	       BPF_CORE_READ(socket, sk, __sk_common.skc_family) != AF_UNIX;
 }
 
 /* A kworker's own name says nothing, so it goes by the workqueue that it is serving. */

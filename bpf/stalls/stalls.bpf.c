@@ -15,16 +15,17 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 /* A thread outside the workload is watched once it has woken one inside, and so is whoever wakes that. */
 #define MAX_DISTANCE 2
 
-/* These and `struct turn` have twins in src/bin/gpu-stalls/record.rs. */
+/* These and `struct turn` have twins in src/bin/gpu-stalls/trace/record.rs. */
 enum waker { BY_THREAD, BY_KERNEL_THREAD, BY_TIMER, BY_NETWORK, BY_BLOCK_DEVICE, BY_OTHER_INTERRUPT };
 enum loss { LOST_TURNS, LOST_THREADS, LOSSES };
 
 #define TURN_IN_IOWAIT (1 << 0)
-#define TURN_ON_SOCKET (1 << 1) /* call_argument is a socket's descriptor, and no thread of the workload woke it */
+#define TURN_ON_SOCKET (1 << 1) /* call_argument is a network socket's descriptor */
 #define TURN_THROTTLED (1 << 2) /* its cgroup was out of CPU quota when it became ready */
 #define TURN_PREEMPTED (1 << 3)
 #define TURN_LAST (1 << 4)
 #define TURN_HOLDS_GPU (1 << 5)
+#define TURN_STOPPED (1 << 6) /* by a signal or a debugger */
 
 struct turn {
 	__u64 ran_at_ns;
@@ -39,6 +40,9 @@ struct turn {
 	__u32 waker_tid;
 	__u32 predecessor_pid; /* who had the CPU before it came back */
 	__s32 call;
+	__u32 file_system; /* the magic number, if call_argument is a descriptor */
+	__u16 looks; /* at its system call while it ran */
+	__u16 yields; /* how many of those found sched_yield */
 	__u16 flags;
 	__u8 waker;
 	__u8 distance; /* 0 inside the workload */
@@ -107,12 +111,22 @@ static __always_inline void watch(struct turn *turn)
 		count_loss(LOST_THREADS);
 }
 
+/* A thread that spins on sched_yield never sleeps, and a hook on every system call would slow the whole machine. */
+static __always_inline void look_for_yield(struct turn *turn, struct task_struct *task)
+{
+	if (turn->looks < 0xffff) {
+		turn->looks++;
+		turn->yields += is_yielding(task);
+	}
+}
+
 /* ---- Context switches ---- */
 
 static __always_inline void leave_cpu(struct turn *turn, struct task_struct *task, int is_preempted, __u64 now)
 {
 	__u32 tid = turn->tid;
 
+	look_for_yield(turn, task);
 	turn->left_at_ns = now;
 	turn->flags &= ~(TURN_THROTTLED | TURN_PREEMPTED);
 	turn->flags |= (is_throttled(task) ? TURN_THROTTLED : 0) | (is_preempted ? TURN_PREEMPTED : 0);
@@ -141,6 +155,7 @@ static __always_inline void get_cpu(struct turn *turn, struct task_struct *task,
 	report(turn);
 	turn->ran_at_ns = now;
 	turn->left_at_ns = 0;
+	turn->looks = turn->yields = 0;
 }
 
 SEC("tp_btf/sched_switch")
@@ -212,7 +227,8 @@ SEC("tp_btf/sched_waking")
 int stalls_waking(__u64 *arguments)
 {
 	struct task_struct *task = (void *)arguments[0], *current;
-	struct turn *turn = turn_of(task->pid), *wakers = 0;
+	struct turn *turn = turn_of(task->pid);
+	struct file *file;
 
 	if (!turn)
 		return 0;
@@ -221,20 +237,24 @@ int stalls_waking(__u64 *arguments)
 	turn->waker = kind_of_waker(current);
 	turn->waker_tid = bpf_get_current_pid_tgid();
 	turn->call = system_call_of(task, &turn->call_argument);
-	turn->flags &= ~(TURN_IN_IOWAIT | TURN_ON_SOCKET | TURN_THROTTLED);
+	turn->flags &= ~(TURN_IN_IOWAIT | TURN_ON_SOCKET | TURN_THROTTLED | TURN_STOPPED);
 	if (BPF_CORE_READ_BITFIELD_PROBED(task, in_iowait))
 		turn->flags |= TURN_IN_IOWAIT;
 	if (is_throttled(task))
 		turn->flags |= TURN_THROTTLED;
+	if (is_stopped(task))
+		turn->flags |= TURN_STOPPED;
 
 	if (turn->waker == BY_KERNEL_THREAD)
 		read_kernel_thread_name(current, turn->waker_name);
 	if (turn->waker == BY_THREAD) {
-		wakers = turn_of(turn->waker_tid);
-		if (!wakers && turn->distance < MAX_DISTANCE)
+		if (turn->distance < MAX_DISTANCE && !turn_of(turn->waker_tid))
 			watch_current_thread(turn->distance + 1, turn->woken_at_ns);
+		return 0;
 	}
-	if ((!wakers || wakers->distance) && is_socket(task, turn->call_argument))
+	file = file_of(task, turn->call_argument);
+	turn->file_system = file ? BPF_CORE_READ(file, f_inode, i_sb, s_magic) : 0;
+	if (file && is_network_socket(file))
 		turn->flags |= TURN_ON_SOCKET;
 	return 0;
 }
@@ -271,7 +291,19 @@ int stalls_fork(__u64 *arguments)
 		return 0;                                               \
 	}
 
-ON_INTERRUPT(stalls_timer_in, in_timer, 1)
+SEC("raw_tp")
+int stalls_timer_in(__u64 *arguments)
+{
+	struct interrupts *interrupts = this_cpus_interrupts();
+	struct turn *turn = turn_of(bpf_get_current_pid_tgid());
+
+	if (interrupts)
+		interrupts->in_timer = 1;
+	if (turn)
+		look_for_yield(turn, current_task());
+	return 0;
+}
+
 ON_INTERRUPT(stalls_timer_out, in_timer, 0)
 ON_INTERRUPT(stalls_irq_in, in_hardware, 1)
 ON_INTERRUPT(stalls_irq_out, in_hardware, 0)

@@ -16,6 +16,9 @@ _gpu_stalls() {
 	duration) choices=(-W "5s 10s 30s 1m") ;;
 	format) choices=(-W "text json") ;;
 	svg) choices=(-f) ;;
+	trace) choices=(-f) ;;
+	metrics) choices=(-f) ;;
+	every) choices=(-W "1m 3m 5m") ;;
 	pin-dir) choices=(-d) ;;
 	host-path) choices=(-d) ;;
 	*) choices=(-W "
@@ -24,6 +27,10 @@ _gpu_stalls() {
 		--duration
 		--format
 		--svg
+		--trace
+		--save
+		--metrics
+		--every
 		--pin-dir
 		--host-path
 		--version

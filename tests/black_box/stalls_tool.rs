@@ -1,6 +1,10 @@
 //! gpu-stalls as a tool: its errors, its end, its picture, and what it says when it cannot know.
 
-use crate::support::*;
+mod monitoring;
+pub mod ranks;
+mod torchrun;
+
+use crate::support::{Daemon, STALLS, StalledJob, assert_contains, eventually, mount_new, run};
 use nix::sys::signal::Signal;
 use serde_json::json;
 use std::os::unix::process::CommandExt;
@@ -40,7 +44,7 @@ fn ctrl_c_prints_what_it_has_and_nothing_stays_attached_even_after_a_kill() {
         let code = tracer.stop(signal);
         let printed = std::fs::read_to_string(job.sandbox.path("output")).unwrap();
         assert_eq!(
-            (code, printed.contains("was idle for")),
+            (code, printed.starts_with("stalled-job (PID ")),
             if signal == Signal::SIGINT { (Some(0), true) } else { (None, false) }
         );
         let is_loaded = |id: &String| run(Command::new("bpftool").args(["prog", "show", "id", id])).code == Some(0);
@@ -84,6 +88,19 @@ fn a_hostile_name_stays_text_in_the_picture() {
 }
 
 #[test]
+fn a_full_disk_leaves_the_earlier_picture() {
+    let job = StalledJob::start("sleep 50", "");
+    let (small, none) = (job.sandbox.path("small"), nix::mount::MsFlags::empty());
+    std::fs::create_dir(&small).unwrap();
+    nix::mount::mount(Some("tmpfs"), &small, Some("tmpfs"), none, Some("size=8k")).unwrap();
+    job.sandbox.write("small/stalls.svg", "earlier");
+    let finished = job.trace("--duration=1s --svg=small/stalls.svg");
+    assert_contains(&finished.stderr, &["cannot write small/stalls.svg", "has room"]);
+    let kept = std::fs::read_to_string(small.join("stalls.svg")).unwrap();
+    assert_eq!((finished.code, &*kept, std::fs::read_dir(small).unwrap().count()), (Some(1), "earlier", 1));
+}
+
+#[test]
 fn what_is_missing_or_mistyped_gets_its_remedy() {
     let mut job = StalledJob::start("sleep 50", "");
     let refusal = |command: &mut Command, code, parts: &[&str]| {
@@ -93,6 +110,7 @@ fn what_is_missing_or_mistyped_gets_its_remedy() {
     };
     refusal(&mut job.command("--duration=10"), 2, &["--duration=10", "unit"]);
     refusal(&mut job.command("--workload=a"), 2, &["exclude each other"]);
+    refusal(&mut job.command("--every=3m"), 2, &["--every needs --save"]);
     refusal(&mut job.command("--svg=/no/such/file"), 1, &["cannot write /no/such/file"]);
     refusal(&mut job.command("--pid=4194303"), 1, &["there is no process"]);
     refusal(

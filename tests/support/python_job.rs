@@ -101,8 +101,10 @@ impl PythonJob {
     }
 
     pub fn kill_all(&self) {
-        for pid in family_of(self.launcher.pid()) {
-            let _ = kill(Pid::from_raw(pid as i32), Signal::SIGKILL);
+        let family = family_of(self.launcher.pid());
+        // They are stopped first, so that none prints a traceback about its peers.
+        for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
+            family.iter().for_each(|&pid| _ = kill(Pid::from_raw(pid as i32), signal));
         }
     }
 }

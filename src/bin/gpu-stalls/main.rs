@@ -1,96 +1,86 @@
-//! gpu-stalls, the second binary: says why a workload's GPUs are idle. docs/gpu-stalls.md explains the method.
+//! gpu-stalls, the second binary: says why a GPU job is slow or stuck. docs/gpu-stalls.md explains the method.
 //!
 //! ```text
-//! tracer --> record --> wait --> history --> chain --> feeder --> report --> summary, JSON, svg
-//!                                     the bridge's maps --> gpu_log --/
+//! collect (scheduler, the bridge's maps, /proc, Python) --> trace --> analysis --> report --> output
 //! ```
 
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 // The print macros panic on a closed pipe.
 #![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
 
+mod analysis;
 mod cause;
-mod chain;
-mod feeder;
+mod collect;
 mod flags;
-mod gpu_log;
-mod history;
-mod processes;
-mod progress;
-mod record;
+mod output;
 mod report;
-mod summary;
-mod svg;
-mod target;
 mod trace;
-mod tracer;
-mod wait;
+mod unattended;
 
-use flags::{Command, Options, STALLS, Selection};
-use gpu_ebpf_bridge::common::text::{printable, shortened};
-use gpu_ebpf_bridge::common::{Problem, join_host_namespace, json, output, procfs};
-use gpu_ebpf_bridge::reader::Reading;
-use processes::CgroupFinder;
+use collect::signals::StopSignals;
+use collect::{python, session, target, tracer};
+use flags::{Command, Options, STALLS, SVG, Selection, TRACE};
+use gpu_ebpf_bridge::common::output::print;
+use gpu_ebpf_bridge::common::text::shortened;
+use gpu_ebpf_bridge::common::{Problem, join_host_namespace, json};
+use output::{chrome, complain, files, svg, text};
 use report::Report;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::Path;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    let outcome = match flags::parse(std::env::args_os().skip(1)) {
-        Ok(Command::Help) => output::print(&STALLS.help()),
-        Ok(Command::Version) => output::print(concat!("gpu-stalls ", env!("CARGO_PKG_VERSION"), "\n")),
-        Ok(Command::Trace(options)) => trace_and_report(&options),
-        Err(mistake) => return fail(&format!("{} (see gpu-stalls --help)", shortened(&mistake, 500)), 2),
-    };
-    outcome.map_or_else(|problem| fail(&problem.to_string(), 1), |()| ExitCode::SUCCESS)
-}
-
-fn fail(message: &str, status: u8) -> ExitCode {
-    let _ = writeln!(io::stderr(), "gpu-stalls: {}", printable(message.as_bytes()));
-    ExitCode::from(status)
-}
-
-fn trace_and_report(options: &Options) -> Result<(), Problem> {
-    tracer::check_requirements()?;
-    let view = read_bridge(&options.pin_dir)?;
-    join_host_namespace();
-    let mut cgroups = CgroupFinder::new();
-    let targets = target::select(options, &view, &mut cgroups)?;
-    if targets.is_empty() {
-        if let Some(why) = view.staleness() {
-            let cause = format!("it is unknown who holds a GPU, because the bridge's data is stale: {why}");
-            return Err(Problem::new(cause, "run gpu-ebpf-bridge --check"));
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    if let [first, pid] = &arguments[..]
+        && first == python::ARGUMENT
+        && let Some(pid) = pid.to_str().and_then(|pid| pid.parse().ok())
+    {
+        return python::serve(pid).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    let outcome = match flags::parse(arguments) {
+        Ok(Command::Help) => print(&STALLS.help()),
+        Ok(Command::Version) => print(concat!("gpu-stalls ", env!("CARGO_PKG_VERSION"), "\n")),
+        Ok(Command::Trace(options)) => run(&options),
+        Err(mistake) => {
+            complain(&format!("{} (see gpu-stalls --help)", shortened(&mistake, 500)));
+            return ExitCode::from(2);
         }
-        return print(options, &[]);
-    }
-    if let Some(path) = &options.svg {
-        // Fails now and not after the trace, and leaves an earlier picture alone until then.
-        File::options().create(true).append(true).open(path).map_err(|error| unwritable(path, &error))?;
-    }
-    let trace = trace::run(targets, cgroups, &options.pin_dir, options.duration_ns)?;
-    let mut reports: Vec<_> = trace.observations.iter().map(|seen| (seen, Report::of(seen, &trace))).collect();
-    let idleness = |report: &Report| report.gpu_idle_pct.unwrap_or(-1.0);
-    reports.sort_by(|one, other| idleness(&other.1).total_cmp(&idleness(&one.1)));
-    print(options, &reports.iter().map(|(_, report)| report).collect::<Vec<_>>())?;
-    match &options.svg {
-        Some(path) => fs::write(path, svg::render(&trace, &reports)).map_err(|error| unwritable(path, &error)),
-        None => Ok(()),
+    };
+    outcome.inspect_err(|problem| complain(&problem.to_string())).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn run(options: &Options) -> Result<(), Problem> {
+    tracer::check_requirements()?;
+    join_host_namespace();
+    let stop = StopSignals::catch()?;
+    match &options.saving {
+        Some(saving) => unattended::run(options, saving, &stop),
+        None => trace_and_print(options, &stop),
     }
 }
 
-fn read_bridge(pin_dir: &Path) -> Result<Reading, Problem> {
-    if !procfs::in_host_pid_namespace() {
-        return Err(Problem::new(
-            "not in the host's PID namespace, so the job's processes cannot be found",
-            procfs::PID_NAMESPACE_REMEDY,
-        ));
+fn trace_and_print(options: &Options, stop: &StopSignals) -> Result<(), Problem> {
+    let targets = target::find(options)?;
+    if targets.is_empty() {
+        return print_reports(options, &[]);
     }
-    Reading::take(pin_dir)
+    for (flag, path) in [(SVG, &options.svg), (TRACE, &options.timeline)] {
+        path.as_deref().map_or(Ok(()), |path| files::check(flag, path))?;
+    }
+    let trace = session::run(&targets, &options.pin_dir, options.duration_ns, stop)?;
+    let mut reports: Vec<_> = trace.observations.iter().map(|seen| (seen, analysis::report(seen, &trace))).collect();
+    reports.sort_by(|(_, one), (_, other)| urgency(other).total_cmp(&urgency(one)));
+    print_reports(options, &reports.iter().map(|(_, report)| report).collect::<Vec<_>>())?;
+    let picture = options.svg.as_deref().map(|path| files::write(SVG, path, &svg::render(&trace, &reports)));
+    let timeline = options.timeline.as_deref().map(|path| files::write(TRACE, path, &chrome::render(&trace, &reports)));
+    picture.into_iter().chain(timeline).collect()
 }
 
-fn print(options: &Options, reports: &[&Report]) -> Result<(), Problem> {
+/// Hangs come first, and then the idlest. A straggler's peers are as idle as it is, whatever they read.
+fn urgency(report: &Report) -> f64 {
+    let idle_pct = report.straggler.as_ref().map_or(report.gpu_idle_pct, |rank| rank.gpu_idle_pct);
+    if report.hang.is_some() { f64::INFINITY } else { idle_pct.unwrap_or(-1.0) }
+}
+
+fn print_reports(options: &Options, reports: &[&Report]) -> Result<(), Problem> {
     #[derive(serde::Serialize)]
     struct Several<'a> {
         workloads: &'a [&'a Report],
@@ -101,17 +91,10 @@ fn print(options: &Options, reports: &[&Report]) -> Result<(), Problem> {
             (Selection::Pid(_) | Selection::Workload(_), [report]) => json::indented(report),
             _ => json::indented(&Several { workloads: reports }),
         };
-        output::print(&document?)
+        print(&document?)
     } else if reports.is_empty() {
-        output::print("No workload holds a GPU.\n")
+        print("No workload holds a GPU.\n")
     } else {
-        output::print(&reports.iter().map(|report| summary::render(report)).collect::<Vec<_>>().join("\n"))
+        print(&reports.iter().map(|report| text::render(report)).collect::<Vec<_>>().join("\n"))
     }
-}
-
-fn unwritable(path: &Path, error: &io::Error) -> Problem {
-    Problem::new(
-        format!("cannot write {}: {error}", path.display()),
-        "give --svg a file in a directory that exists, has room, and that you may write to",
-    )
 }

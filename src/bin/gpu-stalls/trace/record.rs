@@ -20,6 +20,7 @@ pub const THROTTLED: u16 = 1 << 2;
 pub const PREEMPTED: u16 = 1 << 3;
 pub const LAST: u16 = 1 << 4;
 pub const HOLDS_GPU: u16 = 1 << 5;
+pub const STOPPED: u16 = 1 << 6;
 
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
@@ -36,6 +37,9 @@ pub struct TurnRecord {
     pub waker_tid: u32,
     pub predecessor_pid: u32,
     pub call: i32,
+    pub file_system: u32,
+    pub looks: u16,
+    pub yields: u16,
     pub flags: u16,
     pub waker: u8,
     pub distance: u8,
@@ -44,7 +48,7 @@ pub struct TurnRecord {
     pub predecessor_name: Name,
 }
 
-const _: () = assert!(size_of::<TurnRecord>() == 7 * 8 + 5 * 4 + 4 + 3 * 16, "implicit padding");
+const _: () = assert!(size_of::<TurnRecord>() == 7 * 8 + 6 * 4 + 8 + 3 * 16, "implicit padding");
 
 // SAFETY: it has only integers and arrays of bytes, and no padding.
 unsafe impl aya::Pod for TurnRecord {}

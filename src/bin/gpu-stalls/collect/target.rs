@@ -1,8 +1,9 @@
 //! Turns `--pid`, `--workload` or neither into the workloads to trace.
 
+use super::processes::{self, CgroupFinder};
 use crate::flags::{Options, Selection};
-use crate::processes::{self, CgroupFinder};
-use gpu_ebpf_bridge::common::Problem;
+use crate::trace::Subject;
+use gpu_ebpf_bridge::common::{Problem, procfs};
 use gpu_ebpf_bridge::reader::{NamedWorkload, Reading};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -15,24 +16,21 @@ pub enum Scope {
 
 #[derive(Clone)]
 pub struct Target {
-    /// As `--workloads` has them, or "process" and the process's name and PID.
-    pub kind: &'static str,
-    pub name: String,
-    pub id: String,
-    pub label: String,
+    pub subject: Subject,
     pub scope: Scope,
 }
 
 impl Target {
     fn of_workload(workload: NamedWorkload) -> Self {
         let NamedWorkload { kind, name, id, label, cgroup_id, .. } = workload;
-        Self { kind, name, id, label, scope: Scope::Cgroup(cgroup_id) }
+        Self { subject: Subject { kind, name, id, label, cgroup_id: Some(cgroup_id) }, scope: Scope::Cgroup(cgroup_id) }
     }
 
     fn of_process(pid: u32) -> Self {
         let name = processes::name(pid).to_string();
         let label = format!("{name} (PID {pid})");
-        Self { kind: "process", name, id: pid.to_string(), label, scope: Scope::Process(pid) }
+        let subject = Subject { kind: "process", name, id: pid.to_string(), label, cgroup_id: None };
+        Self { subject, scope: Scope::Process(pid) }
     }
 
     pub fn has(&self, pid: u32, cgroups: &mut CgroupFinder) -> bool {
@@ -43,7 +41,26 @@ impl Target {
     }
 }
 
-pub fn select(options: &Options, view: &Reading, cgroups: &mut CgroupFinder) -> Result<Vec<Target>, Problem> {
+/// Empty if no workload holds a GPU.
+pub fn find(options: &Options) -> Result<Vec<Target>, Problem> {
+    if !procfs::in_host_pid_namespace() {
+        return Err(Problem::new(
+            "not in the host's PID namespace, so the job's processes cannot be found",
+            procfs::PID_NAMESPACE_REMEDY,
+        ));
+    }
+    let view = Reading::take(&options.pin_dir)?;
+    let targets = select(options, &view, &mut CgroupFinder::new())?;
+    match view.staleness().filter(|_| targets.is_empty()) {
+        Some(why) => {
+            let cause = format!("it is unknown who holds a GPU, because the bridge's data is stale: {why}");
+            Err(Problem::new(cause, "run gpu-ebpf-bridge --check"))
+        }
+        None => Ok(targets),
+    }
+}
+
+fn select(options: &Options, view: &Reading, cgroups: &mut CgroupFinder) -> Result<Vec<Target>, Problem> {
     let host_path = options.host_path.as_deref();
     let holding =
         view.workloads(host_path).into_iter().filter(|workload| workload.process_count > 0 && !workload.is_root);
@@ -68,7 +85,7 @@ fn by_pid(tid: u32, holding: &[Target], view: &Reading, cgroups: &mut CgroupFind
     // Stale maps may lack it for no fault of its own. The report then says that they are stale.
     if view.staleness().is_none() && !view.gpu_pids().any(|pid| target.has(pid, cgroups)) {
         return Err(Problem::new(
-            format!("{} holds no GPU, and neither does a descendant or its workload", target.label),
+            format!("{} holds no GPU, and neither does a descendant or its workload", target.subject.label),
             "name the process that uses the GPU or one of its ancestors, or leave out --pid",
         ));
     }

@@ -1,12 +1,11 @@
-//! Draws each workload's GPU busy share above a lane for each thread that matters.
+//! Draws each rank: a curve for each of its GPUs, above a lane for each of its threads that matters.
 
-use crate::cause::{Cause, State};
-use crate::chain::{self, Piece};
-use crate::history::History;
-use crate::report::{Report, ThreadId};
-use crate::summary;
+use super::lanes::{self, Lane};
+use super::text;
+use crate::cause::Cause;
+use crate::report::{Report, gpu_name};
+use crate::trace::history::History;
 use crate::trace::{Observation, Trace};
-use crate::wait::Wait;
 use gpu_ebpf_bridge::common::clock::SECOND;
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -14,13 +13,13 @@ use std::ops::Range;
 const LEFT: usize = 290;
 const COLUMNS: usize = 900;
 const WIDTH: usize = LEFT + COLUMNS + 30;
-const CHART_HEIGHT: usize = 90;
+const CHART_HEIGHT: usize = 44;
 const LANE_HEIGHT: usize = 16;
 const LINE_HEIGHT: usize = 20;
-const MOST_LANES: usize = 32;
 
 /// By `Cause`, in colours that the colour-blind can tell apart. The last is for `FEEDING`.
-const COLOURS: [&str; 8] = ["#d55e00", "#e69f00", "#cc79a7", "#0072b2", "#56b4e9", "#f0e442", "#777777", "#b7e0cf"];
+const COLOURS: [&str; 9] =
+    ["#d55e00", "#e69f00", "#cc79a7", "#0072b2", "#56b4e9", "#f0e442", "#d9ccf0", "#777777", "#b7e0cf"];
 const FEEDING: usize = Cause::ALL.len();
 const GPU_COLOUR: &str = "#009e73";
 
@@ -32,12 +31,24 @@ struct Picture {
 }
 
 pub fn render(trace: &Trace, reports: &[(&Observation, Report)]) -> String {
-    let mut picture = Picture { body: String::new(), top: 10, span: trace.history.kept_since_ns..trace.ended_ns };
+    let mut picture = Picture { body: String::new(), top: 10, span: trace.started_ns..trace.ended_ns };
     for (seen, report) in reports {
-        picture.heading(report, trace);
-        picture.gpu_chart(&seen.gpus.busy_pct_over_time);
-        for (thread, is_feeder) in lanes(report) {
-            picture.lane(&trace.history, thread, is_feeder);
+        let groups = lanes::by_rank(report);
+        let is_cut = groups.iter().flat_map(|group| &group.lanes).any(|lane| lane.kept_since_ns(&trace.history) > 0);
+        picture.heading(report, is_cut);
+        let mut undrawn: BTreeSet<_> = seen.gpus.units.keys().collect();
+        for group in &groups {
+            picture.top += LINE_HEIGHT;
+            picture.text(16, picture.top - 6, "font-weight=\"bold\"", &group.title);
+            for (unit, log) in seen.gpus.used_by(group.rank.pid).filter(|(unit, _)| undrawn.remove(unit)) {
+                picture.gpu_chart(&gpu_name(unit.gpu, unit.instance), &log.samples);
+            }
+            for lane in &group.lanes {
+                picture.lane(&trace.history, lane);
+            }
+        }
+        for unit in undrawn {
+            picture.gpu_chart(&gpu_name(unit.gpu, unit.instance), &seen.gpus.units[unit].samples);
         }
         picture.time_axis(trace.started_ns);
     }
@@ -47,14 +58,6 @@ pub fn render(trace: &Trace, reports: &[(&Observation, Report)]) -> String {
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{WIDTH}\" height=\"{height}\" viewBox=\"0 0 {WIDTH} {height}\" \
          font-family=\"sans-serif\" font-size=\"12\">\n<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n{body}</svg>\n"
     )
-}
-
-/// The feeders first, and then the threads that the causes name.
-fn lanes(report: &Report) -> Vec<(&ThreadId, bool)> {
-    let feeders = report.feeders.iter().take(MOST_LANES / 2).map(|thread| (thread, true));
-    let named = report.causes.iter().flat_map(|cause| &cause.threads).map(|share| (&share.thread, false));
-    let mut drawn = BTreeSet::new();
-    feeders.chain(named).filter(|(thread, _)| drawn.insert(thread.tid)).take(MOST_LANES).collect()
 }
 
 /// Control characters are spelled out already. XML also forbids the two that are replaced here.
@@ -88,64 +91,44 @@ impl Picture {
         }
     }
 
-    fn heading(&mut self, report: &Report, trace: &Trace) {
+    fn heading(&mut self, report: &Report, is_cut: bool) {
         self.top += LINE_HEIGHT;
-        self.text(16, self.top, "font-size=\"16\" font-weight=\"bold\"", &summary::headline(report));
-        let shares: Vec<String> =
-            report.causes.iter().map(|cause| format!("{} {:.0}%", cause.cause.word(), cause.pct)).collect();
-        let causes = (!shares.is_empty()).then(|| format!("Of the idle time: {}.", shares.join(", ")));
-        let unknown = report.unknown_because.as_ref().map(|why| format!("No cause is given, because {why}."));
-        let cut =
-            (self.span.start > trace.started_ns).then(|| "Only the end of the trace was kept for drawing.".into());
-        for line in causes.iter().chain(&unknown).chain(&report.notes).chain(&cut) {
-            self.top += LINE_HEIGHT;
-            self.text(16, self.top, "", line);
+        self.text(16, self.top, "font-size=\"16\" font-weight=\"bold\"", &text::headline(report));
+        let cut = is_cut.then_some("The busiest threads' lanes begin late, because only their latest turns were kept.");
+        for line in text::render(report).lines().skip(1).chain(cut) {
+            self.top += LINE_HEIGHT - 4;
+            self.text(16, self.top, "font-family=\"monospace\" xml:space=\"preserve\"", line);
         }
-        self.top += LINE_HEIGHT;
+        self.top += LINE_HEIGHT / 2;
     }
 
-    fn gpu_chart(&mut self, samples: &[(u64, Option<u64>)]) {
+    fn gpu_chart(&mut self, gpu: &str, samples: &[(u64, Option<u8>)]) {
         self.rectangle(LEFT, COLUMNS, CHART_HEIGHT, "#f3f3f3");
         let bottom = self.top + CHART_HEIGHT;
-        let ends = samples.iter().skip(1).map(|&(at_ns, _)| at_ns).chain([self.span.end]);
+        let last_end_ns = samples.last().map(|&(at_ns, _)| at_ns + SECOND / 10);
+        let ends = samples.iter().skip(1).map(|&(at_ns, _)| at_ns).chain(last_end_ns);
         let (mut busy, mut unknown) = (String::new(), String::new());
-        for (&(start_ns, busy_pct), end_ns) in samples.iter().zip(ends).filter(|(_, end_ns)| *end_ns > self.span.start)
-        {
+        for (&(start_ns, busy_pct), end_ns) in samples.iter().zip(ends) {
             let (from, to) = (LEFT as f64 + self.position(start_ns), LEFT as f64 + self.position(end_ns));
-            let height = busy_pct.unwrap_or(100) as f64 * CHART_HEIGHT as f64 / 100.0;
+            let height = f64::from(busy_pct.unwrap_or(100)) * CHART_HEIGHT as f64 / 100.0;
             let outline = if busy_pct.is_some() { &mut busy } else { &mut unknown };
             *outline += &format!("M{from:.1} {bottom}v-{height:.1}H{to:.1}V{bottom}z");
         }
         self.fill(&busy, GPU_COLOUR);
         self.fill(&unknown, "#cccccc");
-        self.label(self.top + 10, "100%");
-        let title = if unknown.is_empty() { "GPU busy, as the driver averages it" } else { "GPU busy (grey: unknown)" };
-        self.label(self.top + CHART_HEIGHT / 2 + 4, title);
-        self.label(bottom, "0%");
-        self.top = bottom + 10;
+        let legend = if unknown.is_empty() { "0 to 100%" } else { "grey: unknown" };
+        self.label(self.top + CHART_HEIGHT / 2 + 4, &format!("{gpu} busy ({legend})"));
+        self.top = bottom + 4;
     }
 
     /// Each column is divided among the states in proportion, so that stalls narrower than a column still show.
-    fn lane(&mut self, history: &History, thread: &ThreadId, is_feeder: bool) {
+    fn lane(&mut self, history: &History, lane: &Lane) {
         let mut columns = vec![[0.0; COLOURS.len()]; COLUMNS];
-        let mut add = |span: Range<u64>, tid: u32, state: State| {
-            let may_be_spinning = history.threads.get(&tid).is_some_and(|thread| thread.holds_gpu);
-            let is_feeding = may_be_spinning && matches!(state, State::Running | State::Device);
-            let colour = if is_feeding { FEEDING } else { state.cause() as usize };
-            let (from, to) = (self.position(span.start), self.position(span.end));
+        for slice in lane.slices(history, self.span.clone()) {
+            let colour = slice.cause.map_or(FEEDING, |cause| cause as usize);
+            let (from, to) = (self.position(slice.span.start), self.position(slice.span.end));
             for (index, column) in columns.iter_mut().enumerate().take(to.ceil() as usize).skip(from as usize) {
                 column[colour] += to.min(index as f64 + 1.0) - from.max(index as f64);
-            }
-        };
-        if is_feeder {
-            let visit = &mut |piece: Piece| add(piece.span, piece.tid, piece.state);
-            chain::follow(history, thread.tid, self.span.clone(), visit);
-        } else {
-            let turns = history.threads.get(&thread.tid).into_iter().flat_map(|thread| &thread.turns);
-            for (span, wait) in turns.flat_map(|turn| turn.phases()) {
-                if let Wait::Own(state) = wait {
-                    add(span, thread.tid, state);
-                }
             }
         }
         self.rectangle(LEFT, COLUMNS, LANE_HEIGHT, "#f3f3f3");
@@ -161,9 +144,9 @@ impl Picture {
         for (outline, colour) in outlines.iter().zip(COLOURS) {
             self.fill(outline, colour);
         }
-        let weight = if is_feeder { "bold" } else { "normal" };
+        let weight = if lane.is_feeder { "bold" } else { "normal" };
         let attributes = format!("text-anchor=\"end\" font-size=\"11\" font-weight=\"{weight}\"");
-        self.text(LEFT - 8, self.top + LANE_HEIGHT - 4, &attributes, &summary::thread_label(thread));
+        self.text(LEFT - 8, self.top + LANE_HEIGHT - 4, &attributes, &lane.thread.label());
         self.top += LANE_HEIGHT + 4;
     }
 
@@ -181,7 +164,7 @@ impl Picture {
     }
 
     fn legend(&mut self) {
-        let words = Cause::ALL.map(Cause::word).into_iter().chain(["a GPU process: computing, or waiting for the GPU"]);
+        let words = Cause::ALL.map(Cause::word).into_iter().chain(["a feeder: computing, or waiting for the GPU"]);
         for (index, (word, colour)) in words.zip(COLOURS).enumerate() {
             let x = 16 + index * 105;
             self.rectangle(x, 14, 14, colour);

@@ -1,6 +1,7 @@
 //! Loads and attaches the BPF program. Only descriptors hold it, so it goes with the process however that ends.
 
-use crate::record::{LOST_THREADS, LOST_TURNS, TurnRecord};
+use crate::trace::Losses;
+use crate::trace::record::{LOST_THREADS, LOST_TURNS, TurnRecord};
 use aya::maps::{Array, HashMap, MapData, RingBuf};
 use aya::programs::{BtfTracePoint, RawTracePoint};
 use aya::{Btf, Ebpf, EbpfLoader, VerifierLogLevel};
@@ -21,13 +22,6 @@ pub struct Tracer {
     turns: RingBuf<MapData>,
     losses: Array<MapData, u64>,
     refused_threads: u64,
-}
-
-/// What did not fit into the kernel's buffers.
-#[derive(Clone, Copy, Default, serde::Serialize)]
-pub struct Losses {
-    pub context_switches: u64,
-    pub threads: u64,
 }
 
 /// Says what is missing before anything is tried, because the kernel's own errors do not.
@@ -136,7 +130,7 @@ impl Tracer {
 
     pub fn losses(&self) -> Losses {
         let count = |loss| self.losses.get(&loss, 0).unwrap_or(0);
-        Losses { context_switches: count(LOST_TURNS), threads: count(LOST_THREADS) + self.refused_threads }
+        Losses { context_switches: count(LOST_TURNS), threads: count(LOST_THREADS) + self.refused_threads, stacks: 0 }
     }
 }
 
