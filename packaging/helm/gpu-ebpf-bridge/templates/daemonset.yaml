@@ -16,6 +16,7 @@
 {{- $allocationDirs := include "bridge.allocationDirs" $gpu | fromYaml }}
 {{- $metrics := default dict $gpu.metrics }}
 {{- $stateDir := dig "stateDir" "/var/lib/gpu-ebpf-bridge" $gpu }}
+{{- $stalls := default dict $gpu.stalls }}
 {{- $image := printf "%s:%v" $gpu.image.repository ($gpu.image.tag | default .Chart.AppVersion) }}
 {{- $selector := dict "app.kubernetes.io/name" .Chart.Name "app.kubernetes.io/instance" .Release.Name }}
 {{- $release := dict "app.kubernetes.io/version" .Chart.AppVersion "app.kubernetes.io/managed-by" .Release.Service }}
@@ -41,7 +42,7 @@ spec:
   template:
     metadata:
       labels: {{- merge dict $selector (default dict .Values.podLabels) (default dict .Values.commonLabels) | toYaml | nindent 8 }}
-      {{- $default := ternary (dict "kubectl.kubernetes.io/default-container" "gpu-ebpf-bridge") dict (default false $metrics.enabled) }}
+      {{- $default := ternary (dict "kubectl.kubernetes.io/default-container" "gpu-ebpf-bridge") dict (default false (or $metrics.enabled $stalls.enabled)) }}
       {{- with merge dict (default dict .Values.podAnnotations) $default }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -119,11 +120,17 @@ spec:
             {{- if $stateDir }}
             - {name: state, mountPath: /state}
             {{- end }}
+            {{- if $stalls.enabled }}
+            - {name: stalls, mountPath: /run/gpu-stalls, readOnly: true}
+            {{- end }}
             {{- with $gpu.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
         {{- if $metrics.enabled }}
         {{- include "bridge.metricsContainer" (dict "gpu" $gpu "image" $image "extraArgs" $extraArgs) | nindent 8 }}
+        {{- end }}
+        {{- if $stalls.enabled }}
+        {{- include "bridge.stallsContainer" (dict "gpu" $gpu "image" $image "extraArgs" $extraArgs "hasMetrics" $metrics.enabled) | nindent 8 }}
         {{- end }}
       volumes:
         - name: bpffs
@@ -136,6 +143,11 @@ spec:
         {{- end }}
         {{- if $metrics.enabled }}
         {{- include "bridge.metricsVolumes" $metrics | nindent 8 }}
+        {{- else if $stalls.enabled }}
+        - {name: pod-logs, hostPath: {path: /var/log/pods}}
+        {{- end }}
+        {{- if $stalls.enabled }}
+        - {name: stalls, hostPath: {path: /run/gpu-stalls, type: DirectoryOrCreate}}
         {{- end }}
         {{- range $name, $path := $allocationDirs }}
         - {name: {{ $name }}, hostPath: {path: {{ quote $path }}}}
