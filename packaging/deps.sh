@@ -13,6 +13,7 @@ build     /usr/include/libelf.h        libelf-dev             elfutils-libelf-de
 build     /usr/include/zlib.h          zlib1g-dev             zlib-devel
 examples  /usr/include/bpf/libbpf.h    libbpf-dev             libbpf-devel
 examples  unshare                      util-linux             util-linux
+examples  python3                      python3                python3
 test      python:pip                   python3-pip            python3-pip
 test      bpftool                      bpftool                bpftool
 test      bpftrace                     bpftrace               bpftrace

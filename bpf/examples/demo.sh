@@ -5,11 +5,12 @@ set -euo pipefail
 if [[ ${1-} != --inside ]]; then
 	exec unshare --mount --propagation private "$0" --inside "$@"
 fi
-binary=$2 built=$3 scenario=$(dirname "$0")/scenarios/demo.toml
-scratch=$(mktemp -d) trainer=
+binary=$2 built=$3 examples=$(dirname "$0")
+scratch=$(mktemp -d) trainer='' launcher=
 pins=$scratch/pins
 finish() {
 	[[ -z $trainer ]] || kill "$trainer" 2>/dev/null || true
+	[[ -z $launcher ]] || kill -- -"$launcher" 2>/dev/null || true
 	jobs -p | xargs -r kill 2>/dev/null || true
 	wait
 	umount -q "$pins" || true
@@ -66,7 +67,7 @@ ln -s "$BASH" "$scratch/trainer"
 "$scratch/trainer" -c 'while ((SECONDS < 60)); do :; done' &
 trainer=$!
 disown
-start_daemon --mock-scenario="$scenario" --mock-pids="$trainer"
+start_daemon --mock-scenario="$examples/scenarios/demo.toml" --mock-pids="$trainer"
 show_gpus
 
 echo
@@ -92,9 +93,10 @@ kill "$daemon"
 wait "$daemon"
 
 echo
-echo "== Another job keeps its MOCK GPU half busy. Its threads are real, and gpu-stalls says what they wait for:"
-"$built/stalled-job" "$scratch/phases" cpu 300 >/dev/null &
-job=$!
-start_daemon --mock-scenario="${scenario%/*}/idle_gpu_burn.toml" --mock-pids=$job
+echo "== A Python job with four ranks is slow. Its GPUs are MOCK, its processes are real, and gpu-stalls finds the line:"
+exec 3< <(exec setsid python3 "$examples/straggler.py" 2>/dev/null)
+launcher=$!
+read -r -u 3 ranks
+start_daemon --mock-scenario="$examples/scenarios/straggler.toml" --mock-pids="$ranks"
 sleep 1
-"${binary%/*}/gpu-stalls" --pin-dir="$pins" --pid=$job --duration=3s 2>&1 || true
+"${binary%/*}/gpu-stalls" --pin-dir="$pins" --pid=$launcher --duration=3s 2>&1 || true
