@@ -1,14 +1,18 @@
 //! What gpu-stalls costs the job that it traces, and the rest of the machine.
+//! `PARTS=stalls-switch`, `stalls-ranks`, `stalls-steps` or `stalls-threads` runs one section alone.
 
 use super::Target;
-use super::support::*;
+use super::support::{Daemon, PythonJob, StalledJob, built, eventually};
+use aya::programs::BtfTracePoint;
+use aya::{Btf, Ebpf};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 use std::io::{Read, Write};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-const PAIRS: usize = 5;
+const ROUNDS: u32 = 5;
 
 fn start_tracing(job: &StalledJob) -> Daemon {
     let report = std::fs::File::create(job.sandbox.path("report")).unwrap();
@@ -17,21 +21,33 @@ fn start_tracing(job: &StalledJob) -> Daemon {
     tracer
 }
 
-/// The shortest of a time without and with tracing, measured in turns. A busy machine can only add to it.
-fn without_and_with(job: &StalledJob, measure: impl Fn() -> f64) -> [f64; 2] {
-    let (mut without, mut with) = (f64::INFINITY, f64::INFINITY);
-    for _ in 0..PAIRS {
-        without = without.min(measure());
-        let mut tracer = start_tracing(job);
-        with = with.min(measure());
-        tracer.stop(Signal::SIGINT);
+/// The shortest time in each setting, measured in turns. A busy machine can only add to it.
+fn shortest<const N: usize>(measure_each: impl Fn() -> [f64; N]) -> [f64; N] {
+    let keep_shorter = |best: [f64; N], next: [f64; N]| std::array::from_fn(|at| best[at].min(next[at]));
+    (0..ROUNDS).map(|_| measure_each()).fold([f64::INFINITY; N], keep_shorter)
+}
+
+/// `tracer` is dropped, and so ends, after the measurement.
+fn beside<Tracer>(tracer: Tracer, measure: impl Fn() -> f64) -> f64 {
+    let measured = measure();
+    drop(tracer);
+    measured
+}
+
+fn attach_empty_programs() -> Ebpf {
+    let (mut programs, kernel_types) =
+        (Ebpf::load_file(built("empty-hooks.bpf.o")).unwrap(), Btf::from_sys_fs().unwrap());
+    for name in ["sched_switch", "sched_waking"] {
+        let program: &mut BtfTracePoint = programs.program_mut(name).unwrap().try_into().unwrap();
+        program.load(name, &kernel_types).unwrap();
+        program.attach().unwrap();
     }
-    [without, with]
+    programs
 }
 
 /// Two threads on one CPU wake each other through pipes.
 fn context_switch_ns() -> f64 {
-    const ROUNDS: u32 = 100_000;
+    const EXCHANGES: u32 = 30_000;
     let ((mut asked, mut ask), (mut answered, mut answer)) = (std::io::pipe().unwrap(), std::io::pipe().unwrap());
     let play = move || {
         let mut first_cpu = CpuSet::new();
@@ -39,32 +55,91 @@ fn context_switch_ns() -> f64 {
         sched_setaffinity(Pid::from_raw(0), &first_cpu).unwrap();
         std::thread::spawn(move || while asked.read_exact(&mut [0]).and_then(|()| answer.write_all(&[0])).is_ok() {});
         let started = Instant::now();
-        for _ in 0..ROUNDS {
+        for _ in 0..EXCHANGES {
             ask.write_all(&[0]).and_then(|()| answered.read_exact(&mut [0])).unwrap();
         }
-        started.elapsed().as_nanos() as f64 / f64::from(2 * ROUNDS)
+        started.elapsed().as_nanos() as f64 / f64::from(2 * EXCHANGES)
     };
     std::thread::spawn(play).join().unwrap()
 }
 
-fn throughput_loss_pct(window: Duration) -> f64 {
-    let job = StalledJob::start("cpu 2", "");
-    let [alone, traced] = without_and_with(&job, || {
-        job.truth();
-        std::thread::sleep(window / PAIRS as u32);
-        1.0 / job.truth().1
-    });
-    100.0 * (traced - alone) / traced
+fn switch(_: Duration) -> Vec<Target> {
+    let job = StalledJob::start("sleep 1000", "");
+    let quickest = || shortest(|| [context_switch_ns()])[0];
+    let [alone_ns, empty_ns, traced_ns] =
+        shortest(|| [quickest(), beside(attach_empty_programs(), quickest), beside(start_tracing(&job), quickest)]);
+    let (by_empty_ns, by_tracer_ns) = (empty_ns - alone_ns, traced_ns - alone_ns);
+    println!(
+        "To a context switch of {alone_ns:.0} ns, two empty programs add {by_empty_ns:.0} ns, and gpu-stalls {by_tracer_ns:.0} ns.\n"
+    );
+    vec![(
+        "added to a context switch, as a multiple of what two empty programs add".into(),
+        by_tracer_ns / by_empty_ns,
+        2.5,
+    )]
 }
 
-/// After that long, and after three times as long.
-fn resident_mib_with_many_threads(window: Duration) -> [f64; 2] {
+fn loss_pct(step_alone: f64, step_traced: f64) -> f64 {
+    100.0 * (step_traced - step_alone) / step_traced
+}
+
+fn short_steps(window: Duration) -> Vec<Target> {
+    let job = StalledJob::start("cpu 2", "");
+    let step = || {
+        job.truth();
+        std::thread::sleep(window / ROUNDS);
+        1.0 / job.truth().1
+    };
+    let [alone, traced] = shortest(|| [step(), beside(start_tracing(&job), step)]);
+    vec![("throughput that a job with steps of 4 ms loses, %".into(), loss_pct(alone, traced), 2.0)]
+}
+
+/// The job keeps two CPUs busy, and all of its GPUs are idle enough that every process's stacks are read.
+fn ranks(window: Duration) -> Vec<Target> {
+    const START: Duration = Duration::from_secs(1);
+    let job = PythonJob::start(8, "counted_steps");
+    let stamps = || -> Vec<f64> {
+        let text = std::fs::read_to_string(job.sandbox.path("driver/steps")).unwrap_or_default();
+        text.lines().map(|line| line.parse().unwrap()).collect()
+    };
+    let step_after = |pause: Duration| {
+        std::thread::sleep(pause);
+        let first = stamps().len();
+        std::thread::sleep(window * 2 / ROUNDS);
+        eventually("two steps", || stamps().len() >= first + 2);
+        let stamps = &stamps()[first..];
+        (stamps[stamps.len() - 1] - stamps[0]) / (stamps.len() - 1) as f64
+    };
+    let mut py_spy = Command::new("py-spy");
+    py_spy.args(["record", "--nonblocking", "--subprocesses", "--pid", &job.launcher.pid().to_string(), "--output"]);
+    py_spy.arg(job.sandbox.path("flames.svg")).stdout(Stdio::null());
+    let has_py_spy = Command::new("py-spy").arg("--version").output().is_ok();
+    let py_spy = std::cell::RefCell::new(py_spy);
+    let [alone, traced, spied] = shortest(|| {
+        let start_tracing = || Daemon::spawn(job.command("--duration=1h").stdout(Stdio::null()));
+        let spied = || beside(Daemon::spawn(&mut py_spy.borrow_mut()), || step_after(START));
+        [
+            step_after(Duration::ZERO),
+            beside(start_tracing(), || step_after(START)),
+            if has_py_spy { spied() } else { 0.0 },
+        ]
+    });
+    match has_py_spy {
+        true => println!("py-spy record --nonblocking --subprocesses costs 8 ranks {:.1}%.\n", loss_pct(alone, spied)),
+        false => println!("SKIPPED the comparison with py-spy, which is not on the PATH: pip install py-spy\n"),
+    }
+    let report = job.report(3);
+    assert!(report["causes"][0]["stacks"][0].is_object(), "no stacks were read: {report:#}");
+    vec![("throughput that 8 Python ranks lose, with stacks on, %".into(), loss_pct(alone, traced), 2.0)]
+}
+
+fn many_threads(window: Duration) -> Vec<Target> {
     let job = StalledJob::start("threads 100 10000", "");
     eventually("the threads", || {
         std::fs::read_dir(format!("/proc/{}/task", job.trainer.pid())).unwrap().count() > 10_000
     });
     let mut tracer = start_tracing(&job);
-    let sizes = [window, window * 2].map(|pause| {
+    let [early_mib, late_mib] = [window, window * 2].map(|pause| {
         std::thread::sleep(pause);
         tracer.resident_kib() as f64 / 1024.0
     });
@@ -75,18 +150,21 @@ fn resident_mib_with_many_threads(window: Duration) -> [f64; 2] {
         "With 10,000 threads, gpu-stalls finds {} and drops {}.\n",
         report["causes"][0]["cause"], report["dropped"]
     );
-    sizes
+    vec![
+        ("resident memory with 10,000 threads, MiB".into(), late_mib, 128.0),
+        ("the same, as a multiple of that after a third of the time".into(), late_mib / early_mib, 1.25),
+    ]
 }
 
 pub fn measure_all(_: Option<&str>, window: Duration) -> Vec<Target> {
-    let [alone_ns, traced_ns] = without_and_with(&StalledJob::start("sleep 1000", ""), context_switch_ns);
-    let [early_mib, late_mib] = resident_mib_with_many_threads(window);
-    [
-        ("added to a wake-up and context switch outside the workload, ns", traced_ns - alone_ns, 200.0),
-        ("throughput that a job with steps of 4 ms loses, %", throughput_loss_pct(window), 2.0),
-        ("resident memory with 10,000 threads, MiB", late_mib, 128.0),
-        ("the same, as a multiple of that after a third of the time", late_mib / early_mib, 1.25),
-    ]
-    .map(|(what, measured, limit)| (format!("gpu-stalls: {what}"), measured, limit))
-    .into()
+    let sections: [(&str, fn(_) -> _); _] = [
+        ("stalls-switch", switch),
+        ("stalls-ranks", ranks),
+        ("stalls-steps", short_steps),
+        ("stalls-threads", many_threads),
+    ];
+    let wanted = std::env::var("PARTS").unwrap_or_default();
+    let chosen = sections.into_iter().filter(|(name, _)| wanted.contains(name) || !wanted.contains("stalls-"));
+    let targets = chosen.flat_map(|(_, section)| section(window));
+    targets.map(|(what, measured, limit)| (format!("gpu-stalls: {what}"), measured, limit)).collect()
 }
