@@ -68,11 +68,30 @@ fn processes_of(machine: &Machine) -> usize {
     programs.filter(|program| program.starts_with(machine.sandbox.path("bundle"))).count()
 }
 
+/// The stand-in for libcuda knows nothing of the simulator, so this puts its processes on a GPU.
+fn with_starved_loads_on_a_gpu<T: Send>(machine: &Machine, action: impl FnOnce() -> T + Send) -> T {
+    let starved = format!("{}\0starved", machine.sandbox.path("bundle/cuda-load").display());
+    let is_starved =
+        |pid: &String| fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|it| it.starts_with(starved.as_bytes()));
+    std::thread::scope(|scope| {
+        let (running, mut placed) = (scope.spawn(action), None);
+        while !running.is_finished() {
+            let pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+            if let Some(pid) = pids.filter(|pid| Some(pid) != placed.as_ref()).find(is_starved) {
+                machine.driver.set(&format!("gpu sm=40\nprocess pid={pid} sm=40"));
+                placed = Some(pid);
+            }
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
+        running.join().unwrap()
+    })
+}
+
 #[test]
 fn one_command_loads_compares_times_and_measures() {
     let machine = two_gpus();
     machine.driver.remove_symbols(&["nvmlDeviceGetTemperatureV"]);
-    let report = machine.report(&mut machine.gpu_report("--seconds=3"));
+    let report = with_starved_loads_on_a_gpu(&machine, || machine.report(&mut machine.gpu_report("--seconds=3")));
     assert_eq!(report.code, Some(0), "{}", report.stdout);
     assert!(!report.text.contains("NOT RUN"), "{}", report.stdout);
 
@@ -106,6 +125,8 @@ fn one_command_loads_compares_times_and_measures() {
     for row in ["launch alone", "launch with the bridge"] {
         assert!(report.row("Cost to a job", row)[1].parse::<f64>().unwrap() >= 10.0, "the stand-in sleeps that long");
     }
+    assert_eq!(report.row("Spinning and working", "GPU 0 sm_util_pct"), ["40", "40"]);
+    assert_contains(report.section("gpu-stalls"), &["starved-blocking: ", "GPU 0 was idle for 60%", "  sleep "]);
     assert_eq!(processes_of(&machine), 0);
     assert_eq!(fs::read_dir(machine.sandbox.path("tmp")).unwrap().count(), 0);
 }

@@ -13,7 +13,7 @@ portable_cc tests/hardware/programs/cuda-load.c -pthread -o "$work/cuda-load"
 portable_cc tests/hardware/programs/nvml-timer.c -I"$2" -shared -fPIC -o "$work/nvml-timer.so"
 
 rm -rf "$bundle"
-install -D -t "$bundle" "$binary" "${binary%/*}/examples/gpu-report" "$work/cuda-load" "$work/nvml-timer.so"
+install -D -t "$bundle" "$binary" "$stalls" "${binary%/*}/examples/gpu-report" "$work/cuda-load" "$work/nvml-timer.so"
 install -m 644 -t "$bundle" docs/real-gpu.md LICENSE-APACHE LICENSE-MIT
 
 bytes=$(du -sb "$bundle" | cut -f1)

@@ -64,12 +64,12 @@ impl Machine {
 }
 
 /// Those of the folder $GPU_BUNDLE, or else this build's.
-fn bundled_programs() -> [PathBuf; 4] {
+fn bundled_programs() -> [PathBuf; 5] {
     if let Some(bundle) = std::env::var_os("GPU_BUNDLE") {
-        return ["gpu-ebpf-bridge", "gpu-report", "cuda-load", "nvml-timer.so"]
+        return ["gpu-ebpf-bridge", "gpu-stalls", "gpu-report", "cuda-load", "nvml-timer.so"]
             .map(|name| Path::new(&bundle).join(name));
     }
-    [BRIDGE.into(), built("gpu-report"), built("cuda-load"), built("nvml-timer.so")]
+    [BRIDGE.into(), STALLS.into(), built("gpu-report"), built("cuda-load"), built("nvml-timer.so")]
 }
 
 /// In another process, so that no thread of this one can still hold the copy open when it runs.

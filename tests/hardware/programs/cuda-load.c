@@ -2,6 +2,13 @@
 /*
  * Keeps every GPU steadily busy until it is killed, with nothing but the driver's libcuda. It prints a line for each
  * GPU, then "ready" if any is loaded. Given a number of seconds, it times small launches and allocations instead.
+ *
+ * These load the first GPU alone, from the main thread:
+ *
+ *   working           as above
+ *   spinning          a kernel that only polls a word, as a collective does while it waits for a peer
+ *   starved           100 ms of work and 150 ms of sleep in turn; the thread spins while it waits, as PyTorch's does
+ *   starved-blocking  the same, but the thread sleeps while it waits
  */
 #include "cuda.h"
 
@@ -14,6 +21,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #define MIB (1 << 20)
 #define DEVICE_BYTES (256 * MIB)
@@ -21,6 +29,7 @@
 #define UPLOAD_BYTES (4 * MIB)
 #define DOWNLOAD_BYTES MIB
 #define BLOCK_THREADS 256
+#define SPINNING_BLOCKS 16
 
 /* Each thread stirs one word of the buffer. The driver compiles this for whatever GPU it has, from Maxwell on. */
 static const char ptx[] = ".version 6.0\n"
@@ -47,6 +56,22 @@ static const char ptx[] = ".version 6.0\n"
 			  "  @%again bra step;\n"
 			  "  st.global.u32 [%address], %word;\n"
 			  "  ret;\n"
+			  "}\n"
+			  ".visible .entry await(.param .u64 buffer)\n"
+			  "{\n"
+			  "  .reg .pred %again;\n"
+			  "  .reg .u32 %word, %left;\n"
+			  "  .reg .u64 %address;\n"
+			  "  ld.param.u64 %address, [buffer];\n"
+			  "  cvta.to.global.u64 %address, %address;\n"
+			  "  mov.u32 %left, 1000000;\n"
+			  "poll:\n"
+			  "  ld.volatile.global.u32 %word, [%address];\n"
+			  "  sub.u32 %left, %left, 1;\n"
+			  "  setp.ne.u32 %again, %word, 0x600d;\n"
+			  "  setp.ne.and.u32 %again, %left, 0, %again;\n"
+			  "  @%again bra poll;\n"
+			  "  ret;\n"
 			  "}\n";
 
 #define DECLARE(name, ...) static unsigned (*name)(__VA_ARGS__);
@@ -54,6 +79,7 @@ CUDA_FUNCTIONS(DECLARE)
 
 struct load {
 	int ordinal;
+	bool kernel_spins, thread_spins;
 	cuda_kernel kernel;
 	device_address buffer;
 	void *host;
@@ -86,9 +112,9 @@ static bool prepare(struct load *load)
 
 	/* A thread that spun while it waited would take a CPU from the daemon that is being measured. */
 	return CALL(load, cuDeviceGet, &device, load->ordinal) &&
-	       CALL(load, cuCtxCreate_v2, &context, CONTEXT_BLOCKING_SYNC, device) &&
+	       CALL(load, cuCtxCreate_v2, &context, load->thread_spins ? 0 : CONTEXT_BLOCKING_SYNC, device) &&
 	       CALL(load, cuModuleLoadData, &module, ptx) &&
-	       CALL(load, cuModuleGetFunction, &load->kernel, module, "stir") &&
+	       CALL(load, cuModuleGetFunction, &load->kernel, module, load->kernel_spins ? "await" : "stir") &&
 	       CALL(load, cuMemAlloc_v2, &load->buffer, DEVICE_BYTES) &&
 	       CALL(load, cuMemAllocHost_v2, &load->host, UPLOAD_BYTES);
 }
@@ -148,6 +174,32 @@ static bool time_calls(int seconds)
 	return true;
 }
 
+static bool spin(struct load *load)
+{
+	void *parameters[] = { &load->buffer };
+
+	return CALL(load, cuLaunchKernel, load->kernel, SPINNING_BLOCKS, 1, 1, 32, 1, 1, 0, NULL, parameters, NULL) &&
+	       succeeded(load, "cuCtxSynchronize", cuCtxSynchronize());
+}
+
+/* Returns only if it fails. */
+static int load_first_gpu(const char *kind)
+{
+	struct load load = { .kernel_spins = !strcmp(kind, "spinning"), .thread_spins = !strcmp(kind, "starved") };
+	bool (*step)(struct load *) = load.kernel_spins ? spin : lap;
+
+	if (!prepare(&load) || !step(&load))
+		return 1;
+	puts("ready");
+	for (;;) {
+		for (long long end = now_ns() + 100000000; now_ns() < end;)
+			if (!step(&load))
+				return 1;
+		if (strstr(kind, "starved"))
+			usleep(150000);
+	}
+}
+
 static void *loaded(void *result)
 {
 	if (!result) {
@@ -168,7 +220,7 @@ int main(int argc, char **argv)
 	if (!CALL(NULL, cuInit, 0) || !CALL(NULL, cuDeviceGetCount, &count))
 		return 1;
 	if (argc > 1)
-		return !time_calls(atoi(argv[1]));
+		return atoi(argv[1]) ? !time_calls(atoi(argv[1])) : load_first_gpu(argv[1]);
 
 	pthread_barrier_init(&all_tried, NULL, count + 1);
 	for (intptr_t ordinal = 0; ordinal < count; ordinal++) {

@@ -8,12 +8,17 @@ const READY: &str = "ready\n";
 pub struct Load(Child);
 
 impl Load {
-    pub fn start(options: &Options) -> Outcome<Self> {
+    /// `arguments` are those of programs/cuda-load.c.
+    pub fn start(options: &Options, arguments: &[&str]) -> Outcome<Self> {
         // The same order as NVML's, unless some GPUs are hidden from CUDA.
         let mut command = Command::new(options.bundle.join("cuda-load"));
-        let mut child = Child::spawn(command.env("CUDA_DEVICE_ORDER", "PCI_BUS_ID"))?;
+        let mut child = Child::spawn(command.args(arguments).env("CUDA_DEVICE_ORDER", "PCI_BUS_ID"))?;
         child.wait_for(options.patience, |child| child.stdout().contains(READY).then_some(()))?;
         Ok(Self(child))
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.0.pid()
     }
 
     pub fn finding(&self) -> Finding {

@@ -9,6 +9,7 @@ mod driver_facts;
 mod freshness;
 mod health;
 mod job_cost;
+mod kernels;
 mod load;
 mod nvidia_smi;
 mod options;
@@ -16,6 +17,7 @@ mod readings;
 #[path = "../../recording/mod.rs"]
 mod recording;
 mod scratch;
+mod stalls;
 mod statistics;
 mod timing;
 
@@ -73,7 +75,7 @@ fn report(options: &Options) -> Outcome<bool> {
     let cost = options.wants(Part::Load).and_then(|()| job_cost::run(&bridge));
     document.part("Cost to a job", cost.as_ref().cloned())?;
 
-    let load = options.wants(Part::Load).and_then(|()| Load::start(options));
+    let load = options.wants(Part::Load).and_then(|()| Load::start(options, &[]));
     let comparison = tools(&check, options).and_then(|mut tools| comparison::run(&bridge, &mut tools));
     document.part("Comparison", comparison.as_ref().map(|comparison| comparison.finding()))?;
 
@@ -87,6 +89,12 @@ fn report(options: &Options) -> Outcome<bool> {
     document.part("Freshness", freshness.as_ref().cloned())?;
     document.part("Load", load.as_ref().map(Load::finding))?;
     drop(load);
+
+    let kernels = options.wants(Part::Load).and_then(|()| kernels::run(&bridge));
+    document.part("Spinning and working", kernels.as_ref().cloned())?;
+
+    let stalls = options.wants(Part::Load).and_then(|()| stalls::run(&bridge, &scratch));
+    document.part("gpu-stalls", stalls.as_ref().cloned())?;
 
     if let Ok(comparison) = &comparison {
         document.appendix("Both sides in their own words", &comparison.evidence)?;
