@@ -51,7 +51,8 @@ fn compile(source: &str, object: &Path) -> Result<()> {
 
 /// Each of these is a number or a bit, such as `#define GPU_WARN_XID (1U << 0)`.
 fn constants_in_rust(header: &str) -> Result<String> {
-    const TYPES: [(&str, &str); 4] = [("FAULT_", "u32"), ("WARN_", "u32"), ("VALID_", "u64"), ("VENDOR_", "u8")];
+    const TYPES: [(&str, &str); 5] =
+        [("FAULT_", "u32"), ("WARN_", "u32"), ("DOUBT_", "u32"), ("VALID_", "u64"), ("VENDOR_", "u8")];
     let mut source = String::new();
     for definition in header.lines().filter_map(|line| line.strip_prefix("#define GPU_")) {
         let Some((name, rest)) = definition.split_once(' ') else { continue };

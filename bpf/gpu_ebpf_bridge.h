@@ -174,8 +174,9 @@ struct gpu_status {
 #define GPU_FAULT_FABRIC (1U << 5)
 #define GPU_FAULT_RESET_REQUIRED (1U << 6) /* a reading said so */
 #define GPU_FAULT_LOST (1U << 7)
-#define GPU_FAULT_MISSING (1U << 8) /* the driver no longer counts it */
+#define GPU_FAULT_MISSING (1U << 8) /* the node has it or had it, and the driver does not count it */
 #define GPU_FAULT_SRAM_THRESHOLD (1U << 9) /* more SRAM errors than NVIDIA allows */
+#define GPU_FAULT_UNREPAIRABLE_MEMORY (1U << 10)
 
 /* gpu_device_info.warnings, which leave health as it is. */
 #define GPU_WARN_XID (1U << 0) /* one that it recovered from, in the last ten minutes */
@@ -192,6 +193,12 @@ struct gpu_status {
 #define GPU_WARN_REPAIR_PENDING (1U << 11) /* of a memory channel or a TPC */
 #define GPU_WARN_NVLINK_DOWN (1U << 12)
 #define GPU_WARN_DEFERRED_ECC (1U << 13) /* memory is poisoned, and has not been read since */
+#define GPU_WARN_CORRECTED_ECC (1U << 14) /* many, in the last ten minutes */
+
+/* gpu_device_info.doubts: why a health of ok proves nothing. gpu_device_health() takes them into account. */
+#define GPU_DOUBT_MOCK (1U << 0) /* nobody asked for the mock that makes it up */
+#define GPU_DOUBT_ERRORS_UNHEARD (1U << 1) /* neither the driver's events nor the kernel log can be read */
+#define GPU_DOUBT_UNEXAMINED (1U << 2) /* a reading that can show a fault has not come yet, or fails */
 
 /* gpu_device_info.recovery_action, as NVIDIA numbers it. Other values can occur. */
 #define GPU_RECOVERY_NONE 0
@@ -295,8 +302,10 @@ struct gpu_device_info {
 	__u8 link_width; /* PCIe lanes */
 	__u8 max_link_width;
 	__u8 nvlinks_up;
-	__u8 _pad2;
-	__u64 _reserved[3];
+	__u8 integrated; /* 1 for the graphics of a CPU */
+	__u32 doubts; /* GPU_DOUBT_* */
+	__u32 _pad2;
+	__u64 _reserved[2];
 };
 
 #define GPU_KIND_COMPUTE (1U << 0)
@@ -447,6 +456,7 @@ struct gpu_workload {
 #define GPU_WORKLOAD_DEVICE_ALLOCATED (1U << 0)
 #define GPU_WORKLOAD_DEVICE_EVER_ALLOCATED (1U << 1)
 #define GPU_WORKLOAD_DEVICE_EVER_USED (1U << 2)
+#define GPU_WORKLOAD_DEVICE_HIT (1U << 3) /* it had the GPU when that last became unfit, or got a further fault */
 
 /* One workload's totals on one GPU. */
 struct gpu_workload_device {
@@ -523,6 +533,7 @@ struct gpu_partition {
 #define GPU_EVENT_LANES 8
 #define GPU_EVENT_LANE_SIZE 1024
 #define GPU_EVENT_MAX_PIDS 16
+#define GPU_EVENT_MAX_WORKLOADS 4
 #define GPU_EVENT_NO_DEVICE 0xFFFFFFFFU
 
 struct gpu_event {
@@ -550,7 +561,9 @@ struct gpu_event {
 	__u32 source; /* GPU_SOURCE_*: the events of a mock stay when real data follows */
 	__u32 xid_class; /* GPU_XID_CLASS_* */
 	__u32 mig_instance_plus_one; /* 0 unless the kernel's line names a GPU instance */
-	__u32 _reserved[13];
+	__u32 workload_count; /* for an Xid or a change of health: how many workloads had the GPU */
+	__u64 workloads[GPU_EVENT_MAX_WORKLOADS]; /* the keys of the first in gpu_workload */
+	char pci_address[16];
 	__u64 sequence_again; /* differs from sequence in a copy that a write has torn */
 };
 
@@ -798,6 +811,19 @@ static __always_inline int gpu_device_idle_ns(__u32 device, __u64 *out)
 		return 0;
 	*out = since ? now - since : 0;
 	return 1;
+}
+#endif
+
+#if defined(GPU_BRIDGE_WANT_META) && defined(GPU_BRIDGE_WANT_STATUS) && defined(GPU_BRIDGE_WANT_DEVICE_INFO)
+/* A GPU_HEALTH_*. Unlike the record's field, it is ok only while the data is fresh and there is no doubt. */
+static __always_inline int gpu_device_health(__u32 device)
+{
+	volatile struct gpu_device_info *info = bpf_map_lookup_elem(&gpu_device_info, &device);
+	int health = info ? info->health : GPU_HEALTH_NO_DEVICE;
+
+	if (info && health == GPU_HEALTH_OK && (info->doubts || !gpu_all_fresh()))
+		return GPU_HEALTH_UNKNOWN;
+	return health;
 }
 #endif
 

@@ -269,6 +269,9 @@ structs! {
         channel_pending: u32 = "bChannelRepairPending",
         tpc_pending: u32 = "bTpcRepairPending",
     }
+    UnrepairableMemory = "nvmlUnrepairableMemoryStatus_v1_t" {
+        is_unrepairable: u32 = "bUnrepairableMemory",
+    }
     GpmSupport = "nvmlGpmSupport_t" {
         version: u32 = "version",
         is_supported: u32 = "isSupportedDevice",
@@ -349,6 +352,10 @@ functions! {
 
     uuid = nvmlDeviceGetUUID(Device, *mut u8, u32);
     name = nvmlDeviceGetName(Device, *mut u8, u32);
+    serial = nvmlDeviceGetSerial(Device, *mut u8, u32);
+    part_number = nvmlDeviceGetBoardPartNumber(Device, *mut u8, u32);
+    vbios_version = nvmlDeviceGetVbiosVersion(Device, *mut u8, u32);
+    inforom_version = nvmlDeviceGetInforomImageVersion(Device, *mut u8, u32);
     pci_info = nvmlDeviceGetPciInfo_v3(Device, *mut PciInfo);
     minor = nvmlDeviceGetMinorNumber(Device, *mut u32);
     memory_affinity = nvmlDeviceGetMemoryAffinity(Device, u32, *mut c_ulong, u32);
@@ -379,6 +386,7 @@ functions! {
     nvlink_state = nvmlDeviceGetNvLinkState(Device, u32, *mut u32);
     sram_status = nvmlDeviceGetSramEccErrorStatus(Device, *mut SramStatus);
     repair_status = nvmlDeviceGetRepairStatus(Device, *mut RepairStatus);
+    unrepairable_memory = nvmlDeviceGetUnrepairableMemoryFlag_v1(Device, *mut UnrepairableMemory);
 
     gpm_support = nvmlGpmQueryDeviceSupport(Device, *mut GpmSupport);
     gpm_allocate = nvmlGpmSampleAlloc(*mut GpmSample);
@@ -470,8 +478,9 @@ mod tests {
         let exported = String::from_utf8(listing.stdout).unwrap();
         let names = SIGNATURES.iter().map(|(name, _)| *name);
         let missing: Vec<&str> = names.filter(|name| !exported.lines().any(|line| line == *name)).collect();
-        // Those came with drivers 550 to 580, and this library is 535.
-        let newer = ["TemperatureV", "GpuFabricInfoV", "RepairStatus", "ProcessesUtilizationInfo"];
+        // Those came with drivers from 550 on, and this library is 535.
+        let newer =
+            ["TemperatureV", "GpuFabricInfoV", "RepairStatus", "UnrepairableMemoryFlag_v1", "ProcessesUtilizationInfo"];
         assert_eq!(missing, newer.map(|name| format!("nvmlDeviceGet{name}")));
     }
 }

@@ -64,6 +64,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Ready { pin_dir, vendors } => tools::ready(&pin_dir, &vendors).map(answered),
         Command::GpuHealth(options) => tools::gpu_health(&options),
         Command::ClearFaults { pin_dir, name } => tools::clear_faults(&pin_dir, &name).map(answered),
+        Command::Ticket { pin_dir, source, name } => tools::ticket(&pin_dir, &source, &name).map(succeeded),
         Command::Events(options) => tools::events(&options).map(succeeded),
         Command::Check { pin_dir, source, timings } => tools::check(&pin_dir, &source, timings).map(answered),
         Command::Probe { source, duration_ns } => service::probe(&source, duration_ns).map(succeeded),

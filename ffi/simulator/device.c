@@ -17,6 +17,14 @@
 		return NVML_SUCCESS;                              \
 	}
 
+#define TEXT_GETTER(name, ...)                                                \
+	nvmlReturn_t name(nvmlDevice_t device, char *out, unsigned length)    \
+	{                                                                     \
+		ENTER(out);                                                   \
+		snprintf(out, length, __VA_ARGS__);                           \
+		return NVML_SUCCESS;                                          \
+	}
+
 #define MEAN(engine) whole_percent(utilization_of(INDEX(device)).engine)
 #define CLOCK(max) (type == NVML_CLOCK_SM ? GPU->max##sm_clock : type == NVML_CLOCK_MEM ? GPU->max##mem_clock : ANY)
 #define WINDOW_US (scenario.driver.window_ms * 1000)
@@ -38,6 +46,9 @@ GETTER(nvmlDeviceGetSramEccErrorStatus, out->version == nvmlEccSramErrorStatus_v
 GETTER(nvmlDeviceGetRepairStatus, out->version == nvmlRepairStatus_v1,
        ((nvmlRepairStatus_t){ .bChannelRepairPending = GPU->channel_repair, .bTpcRepairPending = GPU->tpc_repair }),
        nvmlRepairStatus_t *out)
+GETTER(nvmlDeviceGetUnrepairableMemoryFlag_v1, 1,
+       ((nvmlUnrepairableMemoryStatus_v1_t){ .bUnrepairableMemory = GPU->unrepairable }),
+       nvmlUnrepairableMemoryStatus_v1_t *out)
 GETTER(nvmlDeviceGetNvLinkState, link < GPU->nvlinks, link >= GPU->nvlinks_down + GPU->nvlinks_asleep, unsigned link,
        nvmlEnableState_t *out)
 GETTER(nvmlDeviceGetGpuFabricInfo, 1, ((nvmlGpuFabricInfo_t){ .state = GPU->fabric_state, .status = GPU->fabric_status }),
@@ -69,6 +80,11 @@ nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV
 				       .healthMask = GPU->fabric_mask, .healthSummary = is_third ? GPU->fabric_summary : 0 };
 	return NVML_SUCCESS;
 }
+
+TEXT_GETTER(nvmlDeviceGetSerial, "1650%09u", (unsigned)GPU->minor)
+TEXT_GETTER(nvmlDeviceGetBoardPartNumber, "699-SIMULATED")
+TEXT_GETTER(nvmlDeviceGetVbiosVersion, "96.00.00.00.01")
+TEXT_GETTER(nvmlDeviceGetInforomImageVersion, "G000.0000.00.01")
 
 nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned length)
 {

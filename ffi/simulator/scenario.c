@@ -51,7 +51,7 @@ static const struct field gpu_fields[] = {
 	F(fabric_state), F(fabric_status), F(fabric_mask), F(gpm), F(sm_active), F(tensor), F(occupancy), F(dram),
 	F(gpm_tx_mib), F(gpm_rx_mib), F(sm_active_5), F(sm_active_6), F(name), F(uuid), F(pci_address),
 	F(nvlinks), F(two_instances), F(nvlinks_down), F(nvlinks_asleep), F(fabric_summary), F(sram_exceeded),
-	F(channel_repair), F(tpc_repair), {}
+	F(channel_repair), F(tpc_repair), F(unrepairable), {}
 };
 #undef OWNER
 #define OWNER sample

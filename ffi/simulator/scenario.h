@@ -64,7 +64,7 @@ struct gpu {
 	uint64_t action, remap_pending, remap_failed, replays, link_errors;
 	uint64_t retired; /* if set, it has that many retired pages instead of remapped rows */
 	uint64_t fabric_state, fabric_status, fabric_mask, fabric_summary;
-	uint64_t sram_exceeded, channel_repair, tpc_repair;
+	uint64_t sram_exceeded, channel_repair, tpc_repair, unrepairable;
 	uint64_t gpm; /* 1 has profiling; 2 too, but its percentages are NaN */
 	uint64_t sm_active, tensor, occupancy, dram, gpm_tx_mib, gpm_rx_mib;
 	uint64_t sm_active_5, sm_active_6; /* of the two instances, in hundredths of a percent */

@@ -12,11 +12,12 @@ _gpu_ebpf_bridge() {
 	flag=${flag#-}
 	case ${flag#-} in
 	refresh) choices=(-W "500ms 1s 15s") ;;
-	since) choices=(-W "1m 1h 24h") ;;
+	since) choices=(-W "1m 1h 1d") ;;
 	format) choices=(-W "plain table json prometheus brief") ;;
 	output) choices=(-f) ;;
 	report) return ;;
 	expect-gpus) choices=(-W "1 2 4 8") ;;
+	ticket) choices=(-W "all") ;;
 	clear-faults) choices=(-W "all") ;;
 	probe) choices=(-W "1s 10s 1m") ;;
 	mode) choices=(-W "auto real mock") ;;
@@ -48,6 +49,7 @@ _gpu_ebpf_bridge() {
 		--report
 		--gpu-health
 		--expect-gpus
+		--ticket
 		--clear-faults
 		--check
 		--timings

@@ -38,6 +38,13 @@ groups:
         annotations:
           summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }}: {{ $labels.state }}. Run gpu-ebpf-bridge --gpu-health there."
 
+      - alert: GpuNodeUnfit
+        expr: gpu_bridge_node_health{state="unfit"} == 1 unless on (job, instance) gpu_bridge_gpu_health{state!~"ok|unknown"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The GPUs of {{ $labels.instance }} are unfit. Run gpu-ebpf-bridge --gpu-health there."
+
       - alert: GpuUnreadable
         expr: gpu_bridge_gpu_health{state="unknown"} == 1 unless on (job, instance) gpu_bridge_fresh == 0
         for: 5m

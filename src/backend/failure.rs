@@ -36,6 +36,9 @@ impl Failure {
         condition: Condition::Lost,
     };
 
+    /// The operator has not turned this reading on, so nothing is wrong.
+    pub const NOT_ASKED_FOR: Self = Self { meaning: "not asked for", ..Self::unsupported("a reading") };
+
     pub const fn unsupported(call: &'static str) -> Self {
         Self { call, next: Next::Absent, condition: Condition::Unknown, ..Self::NOTHING_ANSWERS }
     }

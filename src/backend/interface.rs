@@ -36,11 +36,19 @@ pub struct Unavailable {
 pub enum Absence {
     /// No driver was found and none was asked for: the only case in which mock data may stand in.
     NotInstalled,
+    /// A path flag leads nowhere, which says nothing about the driver.
+    Misconfigured,
     NotWorking,
     /// The driver works, and says that its GPUs do not.
     GpusLost,
     /// It works in a new process, and will never again in this one.
     Exhausted,
+}
+
+impl Unavailable {
+    pub fn misconfigured(problem: Problem) -> Self {
+        Self { problem, absence: Absence::Misconfigured }
+    }
 }
 
 impl From<Problem> for Unavailable {
@@ -102,6 +110,11 @@ pub trait GpuReader: Send {
 
     /// Fills in the part of `answer` that belongs to this reading. A failure's answer is ignored.
     fn read(&mut self, reading: Reading, context: &Context, answer: &mut Answer) -> Result<(), Failure>;
+
+    /// For `--ticket`: the serial number, firmware versions and the like that the card tells, each with its label.
+    fn nameplate(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
 
     /// How long this reading waits by design. Must not block.
     fn waits_ns(&self, _reading: Reading) -> u64 {

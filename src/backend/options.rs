@@ -21,6 +21,8 @@ pub struct SourceOptions {
     pub symlink_devices: bool,
     pub idle_if_no_gpu: bool,
     pub vendors: Vec<Vendor>,
+    /// If `--vendors` is not given, all vendors are read, but no integrated graphics.
+    pub vendors_are_named: bool,
     /// Whether to search other processes' descriptors for clients of AMD and Intel GPUs.
     pub drm_clients: bool,
     pub profiling: bool,

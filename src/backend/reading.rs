@@ -63,6 +63,7 @@ readings! {
     MemoryRepairs: "memory-repairs", HEALTH_PERIOD, [RemapPending, RemapFailed, RetiredPages];
     UnitRepairs: "unit-repairs", HEALTH_PERIOD, [RepairPending];
     SramErrors: "sram-errors", HEALTH_PERIOD, [SramThresholdExceeded];
+    UnrepairableMemory: "unrepairable-memory", HEALTH_PERIOD, [UnrepairableMemory];
     Fabric: "fabric", HEALTH_PERIOD, [FabricStarting, FabricDegraded, FabricFailed];
     NvlinkState: "nvlink-state", HEALTH_PERIOD, [NvlinksUp];
     LinkWidth: "link-width", HEALTH_PERIOD, [LinkWidth];
@@ -92,6 +93,16 @@ impl Reading {
     pub const PRIMARY: [Self; 2] = [Self::Utilization, Self::ComputeList];
     /// Any of these shows that a GPU which gives neither primary reading is there.
     pub const SIGNS_OF_LIFE: [Self; 3] = [Self::Memory, Self::Power, Self::Throttle];
+
+    /// Each of these can show a fault, so no GPU is fit before it has given them or has said that it lacks them.
+    pub const SIGNS_OF_FAULTS: [Self; 6] = [
+        Self::Recovery,
+        Self::EccUncorrected,
+        Self::MemoryRepairs,
+        Self::SramErrors,
+        Self::UnrepairableMemory,
+        Self::Fabric,
+    ];
 
     pub fn row(self) -> &'static Row {
         &Self::ROWS[self as usize]

@@ -2,7 +2,7 @@
 
 use super::program::{Flag, Group, Program, switch, valued};
 
-pub const MODE: Flag = valued("mode", "MODE", "real, mock or auto (the default: mock only where no NVML is installed)")
+pub const MODE: Flag = valued("mode", "MODE", "real, mock or auto (the default: mock only with no GPU and no NVML)")
     .offering("auto real mock")
     .with_details("With a path flag, auto never uses mock data.");
 pub const POLL_INTERVAL: Flag = valued("poll-interval", "DURATION", "time between snapshots (default 100ms)")
@@ -26,9 +26,9 @@ pub const HOST_PATH: Flag = valued("host-path", "DIR", "where the host's /, or i
 pub const SYMLINK_NVIDIA_DEVS: Flag = switch("symlink-nvidia-devs", "link the host's /dev/nvidia* into /dev")
     .with_details("Real nodes and files are never replaced.");
 pub const NVML_LIBRARY_PATH: Flag = valued("nvml-library-path", "FILE", "absolute path of libnvidia-ml.so.1");
-pub const VENDORS: Flag = valued("vendors", "LIST", "nvidia (the default), amd and intel, with commas between; or all")
+pub const VENDORS: Flag = valued("vendors", "LIST", "read only these of nvidia, amd and intel; or all")
     .offering("nvidia amd intel all")
-    .with_details("A vendor whose GPUs are not there holds up no other.");
+    .with_details("Without it, every discrete GPU is read. Integrated graphics are read only if it names their maker.");
 pub const DRM_CLIENTS: Flag = switch("drm-clients", "also find graphics clients of AMD and Intel GPUs")
     .with_details("It needs CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.");
 pub const PROFILING: Flag = switch("profiling", "read NVIDIA's profiling counters (default true)")
@@ -53,19 +53,19 @@ pub const DUMP: Flag = switch("dump", "print the maps once").with_details("Stale
 pub const FORMAT: Flag = valued(
     "format",
     "FORMAT",
-    "table or json; for --dump also plain (its default); for --dump and --watch also prometheus; for --gpu-health \
-     plain, json or brief",
+    "table or json (the default of --events); for --dump also plain (its default); for --dump and --watch also \
+     prometheus; for --gpu-health plain, json or brief",
 )
 .offering("plain table json prometheus brief");
 pub const OUTPUT: Flag = valued("output", "FILE", "replace this file atomically instead of printing")
-    .with_details("Everyone may read it. --watch removes it at exit.");
+    .with_details("Its mode follows the umask. --watch removes it at exit.");
 pub const REFRESH: Flag =
     valued("refresh", "DURATION", "time between frames of --watch (default 500ms)").offering("500ms 1s 15s");
 pub const WORKLOADS: Flag = switch("workloads", "list the pods, jobs and units with GPUs, the most wasteful first");
 pub const WATCH: Flag = switch("watch", "show GPUs, processes, workloads and events live")
     .with_details("Its last line shows the keys. It honours NO_COLOR, and prints plain frames into a pipe.");
 pub const HEALTH: Flag = switch("health", "exit 0 if the data is fresh, or the daemon is waiting or released");
-pub const READY: Flag = switch("ready", "like --health, but waiting on a machine that has a GPU is not ready")
+pub const READY: Flag = switch("ready", "like --health, but a GPU without a working driver is not ready")
     .with_details("Give it the daemon's --vendors.");
 pub const GPU_HEALTH: Flag = switch("gpu-health", "exit 0 if every GPU is fit; else say which is not, and what to do")
     .with_details(
@@ -78,11 +78,14 @@ pub const CLEAR_FAULTS: Flag = valued("clear-faults", "GPU", "say that it was re
          status is then 1.",
     )
     .offering("all");
+pub const TICKET: Flag = valued("ticket", "GPU", "print what its vendor's support asks for")
+    .with_details("That is its serial number, firmware, driver, error counters, and the kernel's lines about it.")
+    .offering("all");
 pub const EXPECT_GPUS: Flag =
     valued("expect-gpus", "N", "for --gpu-health: fail with fewer real GPUs").offering("1 2 4 8");
-pub const EVENTS: Flag = switch("events", "print past events as JSON, then follow");
+pub const EVENTS: Flag = switch("events", "print past events, then follow");
 pub const FOLLOW: Flag = switch("follow", "for --events: wait for more (default true)");
-pub const SINCE: Flag = valued("since", "DURATION", "for --events: leave out older events").offering("1m 1h 24h");
+pub const SINCE: Flag = valued("since", "DURATION", "for --events: leave out older events").offering("1m 1h 1d");
 pub const PROBE: Flag = valued("probe", "DURATION", "read the GPUs for this long without BPF, and print lines of JSON")
     .offering("1s 10s 1m")
     .with_details("It needs no privilege. Give it the daemon's flags.");
@@ -97,7 +100,7 @@ pub const BRIDGE: Program = Program {
         Group {
             title: "See what the GPUs are doing",
             flags: &[WATCH, REFRESH, DUMP, EVENTS, FOLLOW, SINCE, FORMAT, OUTPUT],
-            examples: &["--watch", "--dump --format=table", "--events --since=1h --follow=false"],
+            examples: &["--watch", "--dump --format=table", "--events --format=table --since=1d"],
         },
         Group {
             title: "Find who wastes GPUs",
@@ -106,13 +109,13 @@ pub const BRIDGE: Program = Program {
         },
         Group {
             title: "Decide whether to drain the node",
-            flags: &[GPU_HEALTH, EXPECT_GPUS, CLEAR_FAULTS],
-            examples: &["--gpu-health --expect-gpus=8 --format=brief"],
+            flags: &[GPU_HEALTH, EXPECT_GPUS, TICKET, CLEAR_FAULTS],
+            examples: &["--gpu-health --expect-gpus=8 --format=brief", "--ticket=3"],
         },
         Group {
             title: "Check the bridge itself",
             flags: &[CHECK, TIMINGS, HEALTH, READY, PROBE, VERSION, HELP],
-            examples: &["--check", "--health", "--ready --vendors=all", "--probe=5s"],
+            examples: &["--check", "--health", "--ready", "--probe=5s"],
         },
         Group {
             title: "Run the daemon",

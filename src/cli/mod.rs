@@ -41,6 +41,7 @@ pub enum Command {
     Ready { pin_dir: PathBuf, vendors: Vec<Vendor> },
     GpuHealth(GpuHealthOptions),
     ClearFaults { pin_dir: PathBuf, name: String },
+    Ticket { pin_dir: PathBuf, source: SourceOptions, name: String },
     Events(EventOptions),
     Check { pin_dir: PathBuf, source: SourceOptions, timings: bool },
     Probe { source: SourceOptions, duration_ns: u64 },
@@ -94,6 +95,8 @@ fn command(given: &Given, source: SourceOptions, warning: Option<String>) -> Res
         Command::GpuHealth(health::for_gpu_health(given, pin_dir)?)
     } else if let Some(name) = given.text(flags::CLEAR_FAULTS) {
         Command::ClearFaults { pin_dir, name: name.trim().into() }
+    } else if let Some(name) = given.text(flags::TICKET) {
+        Command::Ticket { pin_dir, source, name: name.trim().into() }
     } else if given.is_on(flags::HEALTH) {
         Command::Health { pin_dir }
     } else if given.is_on(flags::READY) {
@@ -121,6 +124,7 @@ fn refuse_two_tools(given: &Given) -> Result<(), String> {
         flags::READY,
         flags::GPU_HEALTH,
         flags::CLEAR_FAULTS,
+        flags::TICKET,
         flags::EVENTS,
         flags::CHECK,
         flags::PROBE,

@@ -19,6 +19,7 @@ pub struct ShowOptions {
 pub struct EventOptions {
     pub pin_dir: PathBuf,
     pub host_path: Option<PathBuf>,
+    pub format: Format,
     pub follow: bool,
     /// The age of the oldest event to print.
     pub since_ns: Option<u64>,
@@ -40,7 +41,10 @@ const PROMETHEUS: (&str, Format) = ("prometheus", Format::Prometheus);
 /// Refuses these flags where they would have no effect.
 pub fn refuse_strays(given: &Given) -> Result<(), String> {
     let users: [(Flag, &[Flag]); _] = [
-        (flags::FORMAT, &[flags::DUMP, flags::WATCH, flags::WORKLOADS, flags::REPORT, flags::GPU_HEALTH]),
+        (
+            flags::FORMAT,
+            &[flags::DUMP, flags::WATCH, flags::WORKLOADS, flags::REPORT, flags::GPU_HEALTH, flags::EVENTS],
+        ),
         (flags::OUTPUT, &[flags::DUMP, flags::WATCH, flags::WORKLOADS, flags::REPORT]),
         (flags::EXPECT_GPUS, &[flags::GPU_HEALTH]),
         (flags::TIMINGS, &[flags::CHECK]),
@@ -86,6 +90,7 @@ pub fn for_events(given: &Given, pin_dir: PathBuf) -> Result<EventOptions, Strin
     Ok(EventOptions {
         pin_dir,
         host_path: given.path(flags::HOST_PATH),
+        format: given.choice(flags::FORMAT, &[JSON, TABLE])?.unwrap_or(Format::Json),
         follow: !given.is_off(flags::FOLLOW),
         since_ns: since_ns.transpose()?,
     })

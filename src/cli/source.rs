@@ -18,18 +18,24 @@ pub fn parse(given: &Given) -> Result<(SourceOptions, Option<String>), String> {
     let modes = [("auto", Mode::Auto), ("real", Mode::Real), ("mock", Mode::Mock)];
     let mode = given.choice(flags::MODE, &modes)?.unwrap_or(Mode::Auto);
     let mock_scenario = given.path(flags::MOCK_SCENARIO).map(|path| Scenario::load(&path).map(Arc::new)).transpose()?;
-    let vendors = given.text(flags::VENDORS).map_or(Ok(vec![Vendor::Nvidia]), |list| vendors(&list))?;
+    let vendors = given.text(flags::VENDORS).map_or(Ok(Vendor::ALL.into()), |list| vendors(&list))?;
+    // A script is meant to be played, also on a machine that has a GPU.
+    let mode = if mode == Mode::Auto && mock_scenario.is_some() { Mode::Mock } else { mode };
     let options = SourceOptions {
-        // A script is meant to be played, also on a machine that has a GPU.
-        mode: if mode == Mode::Auto && mock_scenario.is_some() { Mode::Mock } else { mode },
+        mode,
         interval_ns,
         library: LibrarySearch { exact: given.path(flags::NVML_LIBRARY_PATH), host_root: given.path(flags::HOST_PATH) },
         symlink_devices: given.is_on(flags::SYMLINK_NVIDIA_DEVS),
         idle_if_no_gpu: given.is_on(flags::IDLE_IF_NO_GPU),
         drm_clients: given.is_on(flags::DRM_CLIENTS),
         profiling: !given.is_off(flags::PROFILING),
-        health_rules: HealthRules { reads_nvidia: vendors.contains(&Vendor::Nvidia), ..health::rules(given)? },
+        health_rules: HealthRules {
+            reads_nvidia: vendors.contains(&Vendor::Nvidia),
+            wants_mock: mode == Mode::Mock,
+            ..health::rules(given)?
+        },
         vendors,
+        vendors_are_named: given.text(flags::VENDORS).is_some(),
         kernel_log: kernel_log(given)?,
         node_paths: NodePaths {
             host_root: given.path(flags::HOST_PATH),
@@ -53,7 +59,7 @@ pub fn check(options: &SourceOptions) -> Result<(), &'static str> {
     } else if options.mode == Mode::Real && options.mock_scenario.is_some() {
         Err("--mock-scenario has no meaning with --mode=real; use --mode=mock")
     } else if options.drm_clients && options.vendors == [Vendor::Nvidia] {
-        Err("--drm-clients is for AMD and Intel GPUs; name them with --vendors")
+        Err("--drm-clients is for AMD and Intel GPUs; add them to --vendors, or leave that flag out")
     } else {
         Ok(())
     }

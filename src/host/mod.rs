@@ -4,6 +4,7 @@ mod allocation;
 mod cgroups;
 mod depth;
 mod exits;
+pub mod expected_gpus;
 pub mod kernel_log;
 pub mod names;
 pub mod node_files;

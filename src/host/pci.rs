@@ -1,8 +1,9 @@
 //! The GPUs on the PCI bus. They are there whether or not a driver is, and nothing here touches one.
 
-use crate::model::{PciAddress, Vendor};
+use crate::model::{Identity, PciAddress, Vendor};
+use crate::support::text::Text;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::{ffi::OsStrExt, fs::MetadataExt};
 use std::path::{Path, PathBuf};
 
 const DEVICES: &str = "/sys/bus/pci/devices";
@@ -16,11 +17,23 @@ pub struct PciGpu {
 }
 
 impl PciGpu {
+    /// As far as the bus tells it.
+    pub fn identity(&self) -> Identity {
+        let pci_address = Text::new(self.address.to_string().as_bytes());
+        Identity { vendor: Some(self.vendor), pci_address, ..Identity::default() }
+    }
+
     /// It is meant for a virtual machine, and no longer this one's.
     pub fn is_passed_through(&self) -> bool {
         self.driver
             .as_ref()
             .is_some_and(|driver| driver.contains("vfio") || driver == "pci-stub" || driver == "pciback")
+    }
+
+    /// Its driver works, or may, but is none that the bridge can read. CUDA cannot use a card that nouveau has taken.
+    pub fn has_other_driver(&self) -> bool {
+        let ours = ["nvidia", "amdgpu", "i915", "xe", "nouveau"];
+        self.driver.as_deref().is_some_and(|driver| !ours.contains(&driver))
     }
 }
 
@@ -40,6 +53,13 @@ pub fn all_gpus() -> Vec<PciGpu> {
 /// The cards that a verdict on this machine is about: not integrated graphics, and not those of virtual machines.
 pub fn discrete_gpus() -> Vec<PciGpu> {
     all_gpus().into_iter().filter(|gpu| !gpu.is_integrated && !gpu.is_passed_through()).collect()
+}
+
+/// A number that changes whenever a driver is bound to a card, because the link to it is then made anew.
+pub fn driver_bindings() -> u64 {
+    let links =
+        discrete_gpus().into_iter().filter_map(|gpu| directory(gpu.address).join("driver").symlink_metadata().ok());
+    links.fold(0, |sum, link| sum.wrapping_add(link.ino()))
 }
 
 /// None if no GPU is at that address.

@@ -114,6 +114,23 @@ impl Cards {
         self.numbering = counted.iter().copied().chain(absent.map(|history| history.id)).collect();
     }
 
+    /// Adds the cards on the bus that nothing else has told of.
+    pub(super) fn expect(&mut self, on_bus: &[Identity], snapshot: &Snapshot) {
+        let gpus = snapshot.counted_gpus();
+        // Any card could be one that has no slot, or that tells its UUID and no address.
+        let hides_address = |gpu: &GpuState| gpu.identity.is_known() && gpu.identity.pci_address.is_empty();
+        if gpus.len() < snapshot.gpu_count as usize || gpus.iter().any(hides_address) {
+            return;
+        }
+        let must_wait = snapshot.is_counting || gpus.iter().any(|gpu| !gpu.identity.is_known());
+        for &identity in on_bus {
+            if !self.expected().any(|known| known.identity.has_address_of(&identity)) {
+                let card = GpuHistory { identity, presence: Presence::Unknown, ..GpuHistory::default() };
+                self.add(identity, presence_of_uncounted(&card, gpus, Some(&OnBus::ForThisHost), must_wait));
+            }
+        }
+    }
+
     /// The known card at each index, as far as the GPUs say who they are.
     fn recognize(&self, gpus: &[GpuState]) -> Vec<Option<GpuId>> {
         let is_it = |history: &GpuHistory, gpu: &GpuState| history.identity.is_same_card(&gpu.identity);

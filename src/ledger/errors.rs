@@ -6,7 +6,7 @@ use super::processes::ProcessLedger;
 use super::span::Span;
 use crate::model::{
     Age, Condition, Device, GpuError, GpuId, GpuSet, HealthRules, HostFacts, Identity, LogLine, LoggedError,
-    NamedProcess, PciAddress, Snapshot, State, Vendor, Witness, Xid, XidDetails,
+    NamedProcess, PciAddress, Severity, Snapshot, State, Vendor, Witness, Xid, XidDetails,
 };
 use crate::support::{clock::SECOND, text::Text};
 use serde::{Deserialize, Serialize};
@@ -27,7 +27,7 @@ pub struct ErrorReport {
     /// The kernel's line may still name a culprit.
     pub awaits_culprit: bool,
     pub age: Age,
-    /// The driver has been loaded anew since, so it counts and faults nothing.
+    /// The driver has started the GPU anew since, so it counts and faults nothing.
     pub is_over: bool,
 }
 
@@ -43,7 +43,7 @@ struct RecentXid {
     gpu: GpuId,
     xid: Xid,
     /// By `Witness`. The highest is how many errors there were.
-    counts: [u64; 3],
+    counts: [u64; 4],
     last_ns: u64,
 }
 
@@ -71,6 +71,10 @@ impl ErrorDeduplicator {
                 self.waiting.extend(Some(*logged).filter(|_| !is_over));
                 continue;
             };
+            if line.xid == Xid::RECOVERED {
+                gpus.iter().for_each(|gpu| note_recovery(gpu, &mut reports, cards));
+                continue;
+            }
             // The PID in a line that nobody read at the time may be another process's by now.
             let is_known = |named: &NamedProcess| age == Age::New || inputs.processes.was_known(named.pid);
             let details = XidDetails { process: line.details.process.filter(is_known), ..line.details };
@@ -84,7 +88,8 @@ impl ErrorDeduplicator {
         for event in &snapshot.xids {
             let Some(gpu) = cards.numbering().id(event.gpu) else { continue };
             let details = XidDetails { process: event.process, ..XidDetails::default() };
-            let report = self.report(gpu, event.xid, Witness::Driver, &details, event.count, inputs);
+            let xid = self.numbered(gpu, event.xid);
+            let report = self.report(gpu, xid, Witness::Driver, &details, event.count, inputs);
             let awaits_culprit = inputs.host.log.may_lag && inputs.rules.blames_process(event.xid, &details);
             if report.error.count > 0 {
                 reports.push(ErrorReport { at_ns: event.at_ns, awaits_culprit, ..report });
@@ -121,9 +126,16 @@ impl ErrorDeduplicator {
         }
     }
 
+    /// The number that the kernel's line has given to an event without one.
+    fn numbered(&self, gpu: GpuId, xid: Xid) -> Xid {
+        let of_a_line = self.recent.iter().rfind(|recent| recent.gpu == gpu && recent.xid.may_come_without_number());
+        of_a_line.filter(|_| xid == Xid::UNKNOWN).map_or(xid, |recent| recent.xid)
+    }
+
     /// How many of these errors nothing else has reported.
     fn count_new(&mut self, gpu: GpuId, xid: Xid, witness: Witness, count: u64, now_ns: u64) -> u64 {
-        let known = self.recent.iter().position(|recent| (recent.gpu, recent.xid) == (gpu, xid));
+        let find = |xid| self.recent.iter().position(|recent| (recent.gpu, recent.xid) == (gpu, xid));
+        let known = find(xid).or_else(|| find(Xid::UNKNOWN).filter(|_| xid.may_come_without_number()));
         let position = known.unwrap_or_else(|| {
             self.recent.push(RecentXid { gpu, xid, counts: [0; _], last_ns: now_ns });
             self.recent.len() - 1
@@ -131,8 +143,18 @@ impl ErrorDeduplicator {
         let recent = &mut self.recent[position];
         let before = recent.counts.into_iter().max().unwrap_or(0);
         recent.counts[witness as usize] += count;
-        recent.last_ns = now_ns;
+        (recent.xid, recent.last_ns) = (xid, now_ns);
         recent.counts[witness as usize].saturating_sub(before)
+    }
+}
+
+/// Ends the faults that came before it. No reset mends a card that is worn out.
+fn note_recovery(gpu: GpuId, earlier: &mut [ErrorReport], cards: &mut Cards) {
+    for report in earlier.iter_mut().filter(|report| report.gpu == gpu) {
+        report.is_over |= report.error.severity == Severity::Fault && report.error.xid != Xid::WORN_OUT;
+    }
+    if let Some(card) = cards.get_mut(gpu).filter(|card| card.health.verdict.fault_xid != Xid::WORN_OUT) {
+        card.health.note_reset();
     }
 }
 

@@ -5,7 +5,7 @@ use super::episodes::{Throttling, XidBursts};
 use super::errors::ErrorReport;
 use super::health::{HealthHistory, HealthInputs};
 use super::span::Span;
-use crate::model::{GpuId, GpuState, HealthRules, Identity, Metric, Snapshot, Xid, fresh_for_ns};
+use crate::model::{Condition, GpuId, GpuState, HealthRules, Identity, Metric, Snapshot, Xid, fresh_for_ns};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -23,6 +23,8 @@ pub struct GpuHistory {
     pub idle_since_ns: Option<u64>,
     #[serde(skip)]
     pub(super) last_read_ns: u64,
+    #[serde(skip)]
+    pub(super) last_answered_ns: Option<u64>,
     #[serde(skip)]
     pub(super) energy: EnergyMeter,
 }
@@ -69,6 +71,9 @@ impl GpuHistory {
         }
         self.watch_utilization(gpu, snapshot.interval_ns);
         self.energy.step(gpu, span);
+        if gpu.condition == Condition::Readable {
+            self.last_answered_ns = Some(gpu.read_at_ns);
+        }
         self.health.widest_link = self.health.widest_link.max(widest_link_of_its_like(gpu, &snapshot.gpus));
         let is_missing = self.presence == Presence::Missing;
         let inputs = HealthInputs { is_missing, rules, now_ns: span.end_ns, interval_ns: snapshot.interval_ns };
@@ -86,6 +91,8 @@ impl GpuHistory {
                 last: xid,
                 last_at_ns: report.at_ns,
             };
+        } else if self.xids.last == Xid::UNKNOWN && xid.may_come_without_number() {
+            self.xids.last = xid;
         }
     }
 

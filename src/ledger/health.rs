@@ -6,8 +6,8 @@ use super::errors::ErrorReport;
 use super::trends::{Counter, Debounce, is_recent};
 use crate::model::throttle::{HW_SLOWDOWN, POWER_BRAKE};
 use crate::model::{
-    Age, Condition, Fault, GpuState, Health, HealthRules, Member, Metric, Metrics, RecoveryAction, Set, Severity,
-    Vendor, Verdict, Warning, Xid,
+    Age, Condition, Doubt, Fault, GpuState, Health, HealthRules, LogState, Member, Metric, Metrics, Origin,
+    RecoveryAction, Set, Severity, Vendor, Verdict, Warning, Xid,
 };
 use crate::support::clock::SECOND;
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,8 @@ const LASTING_THROTTLE_NS: u64 = 30 * SECOND;
 const LASTING_BUSY_NS: u64 = 60 * SECOND;
 /// A healthy link has a few. This many a minute is NVIDIA's own limit for 16 lanes of Gen5.
 const MANY_REPLAYS: u64 = 30;
+/// In a minute. Cosmic rays cause a few in a year, and a failing cell causes one at every read.
+const MANY_CORRECTED: u64 = 1000;
 /// The GPU's table holds 64.
 const MOST_RETIRED_PAGES: u64 = 63;
 
@@ -42,6 +44,7 @@ pub struct HealthHistory {
     pub most_nvlinks: u64,
     pub replays: Counter,
     pub nvlink_errors: Counter,
+    corrected: Counter,
     pub(super) braking: Debounce,
     pub(super) slowed: Debounce,
     pub(super) busy_alone: Debounce,
@@ -149,6 +152,8 @@ impl HealthHistory {
         let still_stands = match (gpu.condition, gpu.metrics[Metric::RecoveryAction]) {
             (Condition::Unknown, _) => return,
             (Condition::Readable, _) if xid.means_unreachable() => false,
+            // Only the log tells of these cards' resets, and it has told of none.
+            _ if gpu.identity.vendor != Some(Vendor::Nvidia) => true,
             (Condition::Readable, Some(action)) => RecoveryAction(action).needs_reset(),
             (Condition::Readable, None) if !gpu.lacks_recovery_action => return,
             _ => true,
@@ -225,6 +230,7 @@ impl HealthHistory {
             Fault::RemapFailure => Some(metrics[Metric::RemapFailed]? > 0),
             Fault::RetiredPages => Some(metrics[Metric::RetiredPages]? >= MOST_RETIRED_PAGES),
             Fault::SramThreshold => Some(metrics[Metric::SramThresholdExceeded]? > 0),
+            Fault::UnrepairableMemory => Some(metrics[Metric::UnrepairableMemory]? > 0),
             Fault::Fabric if metrics[Metric::FabricStarting]? > 0 => {
                 self.fabric_starting.has_lasted(Some(true), LONGEST_FABRIC_START_NS, inputs.now_ns, inputs.interval_ns)
             }
@@ -260,6 +266,9 @@ impl HealthHistory {
             }
             Warning::PcieReplays => Some(self.replays.is_rising(metrics[Metric::PcieReplays], MANY_REPLAYS, now_ns)),
             Warning::NvlinkErrors => Some(self.nvlink_errors.is_rising(metrics[Metric::NvlinkErrors], 1, now_ns)),
+            Warning::CorrectedEcc => {
+                Some(self.corrected.is_rising(metrics[Metric::EccCorrected], MANY_CORRECTED, now_ns))
+            }
             Warning::PowerBrake => {
                 self.braking.has_lasted(has_reason(POWER_BRAKE), LASTING_THROTTLE_NS, now_ns, interval_ns)
             }
@@ -271,6 +280,18 @@ impl HealthHistory {
             }
         }
     }
+}
+
+/// Why no fault would show on a GPU that can be read.
+pub(super) fn doubts(gpu: &GpuState, origin: Origin, log: LogState, rules: &HealthRules) -> Set<Doubt> {
+    let has = |doubt: &Doubt| match doubt {
+        _ if gpu.condition != Condition::Readable => false,
+        Doubt::Mock => origin == Origin::Mock && !rules.wants_mock,
+        _ if origin == Origin::Mock => false,
+        Doubt::ErrorsUnheard => gpu.is_examined && !gpu.xids_watched && log != LogState::Reading,
+        Doubt::Unexamined => !gpu.is_examined,
+    };
+    Doubt::ALL.iter().copied().filter(has).collect()
 }
 
 fn is_busy_alone(gpu: &GpuState) -> Option<bool> {

@@ -30,7 +30,7 @@ pub use tally::Usage;
 pub use workloads::{AllocationTotals, ErrorCounts, GpuTotals, Workload};
 
 use crate::model::{
-    Condition, Event, EventGpu, EventKind, GpuId, GpuIndex, GpuState, Health, HealthRules, HostFacts, Identity,
+    Condition, Event, EventGpu, EventKind, GpuId, GpuIndex, GpuSet, GpuState, Health, HealthRules, HostFacts, Identity,
     LogFacts, LogProgress, LogState, Snapshot, State, Vendor, fresh_for_ns,
 };
 use crate::support::clock::SECOND;
@@ -98,16 +98,20 @@ impl Ledger {
         }
         let cards_before = self.cards.summary();
         self.cards.identify(snapshot, &host.uncounted_cards);
+        self.cards.expect(&host.cards_on_bus, snapshot);
         self.forget_reused_ids();
         self.processes.step(snapshot, self.cards.numbering(), &host.owners);
         let inputs = ErrorInputs { snapshot, host, rules: &self.rules, processes: &self.processes };
         self.errors = self.deduplicator.merge(&inputs, &mut self.cards, span);
+        let had_no_fault = self.cards.expected().filter(|card| card.health.verdict.faults.is_empty());
+        let had_no_fault: GpuSet = had_no_fault.map(|card| card.id).collect();
         for (index, id) in self.cards.numbering().iter() {
             self.step_gpu(index, id, snapshot, span);
         }
         self.needs_saving = is_first || !host.cleared_cards.is_empty() || self.cards.summary() != cards_before;
         self.partitions.step(snapshot, span);
         self.charge(snapshot, host, span);
+        self.note_workloads_hit(had_no_fault, span);
         for kind in self.processes.take_starts_and_exits() {
             let (EventKind::ProcessStart(process) | EventKind::ProcessExit(process)) = &kind else { continue };
             let first = self.cards.numbering().iter().find(|&(_, id)| process.gpus.contains(id));
@@ -136,7 +140,7 @@ impl Ledger {
     pub fn event_gpu(&self, id: GpuId) -> Option<EventGpu> {
         let history = self.cards.get(id)?;
         let (identity, verdict) = (history.identity, history.health.verdict);
-        Some(EventGpu { id, index: self.cards.own_index(history), identity, verdict })
+        Some(EventGpu { id, index: self.cards.own_index(history), identity, verdict, workloads: Vec::new() })
     }
 
     fn note_log(&mut self, log: &LogFacts) {
@@ -192,6 +196,7 @@ impl Ledger {
         };
         let before = history.health.verdict;
         history.step(gpu, snapshot, &self.errors, &self.rules, span);
+        history.health.verdict.doubts = health::doubts(gpu, snapshot.origin, self.log_progress.state, &self.rules);
         let mut happened = Vec::new();
         for error in history.xid_bursts.take_due(span.end_ns) {
             happened.push(EventKind::Xid { error, processes: self.processes.lately_on(id) });
@@ -202,6 +207,20 @@ impl Ledger {
         }
         happened.extend(history.throttling.step(gpu, span));
         self.note_events(id, happened, span.end_ns);
+    }
+
+    /// Adds the workloads to this step's events about errors and health, and marks those that a new fault has hit.
+    fn note_workloads_hit(&mut self, had_no_fault: GpuSet, span: Span) {
+        let is_about_health =
+            |event: &&mut Event| matches!(event.kind, EventKind::Xid { .. } | EventKind::Health { .. });
+        for gpu in self.events.iter_mut().filter(is_about_health).filter_map(|event| event.gpu.as_mut()) {
+            let Some(card) = self.cards.get(gpu.id) else { continue };
+            gpu.workloads = workloads::lately_on(card, &self.cgroups, span);
+        }
+        for card in self.cards.expected().filter(|card| card.health.last_fault_at_ns == span.end_ns) {
+            workloads::mark_hit(card, had_no_fault.contains(card.id), &mut self.cgroups, span);
+            self.workloads.changed = None;
+        }
     }
 
     /// Shares out the span's GPU time, energy and errors.

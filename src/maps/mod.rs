@@ -3,6 +3,7 @@
 mod bpf;
 pub mod contents;
 pub mod directory;
+pub mod driver_note;
 mod event_ring;
 mod lock_holder;
 mod pins;

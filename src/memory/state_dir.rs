@@ -43,7 +43,9 @@ impl StateDir {
         let (path, latest) = (state_dir.path.clone(), state_dir.latest.clone());
         let started = thread::Builder::new().name("state-dir".into()).spawn(move || {
             let mut file = StateFile { path, boot: Boot::current(), is_real: false, problem_log: ChangeLog::default() };
-            let _ = file.read().map(|saved| give.send(saved));
+            if let Some(saved) = file.read() {
+                let _ = give.send(saved);
+            }
             drop(give);
             for () in woken {
                 let latest = lock(&latest).clone();

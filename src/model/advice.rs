@@ -17,6 +17,9 @@ impl Xid {
             (0, _) => return format!("was reset by its driver{when}"),
             (1000, _) => return format!("failed to start{when}"),
             (1001, _) => return format!("hung{when}, and its driver could not reset it"),
+            (1002, _) => return format!("was lost from the bus{when}, says its driver"),
+            (1003, _) => return format!("had a hardware error that could not be corrected{when}"),
+            (1004, _) => return "has more bad memory pages than its driver allows".into(),
             _ if self.is_from_switch() => return format!("is on an NVSwitch that raised SXid {self}{when}"),
             _ if self.is_clean_up() => "the clean-up after a job that was stopped",
             (48 | 171 | 172, _) => "an uncorrectable memory error",
@@ -42,8 +45,8 @@ impl Xid {
 
     fn remedy(self, severity: Severity) -> &'static str {
         match (severity, self.0) {
-            (Severity::Fault, 64) => REPLACE,
-            (Severity::Fault, 79 | 1000 | 1001) => REBOOT,
+            (Severity::Fault, 64 | 1004) => REPLACE,
+            (Severity::Fault, 79 | 1000..=1002) => REBOOT,
             (Severity::Fault, _) if self.is_from_switch() => "drain the node, then reset all its GPUs and NVSwitches",
             (Severity::Fault, _) => RESET,
             (Severity::Warning, 0) => "restart the jobs that were on it",

@@ -1,4 +1,4 @@
-//! The tables of faults and warnings. docs/code-walk.md says how to add one.
+//! The tables of faults, warnings and doubts. docs/code-walk.md says how to add one.
 
 use super::header::*;
 use crate::support::problem::Problem;
@@ -7,7 +7,7 @@ pub(super) const RESET: &str = "drain the GPU and reset it";
 pub(super) const REBOOT: &str = "drain the node and reboot it; if it happens again, replace the GPU";
 pub(super) const REPLACE: &str = "drain the GPU and replace it";
 
-/// What faults and warnings have in common.
+/// What faults, warnings and doubts have in common.
 pub trait Member: Copy + 'static {
     const ALL: &[Self];
 
@@ -59,8 +59,9 @@ causes!(Fault {
         "has no working NVLink fabric", "see the fabric manager's log, then drain the GPU and reset it";
     ResetRequired = FAULT_RESET_REQUIRED, "reset-required", "needs a reset, says its driver", RESET;
     Lost = FAULT_LOST, "lost", "is lost", REBOOT;
-    Missing = FAULT_MISSING, "missing", "is missing: the driver no longer counts it", REBOOT;
+    Missing = FAULT_MISSING, "missing", "is missing: the driver does not count it", REBOOT;
     SramThreshold = FAULT_SRAM_THRESHOLD, "sram-threshold", "has had more SRAM errors than NVIDIA allows", REPLACE;
+    UnrepairableMemory = FAULT_UNREPAIRABLE_MEMORY, "unrepairable-memory", "has memory that cannot be repaired", REPLACE;
 });
 
 causes!(Warning {
@@ -89,13 +90,23 @@ causes!(Warning {
         "has lost NVLinks that were up", "reset it; if they stay down, check its bridge or cables";
     DeferredEcc = WARN_DEFERRED_ECC, "deferred-ecc",
         "has poisoned memory that nothing has read yet", "reset it when it is next free";
+    CorrectedEcc = WARN_CORRECTED_ECC, "corrected-ecc",
+        "is correcting many memory errors", "reset it when it is next free; if they go on, replace it";
+});
+
+causes!(Doubt {
+    Mock = DOUBT_MOCK, "mock", "is made up: the bridge has turned to MOCK data", "run the bridge with --mode=real";
+    ErrorsUnheard = DOUBT_ERRORS_UNHEARD, "errors-unheard",
+        "could fail unheard: its errors reach the bridge by no way", "let the bridge read the kernel log";
+    Unexamined = DOUBT_UNEXAMINED, "unexamined",
+        "has not given all its health readings", "try again; if that lasts, see the bridge's log";
 });
 
 #[test]
 fn every_cause_is_in_the_manual() {
     let manual = include_str!("../../docs/health.md");
     let names = Fault::ALL.iter().map(|fault| fault.name()).chain(Warning::ALL.iter().map(|warning| warning.name()));
-    for name in names {
+    for name in names.chain(Doubt::ALL.iter().map(|doubt| doubt.name())) {
         assert!(manual.contains(&format!("\n| `{name}` |")), "docs/health.md has no row for {name}");
     }
 }

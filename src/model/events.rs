@@ -19,6 +19,8 @@ pub struct EventGpu {
     pub index: Option<GpuIndex>,
     pub identity: Identity,
     pub verdict: Verdict,
+    /// Those that had it, for an Xid or a change of health.
+    pub workloads: Vec<CgroupId>,
 }
 
 #[derive(Clone, Debug)]

@@ -1,6 +1,6 @@
 //! The verdict on a GPU.
 
-use super::{Fault, Member, Warning, Xid};
+use super::{Doubt, Fault, Member, Warning, Xid};
 use serde::{Deserialize, Serialize};
 use std::marker::PhantomData;
 
@@ -27,6 +27,9 @@ pub struct Verdict {
     /// The latest of the class warning. Its time is 0 if that is not known.
     pub warning_xid: Xid,
     pub warning_xid_at_ns: u64,
+    /// With any of these, a health of `Ok` is only the lack of bad news. They are found anew at every step.
+    #[serde(skip)]
+    pub doubts: Set<Doubt>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

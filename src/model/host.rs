@@ -22,6 +22,8 @@ pub struct HostFacts {
     pub log: LogFacts,
     /// For the known cards that no driver counts. One that is not listed is not on the PCI bus.
     pub uncounted_cards: BTreeMap<GpuId, OnBus>,
+    /// The cards that the drivers should count. Empty unless the bus has been searched for this snapshot.
+    pub cards_on_bus: Vec<Identity>,
     /// The cards that `--clear-faults` has named. The index counts only for one that has never told who it is.
     pub cleared_cards: Vec<(Identity, GpuIndex)>,
 }

@@ -68,8 +68,9 @@ pub enum Witness {
     /// An NVML event, or a DRM driver's uevent.
     Driver,
     Line,
-    /// Another line, which may or may not come with the first.
+    /// Other lines, which may or may not come with the first.
     SecondLine,
+    ThirdLine,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

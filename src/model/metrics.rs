@@ -60,8 +60,8 @@ macro_rules! with_metrics {
         internal {
             /// Averaged over the profiling interval, and preferred to `PcieTx` and `PcieRx`.
             ProfiledPcieTx, ProfiledPcieRx,
-            /// These seven are 0 or 1.
-            RemapPending, RemapFailed, RepairPending, SramThresholdExceeded,
+            /// These eight are 0 or 1.
+            RemapPending, RemapFailed, RepairPending, SramThresholdExceeded, UnrepairableMemory,
             FabricStarting, FabricDegraded, FabricFailed,
             /// Running totals.
             RetiredPages, EccDeferred, PcieReplays, NvlinkErrors,

@@ -3,6 +3,7 @@
 //! `None` means not measured, and every time is CLOCK_BOOTTIME.
 
 mod advice;
+mod card_name;
 mod causes;
 mod events;
 pub mod header;
@@ -21,6 +22,7 @@ mod vendor;
 mod workloads;
 mod xid;
 
+pub use card_name::{card_identity, card_label};
 pub use causes::*;
 pub use events::*;
 pub use health::*;

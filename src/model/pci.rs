@@ -18,6 +18,11 @@ impl PciAddress {
         let [domain, bus, device, function] = [part(u32::MAX)?, part(0xff)?, part(0x1f)?, part(7)?];
         Some(Self { domain, location: (bus << 8 | device << 3 | function) as u16 })
     }
+
+    /// As a person may write it: lspci leaves out a domain of 0.
+    pub fn parse_short(text: &str) -> Option<Self> {
+        Self::parse(if text.matches(':').count() == 1 { format!("0:{text}") } else { text.into() }.as_bytes())
+    }
 }
 
 impl fmt::Display for PciAddress {

@@ -11,6 +11,8 @@ pub struct HealthRules {
     pub lists_intel_processes: bool,
     /// If not, an NVIDIA GPU that only the kernel log knows of is not missed.
     pub reads_nvidia: bool,
+    /// Someone who tries the mock on purpose also wants its verdicts.
+    pub wants_mock: bool,
 }
 
 impl HealthRules {

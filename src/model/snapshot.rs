@@ -80,6 +80,8 @@ pub struct GpuState {
     /// A reading says so, although the GPU still answers.
     pub needs_reset: bool,
     pub xids_watched: bool,
+    /// Every reading that can show a fault has its value, or is one that this GPU lacks.
+    pub is_examined: bool,
     /// Its driver has no recovery action, and so cannot say whether it has been reset since an earlier fault.
     pub lacks_recovery_action: bool,
     /// If not, a process that the snapshot lacks may still be there.
@@ -117,6 +119,7 @@ pub struct Identity {
     pub numa_node: Option<u16>,
     /// Its power and energy are those of another GPU too, as on the two dies of an MI250.
     pub shares_meter: bool,
+    pub is_integrated: bool,
 }
 
 impl Identity {

@@ -34,14 +34,21 @@ impl Severity {
 impl Xid {
     /// For drivers that have no Xids: the GPU was reset, and works again.
     pub const RESET: Self = Self(0);
-    /// AMD's and Intel's page faults get NVIDIA's number for them.
+    /// These two are NVIDIA's numbers, which the same errors of AMD's and Intel's GPUs get too.
     pub const PAGE_FAULT: Self = Self(31);
+    pub const CONTAINED_MEMORY_ERROR: Self = Self(94);
     pub const FALLEN_OFF_THE_BUS: Self = Self(79);
     pub const RECOVERY_ACTION_CHANGED: Self = Self(154);
     pub const UNKNOWN: Self = Self(999);
-    /// These two stand for lines of the kernel log that have no number.
+    /// These stand for lines of the kernel log that have no number.
     pub const FAILED_TO_START: Self = Self(1000);
     pub const RECOVERY_FAILED: Self = Self(1001);
+    /// Unlike after Xid 79, the card's files go on answering.
+    pub const LOST_BY_DRIVER: Self = Self(1002);
+    pub const HARDWARE_ERROR: Self = Self(1003);
+    pub const WORN_OUT: Self = Self(1004);
+    /// No error, and never published: an AMD or Intel driver has reset the card successfully, or started it anew.
+    pub const RECOVERED: Self = Self(1099);
 
     /// By the catalogue alone. `HealthRules::classify` also knows what the operator and the kernel log say.
     pub fn severity(self) -> Severity {
@@ -72,6 +79,11 @@ impl Xid {
 
     pub fn is_from_application(self) -> bool {
         self.severity() == Severity::Application || self.0 == 109
+    }
+
+    /// NVML tells of these only that the GPU is unavailable, which may come without a number.
+    pub fn may_come_without_number(self) -> bool {
+        matches!(self.0, 79 | 119 | 120)
     }
 
     /// The driver raises it for every job that it stops, whatever the reason.

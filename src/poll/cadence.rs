@@ -201,6 +201,7 @@ impl Cadence {
         let mut failures = Reading::ALL.iter().filter(|&&reading| self.is_failing(reading));
         failures.find_map(|&reading| {
             self.lasting_failure(reading)
+                .filter(|&&failure| failure != Failure::NOT_ASKED_FOR)
                 .filter(|failure| !failure.is_absent() || reading == Reading::ComputeList)
                 .copied()
         })

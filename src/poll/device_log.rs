@@ -2,7 +2,7 @@
 
 use super::gpu::Gpu;
 use crate::backend::failure::Failure;
-use crate::model::{GpuIndex, Pace};
+use crate::model::{GpuIndex, Pace, card_identity};
 use crate::support::change_log::ChangeLog;
 use log::{info, warn};
 
@@ -15,6 +15,7 @@ pub struct DeviceLog {
 
 impl DeviceLog {
     pub fn report(&mut self, index: GpuIndex, gpu: &Gpu, pace: Pace, driver_is_slow: bool) {
+        let card = || card_identity(&gpu.identity.uuid, &gpu.identity.pci_address);
         // A driver that is slow as a whole gets one line, not one for each GPU.
         let is_slow = pace == Pace::Hung || pace == Pace::Slow && !driver_is_slow;
         // Between sessions nothing is known, which is no news.
@@ -22,14 +23,15 @@ impl DeviceLog {
             match is_slow {
                 true => warn!(
                     "GPU {index} is slow or hung, and is left out while its answers come too late; \
-                     look at the driver's lines in dmesg, or raise --poll-interval"
+                     look at the driver's lines in dmesg, or raise --poll-interval{}",
+                    card()
                 ),
                 false => info!("GPU {index} answers in time again"),
             }
         }
         if (gpu.failure().is_some() || gpu.is_served()) && self.unreadable.should_log(&gpu.failure().is_some()) {
             match gpu.failure() {
-                Some(failure) => warn!("{}", failure.problem(&format!("GPU {index} cannot be read"))),
+                Some(failure) => warn!("{}{}", failure.problem(&format!("GPU {index} cannot be read")), card()),
                 None => info!("GPU {index} is readable again"),
             }
         }
@@ -37,7 +39,7 @@ impl DeviceLog {
             && self.missed_reading.should_log(&missed)
         {
             match missed {
-                Some(failure) => warn!("{}", failure.problem(&format!("GPU {index} is missing a reading"))),
+                Some(failure) => warn!("{}{}", failure.problem(&format!("GPU {index} is missing a reading")), card()),
                 None => info!("GPU {index} gives all its readings again"),
             }
         }

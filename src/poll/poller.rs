@@ -11,7 +11,8 @@ use super::ticker::Ticker;
 use super::workers::WorkerId;
 use crate::backend::interface::{Absence, Unavailable};
 use crate::backend::{self, Mock, Mode, SourceOptions};
-use crate::model::{Origin, Snapshot, State};
+use crate::host::pci;
+use crate::model::{Origin, Snapshot, State, Vendor};
 use crate::support::{clock, problem::Problem};
 use log::{info, warn};
 
@@ -218,8 +219,13 @@ impl Poller {
         let failures = self.supervisors.iter().map(|supervisor| supervisor.unavailable.as_ref());
         let Some(failures) = failures.collect::<Option<Vec<&Unavailable>>>() else { return Ok(()) };
         let broken = failures.iter().find(|failure| failure.absence != Absence::NotInstalled);
-        let Some(Unavailable { problem, .. }) = broken.or(failures.first()) else { return Ok(()) };
-        if broken.is_none() && self.options.mode == Mode::Auto {
+        let cards = pci::all_gpus().into_iter().filter(|gpu| !gpu.is_integrated).collect::<Vec<_>>();
+        let has_card = |supervisor: &&Supervisor| cards.iter().any(|card| supervisor.reads(card.vendor));
+        let of_a_card = self.supervisors.iter().find(has_card).and_then(|supervisor| supervisor.unavailable.as_ref());
+        let Some(Unavailable { problem, .. }) = of_a_card.or(broken.or(failures.first()).copied()) else {
+            return Ok(());
+        };
+        if broken.is_none() && cards.is_empty() && self.options.mode == Mode::Auto {
             warn!("publishing MOCK data, because {problem}; --mode=real makes this an error");
             self.supervisors = vec![Supervisor::new(Box::new(Mock::new(&self.options)))];
             return Ok(());
@@ -234,8 +240,15 @@ impl Poller {
     /// Whether a failure means waiting depends on the other backends, so it is not logged before they have been tried.
     fn report(&mut self) {
         let any_is_open = self.supervisors.iter().any(Supervisor::is_open);
-        if any_is_open || !self.supervisors.iter().any(Supervisor::is_undecided) {
-            for supervisor in &mut self.supervisors {
+        if !any_is_open && self.supervisors.iter().any(Supervisor::is_undecided) {
+            return;
+        }
+        // That a vendor which nobody named is absent is no news, unless it is the best reason that there is for waiting.
+        let reason = self.supervisors.iter().position(|supervisor| supervisor.problem() == self.problem());
+        for (position, supervisor) in self.supervisors.iter_mut().enumerate() {
+            let is_absent = supervisor.unavailable.as_ref().is_some_and(|it| it.absence == Absence::NotInstalled);
+            let is_reason = !any_is_open && reason == Some(position);
+            if self.options.vendors_are_named || supervisor.is_open() || !is_absent || is_reason {
                 supervisor.report(any_is_open);
             }
         }
@@ -280,6 +293,18 @@ impl Poller {
     pub fn problem(&self) -> Option<&Problem> {
         let failures = self.supervisors.iter().filter_map(|supervisor| supervisor.unavailable.as_ref());
         Some(&failures.min_by_key(|failure| failure.absence == Absence::NotInstalled)?.problem)
+    }
+
+    /// The failures of the backends that cannot be opened, each with a vendor that the backend reads.
+    pub fn failures(&self) -> impl Iterator<Item = (Vendor, &Unavailable)> {
+        self.options.vendors.iter().filter(|_| !self.is_released).filter_map(|&vendor| {
+            Some((vendor, self.supervisors.iter().find(|supervisor| supervisor.reads(vendor))?.unavailable.as_ref()?))
+        })
+    }
+
+    /// Whether every backend has been opened, has failed, or is not to be opened.
+    pub fn has_tried_all(&self) -> bool {
+        self.is_released || !self.supervisors.iter().any(Supervisor::is_undecided)
     }
 
     pub fn origin(&self) -> Origin {

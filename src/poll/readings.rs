@@ -123,6 +123,7 @@ impl Readings {
         state.lacks_recovery_action = values.cadence.is_unsupported(Reading::Recovery);
         state.needs_reset = values.needs_reset();
         state.xids_watched = values.cadence.has_value(Reading::XidWatch);
+        state.is_examined = Reading::SIGNS_OF_FAULTS.into_iter().all(|reading| values.is_settled(reading));
         state.processes_known = values.knows_all_processes();
         state.has_processes = !values.processes.processes().is_empty();
     }

@@ -9,8 +9,8 @@ use super::roster::Roster;
 use super::ticker::Tick;
 use crate::backend::interface::{Absence, Backend, Opened, Unavailable};
 use crate::backend::reading::Reading;
-use crate::model::Origin;
-use crate::support::{backoff::Backoff, clock::SECOND, text::Text};
+use crate::model::{Origin, Vendor};
+use crate::support::{backoff::Backoff, clock::SECOND, problem::Problem, text::Text};
 use log::info;
 
 /// Starting a driver on a machine with many GPUs can take most of a minute.
@@ -56,6 +56,14 @@ impl Supervisor {
 
     pub fn is_open(&self) -> bool {
         matches!(self.driver, Driver::Open(_))
+    }
+
+    pub fn reads(&self, vendor: Vendor) -> bool {
+        self.origin == if vendor == Vendor::Nvidia { Origin::Nvml } else { Origin::Drm }
+    }
+
+    pub fn problem(&self) -> Option<&Problem> {
+        self.unavailable.as_ref().map(|unavailable| &unavailable.problem)
     }
 
     pub fn has_gpu(&self, test: impl Fn(&Gpu) -> bool) -> bool {

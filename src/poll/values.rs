@@ -48,11 +48,15 @@ impl Values {
         self.asking_for_reset.iter().any(|reading| reading.is_primary() || self.is_useful_secondary(reading))
     }
 
+    /// Whether it has its value, or has said that it has none to give.
+    pub fn is_settled(&self, reading: Reading) -> bool {
+        self.cadence.has_value(reading) || self.cadence.is_unsupported(reading)
+    }
+
     pub fn knows_all_processes(&self) -> bool {
-        let is_settled = |list| self.cadence.has_value(list) || self.cadence.is_unsupported(list);
         self.cadence.has_value(Reading::ComputeList)
-            && is_settled(Reading::GraphicsList)
-            && is_settled(Reading::MpsList)
+            && self.is_settled(Reading::GraphicsList)
+            && self.is_settled(Reading::MpsList)
     }
 
     pub fn record(&mut self, attempt: &Attempt, answer: &Answer, tick: &Tick) -> Outcome {

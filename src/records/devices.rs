@@ -25,6 +25,8 @@ fn info(gpu: &GpuState, history: &GpuHistory, measured: DeviceInfo) -> DeviceInf
         health: number_of(HEALTH_NUMBERS, verdict.health),
         fault_causes: bits_of(FAULT_BITS, |fault| verdict.faults.contains(fault)),
         warnings: bits_of(WARNING_BITS, |warning| verdict.warnings.contains(warning)),
+        doubts: bits_of(DOUBT_BITS, |doubt| verdict.doubts.contains(doubt)),
+        integrated: identity.is_integrated.into(),
         past_fault_causes: bits_of(FAULT_BITS, |fault| history.health.past_faults.contains(fault)),
         last_fault_xid: verdict.fault_xid.0,
         last_warning_xid: verdict.warning_xid.0,

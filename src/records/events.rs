@@ -17,6 +17,9 @@ pub fn event_record(event: &Event, records: &Records, numbering: &Numbering) -> 
     if let Some(gpu) = &event.gpu {
         record.device = gpu.index.map_or(EVENT_NO_DEVICE, |index| index.get() as u32);
         record.uuid = Text::new(gpu.identity.uuid.bytes());
+        record.pci_address = Text::new(gpu.identity.pci_address.bytes());
+        record.workload_count = gpu.workloads.len() as u32;
+        record.workloads = std::array::from_fn(|place| gpu.workloads.get(place).map_or(0, |id| id.0));
         record.fault_causes = bits_of(FAULT_BITS, |fault| verdict.faults.contains(fault));
         record.warnings = bits_of(WARNING_BITS, |warning| verdict.warnings.contains(warning));
     }

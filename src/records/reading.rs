@@ -2,7 +2,7 @@
 
 use crate::model::{Health, Verdict, WorkloadKind, WorkloadName, Xid};
 use crate::schema::{
-    DeviceInfo, FAULT_BITS, HEALTH_NUMBERS, Records, WARNING_BITS, WORKLOAD_KIND_NUMBERS, WorkloadDevice,
+    DOUBT_BITS, DeviceInfo, FAULT_BITS, HEALTH_NUMBERS, Records, WARNING_BITS, WORKLOAD_KIND_NUMBERS, WorkloadDevice,
     WorkloadRecord, name_of, names_in, workload_device_key,
 };
 
@@ -11,6 +11,7 @@ pub fn verdict_of(info: &DeviceInfo) -> Verdict {
         health: name_of(HEALTH_NUMBERS, info.health).unwrap_or(Health::Unknown),
         faults: names_in(FAULT_BITS, info.fault_causes).collect(),
         warnings: names_in(WARNING_BITS, info.warnings).collect(),
+        doubts: names_in(DOUBT_BITS, info.doubts).collect(),
         recovery_action: info.recovery_action,
         fault_xid: Xid(info.last_fault_xid),
         warning_xid: Xid(info.last_warning_xid),

@@ -141,6 +141,7 @@ fn device(workload: CgroupId, place: u8, gpu: &GpuTotals, cards: &Cards) -> Work
         flags: bit_if(gpu.is_allocated, WORKLOAD_DEVICE_ALLOCATED)
             | bit_if(gpu.was_allocated, WORKLOAD_DEVICE_EVER_ALLOCATED)
             | bit_if(gpu.was_used, WORKLOAD_DEVICE_EVER_USED)
+            | bit_if(gpu.was_hit, WORKLOAD_DEVICE_HIT)
             | bit_if(gpu.usage.energy_uj.is_some(), CGROUP_VALID_ENERGY),
         allocated_ns: gpu.allocation.allocated_ns,
         unused_ns: gpu.allocation.unused_ns,

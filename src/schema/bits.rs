@@ -1,7 +1,9 @@
 //! The header's constants, and which of them stands for what in the model.
 
 pub use crate::model::header::*;
-use crate::model::{Activity, AllocationSource, Fault, Health, Kind, LogState, Severity, State, Warning, WorkloadKind};
+use crate::model::{
+    Activity, AllocationSource, Doubt, Fault, Health, Kind, LogState, Severity, State, Warning, WorkloadKind,
+};
 
 macro_rules! constants {
     ($($name:ident: $type:ty = $value:expr;)*) => {
@@ -87,6 +89,7 @@ constants! {
     WORKLOAD_DEVICE_ALLOCATED: u32 = 1;
     WORKLOAD_DEVICE_EVER_ALLOCATED: u32 = 1 << 1;
     WORKLOAD_DEVICE_EVER_USED: u32 = 1 << 2;
+    WORKLOAD_DEVICE_HIT: u32 = 1 << 3;
     EVENT_LANES: usize = 8;
     EVENT_LANE_SIZE: u64 = 1024;
     EVENT_NO_DEVICE: u32 = u32::MAX;
@@ -96,6 +99,7 @@ pub const KIND_BITS: [(Kind, u32); 3] =
     [(Kind::Compute, KIND_COMPUTE), (Kind::Graphics, KIND_GRAPHICS), (Kind::Mps, KIND_MPS)];
 
 pub const FAULT_BITS: &[(Fault, u32)] = Fault::BITS;
+pub const DOUBT_BITS: &[(Doubt, u32)] = Doubt::BITS;
 pub const WARNING_BITS: &[(Warning, u32)] = Warning::BITS;
 
 pub const HEALTH_NUMBERS: &[(Health, u32)] = &[

@@ -129,8 +129,10 @@ record!(DeviceInfo = "struct gpu_device_info" {
     link_width: u8,
     max_link_width: u8,
     nvlinks_up: u8,
-    _pad2: u8,
-    _reserved: [u64; 3],
+    integrated: u8,
+    doubts: u32,
+    _pad2: u32,
+    _reserved: [u64; 2],
 });
 
 record!(PidInfo = "struct gpu_pid_info" {
@@ -291,7 +293,9 @@ record!(EventRecord = "struct gpu_event" {
     source: u32,
     xid_class: u32,
     mig_instance_plus_one: u32,
-    _reserved: [u32; 13],
+    workload_count: u32,
+    workloads: [u64; 4],
+    pci_address: Text<16>,
     sequence_again: u64,
 });
 

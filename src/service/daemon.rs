@@ -1,5 +1,6 @@
 //! The daemon's side of the poll loop: the pins, the maps and systemd.
 
+use super::driver_watch::DriverWatch;
 use super::map_writer::MapWriter;
 use super::pipeline::{Output, Pipeline};
 use super::requests::Requests;
@@ -9,7 +10,7 @@ use crate::cli::ServeOptions;
 use crate::host::{self, procfs};
 use crate::ledger::Ledger;
 use crate::maps::directory::{Idle, Refusal};
-use crate::maps::{Pins, ReaderGroup, contents};
+use crate::maps::{Pins, ReaderGroup, contents, driver_note};
 use crate::memory::StateDir;
 use crate::model::{GpuIndex, Identity, Origin, State};
 use crate::poll::{Poller, Relay, Service};
@@ -43,6 +44,7 @@ pub fn run(options: ServeOptions) -> Result<(), Problem> {
         systemd,
         writer: None,
         requests: Requests::default(),
+        driver_watch: DriverWatch::default(),
         upkeep_due_ns: 0,
     };
     let mut service = Pipeline::new(&source, Box::new(daemon));
@@ -85,6 +87,7 @@ struct Daemon {
     /// None until a GPU has been opened: a waiting daemon pins nothing.
     writer: Option<MapWriter>,
     requests: Requests,
+    driver_watch: DriverWatch,
     upkeep_due_ns: u64,
 }
 
@@ -150,6 +153,7 @@ impl Output for Daemon {
         {
             writer.mend(records);
         }
+        self.driver_watch.update(poller, &self.options.source, &self.options.pin_dir);
         lock(&self.pins).mark_idle(match poller.state() {
             State::Waiting => Some(Idle::Waiting),
             State::Released => Some(Idle::Released),
@@ -166,7 +170,11 @@ impl Output for Daemon {
         Some(self.systemd.feed_watchdog(wake_ns))
     }
 
-    fn stop(&mut self, last: &Records, ledger: &Ledger, has_failed: bool) {
+    fn stop(&mut self, last: &Records, ledger: &Ledger, poller: &Poller, has_failed: bool) {
+        match has_failed {
+            true => self.driver_watch.update(poller, &self.options.source, &self.options.pin_dir),
+            false => driver_note::write(&self.options.pin_dir, None),
+        }
         if has_failed && !last.has_status() {
             return lock(&self.pins).abandon();
         }

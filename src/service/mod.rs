@@ -1,6 +1,7 @@
 //! The daemon and `--probe`: start and stop, signals, systemd, and the way from a snapshot to the maps.
 
 mod daemon;
+mod driver_watch;
 mod health_log;
 mod map_writer;
 mod other_writer;

@@ -2,6 +2,7 @@
 
 use super::health_log::HealthLog;
 use crate::backend::SourceOptions;
+use crate::host::expected_gpus::{BUS_SEARCH_NS, expected_gpus};
 use crate::host::{Host, NodeReader, NodeReading, pci};
 use crate::ledger::{Cards, GpuHistory, Ledger};
 use crate::model::{GpuId, GpuIndex, Identity, OnBus, Origin, PciAddress, Snapshot};
@@ -33,7 +34,7 @@ pub trait Output: Send {
     /// Does whatever else is due by `until_ns`. Returns when to come back at the latest, or None if all is done.
     fn attend(&mut self, records: &Records, poller: &Poller, until_ns: u64) -> Option<u64>;
 
-    fn stop(&mut self, last: &Records, ledger: &Ledger, has_failed: bool);
+    fn stop(&mut self, last: &Records, ledger: &Ledger, poller: &Poller, has_failed: bool);
 }
 
 pub struct Pipeline {
@@ -46,6 +47,7 @@ pub struct Pipeline {
     builder: Builder,
     health_log: HealthLog,
     cgroup_turn: usize,
+    bus_search_due_ns: u64,
 }
 
 impl Pipeline {
@@ -59,6 +61,7 @@ impl Pipeline {
             builder: Builder::default(),
             health_log: HealthLog::default(),
             cgroup_turn: 0,
+            bus_search_due_ns: 0,
         })
     }
 
@@ -97,6 +100,13 @@ impl Service for Pipeline {
         let facts = host.gather(listed.chain(named).chain(remembered), node_files.take_newest());
         facts.uncounted_cards = uncounted_cards_on_bus(&self.ledger.cards, snapshot);
         facts.cleared_cards = self.output.take_cleared_cards();
+        facts.cards_on_bus.clear();
+        // A card that was cleared and is still on the bus must be missing again at once.
+        let is_due = snapshot.taken_at_ns >= self.bus_search_due_ns || !facts.cleared_cards.is_empty();
+        if is_due && snapshot.origin != Origin::Mock {
+            self.bus_search_due_ns = snapshot.taken_at_ns + BUS_SEARCH_NS;
+            facts.cards_on_bus.extend(expected_gpus(&self.options.vendors).iter().map(pci::PciGpu::identity));
+        }
         self.ledger.step(snapshot, facts);
         self.health_log.report(&self.ledger, snapshot);
         let records = self.builder.build(snapshot, &self.ledger, std::process::id());
@@ -131,7 +141,7 @@ impl Service for Pipeline {
     fn stop(&mut self, has_failed: bool) {
         let now_ns = clock::boot_ns();
         self.ledger.stop(now_ns);
-        self.output.stop(self.builder.mark_stopped(now_ns), &self.ledger, has_failed);
+        self.output.stop(self.builder.mark_stopped(now_ns), &self.ledger, &self.poller, has_failed);
     }
 }
 

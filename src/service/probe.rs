@@ -48,5 +48,5 @@ impl Output for Printer {
         (clock::boot_ns() < self.end_ns).then_some(until_ns.min(self.end_ns))
     }
 
-    fn stop(&mut self, _: &Records, _: &Ledger, _: bool) {}
+    fn stop(&mut self, _: &Records, _: &Ledger, _: &Poller, _: bool) {}
 }

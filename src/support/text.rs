@@ -96,6 +96,15 @@ pub fn shortened(message: &str, most_characters: usize) -> String {
     }
 }
 
+/// With commas between. A line about a GPU with hundreds of workloads must stay readable.
+pub fn listed(items: &[String]) -> String {
+    const MOST: usize = 8;
+    match items.split_at_checked(MOST) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => items.join(", "),
+    }
+}
+
 /// Breaks at spaces, and indents what follows the first line.
 pub fn wrap(text: &str, columns: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();

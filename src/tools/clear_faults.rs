@@ -50,9 +50,7 @@ pub fn clear_faults(pin_dir: &Path, name: &str) -> Result<bool, Problem> {
 
 /// The slots that the name stands for. A missing card has no index.
 fn choose(view: &View, name: &str) -> Result<Vec<(u32, DeviceInfo)>, Problem> {
-    // lspci leaves out a domain of 0.
-    let with_domain = if name.matches(':').count() == 1 { format!("0:{name}") } else { name.into() };
-    let (wanted_index, wanted_address) = (name.parse::<u32>().ok(), PciAddress::parse(with_domain.as_bytes()));
+    let (wanted_index, wanted_address) = (name.parse::<u32>().ok(), PciAddress::parse_short(name));
     let is_meant = |(index, info): &(u32, DeviceInfo)| {
         name.eq_ignore_ascii_case("all")
             || wanted_index == Some(*index) && *index < view.records.meta.n_devices

@@ -6,7 +6,7 @@ use crate::backend::Mock;
 use crate::maps::directory::{self, Idle};
 use crate::maps::{MapSet, contents, open_pinned, privilege};
 use crate::model::{Metric, Verdict, Warning, fresh_for_ns};
-use crate::records::verdict_of;
+use crate::records::{verdict_of, workload_name};
 use crate::schema::*;
 use crate::support::{clock, problem::Problem, sorted};
 use serde_json::json;
@@ -112,8 +112,27 @@ impl View {
     /// Every GPU that there is something to say about.
     pub fn gpus(&self) -> impl Iterator<Item = Gpu<'_>> {
         let slots = self.records.devices.iter().zip(&self.records.device_info).enumerate();
-        let gpus = slots.map(|(index, (metrics, info))| Gpu { index, metrics, info: self.status().map(|_| info) });
+        let gpus = slots.map(|(index, (metrics, info))| Gpu {
+            index,
+            is_counted: index < self.records.meta.n_devices as usize,
+            is_fresh: self.is_fresh(),
+            metrics,
+            info: self.status().map(|_| info),
+        });
         gpus.filter(|gpu| gpu.metrics.timestamp_ns != 0 || gpu.info.is_some_and(|info| info.health != HEALTH_NO_DEVICE))
+    }
+
+    /// The workloads that had this GPU when it got the faults that it has.
+    pub fn workloads_hit(&self, gpu: &Gpu<'_>) -> Vec<String> {
+        let has_faults = gpu.info.is_some_and(|info| info.fault_causes != 0);
+        let is_hit =
+            |on: &&WorkloadDevice| has_faults && on.device as usize == gpu.index && on.flags & WORKLOAD_DEVICE_HIT != 0;
+        let hit = self.records.workload_devices.iter().map(|(_, on)| on).filter(is_hit);
+        hit.filter_map(|on| self.workload_label(on.cgroup_id)).collect()
+    }
+
+    pub fn workload_label(&self, cgroup_id: u64) -> Option<String> {
+        Some(workload_name(sorted::find(&self.records.workloads, cgroup_id)?).label())
     }
 
     /// How long something has been seen idle. Nobody has looked since the stamp.
@@ -143,13 +162,39 @@ impl View {
 }
 
 pub struct Gpu<'a> {
+    /// Its slot. That is its index only if it is counted; otherwise it may have been a healthy card's.
     pub index: usize,
+    pub is_counted: bool,
+    is_fresh: bool,
     pub metrics: &'a DeviceMetrics,
     /// None under the Go daemon.
     pub info: Option<&'a DeviceInfo>,
 }
 
 impl Gpu<'_> {
+    /// "GPU 3", or "the GPU at 0000:3b:00.0" if it has no index.
+    pub fn title(&self) -> String {
+        match self.info.filter(|_| !self.is_counted) {
+            Some(info) => format!("the GPU at {}", info.pci_address),
+            None => format!("GPU {}", self.index),
+        }
+    }
+
+    pub fn index_cell(&self) -> String {
+        units::known(self.is_counted.then_some(self.index))
+    }
+
+    /// A `GPU_HEALTH_*`, by the same rule as the C header's `gpu_device_health()`.
+    pub fn health(&self) -> Option<u32> {
+        let info = self.info?;
+        let is_unproven = info.health == HEALTH_OK && (info.doubts != 0 || !self.is_fresh);
+        Some(if is_unproven { HEALTH_UNKNOWN } else { info.health })
+    }
+
+    pub fn health_cell(&self) -> Option<&'static str> {
+        Some(units::health(self.health()?, self.info?.pace))
+    }
+
     pub fn verdict(&self) -> Option<Verdict> {
         let mut verdict = verdict_of(self.info?);
         if self.metrics.timestamp_ns == 0 {

@@ -42,7 +42,15 @@ tests:
       - {series: 'gpu_bridge_gpu_health{instance="a",gpu="0",state="lost"}', values: 0+0x10}
       - {series: 'gpu_bridge_gpu_health{instance="a",gpu="1",state="faulted"}', values: 1x10}
       - {series: 'gpu_bridge_gpu_health{instance="a",gpu="2",state="unknown"}', values: 1x10}
+      - {series: 'gpu_bridge_node_health{instance="a",state="unfit"}', values: 1x10}
+      - {series: 'gpu_bridge_node_health{instance="b",state="unfit"}', values: 1x10}
+      - {series: 'gpu_bridge_node_health{instance="c",state="unfit"}', values: 0+0x10}
     alert_rule_test:
+      - alertname: GpuNodeUnfit
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: b, state: unfit}
+            exp_annotations: {summary: "The GPUs of b are unfit. Run gpu-ebpf-bridge --gpu-health there."}
       - alertname: GpuUnfit
         eval_time: 2m
         exp_alerts:

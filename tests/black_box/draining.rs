@@ -26,9 +26,13 @@ fn the_line_has_the_worst_cause_and_its_xid() {
     let steps = [
         ("", FIT, "4 GPUs are fit\n"),
         ("xid gpu=3 code=145", FIT, "4 GPUs are fit; GPU 3 raised Xid 145 at 20"),
-        ("xid gpu=0 code=48", UNFIT, "GPU 0 raised Xid 48, an uncorrectable memory error\n"),
-        ("gpu index=3 action=1", UNFIT, "GPU 3 needs a reset, says its driver (Xid 145); 1 more unfit\n"),
-        ("xid gpu=2 code=79\nfault gpu=2 code=15", UNFIT, "GPU 2 is lost (Xid 79); 2 more unfit\n"),
+        ("xid gpu=0 code=48", UNFIT, "GPU 0 raised Xid 48, an uncorrectable memory error [000f:a0:00.0]\n"),
+        (
+            "gpu index=3 action=1",
+            UNFIT,
+            "GPU 3 needs a reset, says its driver (Xid 145) [000f:a3:00.0]; 1 more unfit\n",
+        ),
+        ("xid gpu=2 code=79\nfault gpu=2 code=15", UNFIT, "GPU 2 is lost (Xid 79) [000f:a2:00.0]; 2 more unfit\n"),
     ];
     for (change, status, line) in steps {
         scenario += &format!("{change}\n");
@@ -54,6 +58,7 @@ fn a_bridge_that_is_away_cannot_tell_and_the_other_formats_still_exit_1() {
         daemon.signal(Signal::SIGUSR1);
         cannot_tell("the bridge has released");
         daemon.signal(Signal::SIGUSR2);
+        run(&mut sandbox.bridge("--clear-faults=all"));
         brief_becomes(&sandbox, "", FIT, "2 GPUs");
         driver.set("driver gpus=2\nxid gpu=1 code=48");
         brief_becomes(&sandbox, "", UNFIT, "GPU 1 raised Xid 48");
@@ -87,7 +92,7 @@ fn fewer_gpus_than_expected_fail_in_every_format() {
     let driver = sandbox.simulator("driver gpus=18");
     let _running = Daemon::start(&sandbox, &driver.arguments());
     for expected in [0, 16, 18] {
-        brief_becomes(&sandbox, &format!("--expect-gpus={expected}"), FIT, "16 GPUs are fit");
+        brief_becomes(&sandbox, &format!("--expect-gpus={expected}"), CANNOT_TELL, "cannot tell: 2 GPUs do not fit");
     }
     brief_becomes(&sandbox, "--expect-gpus=19", UNFIT, "found 18 GPUs, expected 19\n");
     for format in ["plain", "json"] {

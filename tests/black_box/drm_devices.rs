@@ -30,7 +30,7 @@ fn nvidias_come_first_and_the_others_follow_in_pci_order() {
     let (intel, _) = rig("--vendors=intel", plug_in);
     assert_eq!((addresses(&intel), intel.maps.status()["source"]), (vec!["0000:c1:00.0".into()], 3));
     drop(intel);
-    assert_eq!(addresses(&rig("--mode=auto", plug_in).0).len(), 2);
+    assert_eq!(addresses(&rig("--mode=auto", plug_in).0).len(), 5);
 }
 
 #[test]
@@ -257,10 +257,11 @@ fn a_vendor_that_is_not_there_holds_up_no_other_and_brings_no_mock() {
     assert_eq!(waiting.wait_for_data(&sandbox).status().pick("source state"), [3, 1]);
     waiting.stop(Signal::SIGTERM);
 
-    assert_contains(&run(&mut sandbox.bridge("--mode=real")).stderr, &["an AMD GPU", "--vendors=amd"]);
-    assert_contains(&run(&mut sandbox.bridge("--check")).stdout, &["--vendors=amd"]);
+    assert_contains(&run(&mut sandbox.bridge("--vendors=nvidia")).stderr, &["an AMD GPU", "--vendors=amd"]);
+    assert_contains(&run(&mut sandbox.bridge("--check --vendors=nvidia")).stdout, &["--vendors=amd"]);
     let not_loaded = sandbox.simulator("fault call=Init code=9");
-    assert_contains(&run(&mut sandbox.bridge(&not_loaded.arguments())).stderr, &["not loaded", "--vendors=amd"]);
+    let failed = run(sandbox.bridge(&not_loaded.arguments()).arg("--vendors=nvidia"));
+    assert_contains(&failed.stderr, &["not loaded", "--vendors=amd"]);
     let check = run(&mut sandbox.bridge("--vendors=all --check"));
     assert_eq!(check.code, Some(0), "{}", check.stdout);
     assert_contains(&check.stdout, &["skip  library", "amdgpu in Linux", "ok    GPU 0"]);

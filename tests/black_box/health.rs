@@ -201,7 +201,7 @@ fn a_gpu_that_the_driver_stops_counting_is_missing_until_it_is_back() {
         |rig: &Rig| (verdict(rig, 2)[..2] == [HEALTH_LOST, FAULT_MISSING]) && rig.maps.info(2).text("uuid") == uuid(0);
     assert!(is_missing(&rig) && rig.maps.meta()["n_devices"] == 2, "{:?}", verdict(&rig, 2));
     assert_eq!([verdict(&rig, 0), verdict(&rig, 1)], [[HEALTH_OK, 0, 0]; 2]);
-    assert_contains(&rig.daemon.log(), &[&format!("GPU {} at 000f:a0:00.0 is missing", uuid(0))]);
+    assert_contains(&rig.daemon.log(), &[&format!("the GPU at 000f:a0:00.0 ({}) is missing", uuid(0))]);
     assert!(!rig.daemon.log().contains("readable again"));
 
     let rig = rig.end(Signal::SIGKILL).restart(1000, &two);

@@ -113,7 +113,7 @@ fn a_gpu_that_fell_off_the_bus_before_the_start_is_reported() {
     rig.run(2000);
     let (brief, plain) = (rig.tool("--gpu-health --format=brief"), rig.tool("--gpu-health").stdout);
     assert_eq!(brief.code, Some(1));
-    assert_contains(&(brief.stdout + &plain), &["GPU 3 is missing", "Xid 79", "0000:3b:00.0"]);
+    assert_contains(&(brief.stdout + &plain), &["the GPU at 0000:3b:00.0 is missing", "Xid 79"]);
 }
 
 #[test]

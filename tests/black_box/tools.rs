@@ -289,14 +289,13 @@ fn check_names_the_writer_and_keeps_off_released_gpus() {
 fn a_waiting_daemon_is_ready_only_on_a_machine_without_a_gpu() {
     let rig = Rig::start_with_arguments("fault call=Init code=9", "--idle-if-no-gpu");
     let devices = std::path::Path::new("/sys/bus/pci/devices");
-    mount_new("tmpfs", devices);
     let plug_in = |address: &str, vendor: &str, class: &str| {
         std::fs::create_dir(devices.join(address)).unwrap();
         std::fs::write(devices.join(address).join("vendor"), format!("{vendor}\n")).unwrap();
         std::fs::write(devices.join(address).join("class"), format!("{class}\n")).unwrap();
     };
     let codes = || {
-        ["--ready", "--ready --vendors=all", "--health"].map(|tool| run(&mut rig.sandbox.bridge(tool)).code.unwrap())
+        ["--ready --vendors=nvidia", "--ready", "--health"].map(|tool| run(&mut rig.sandbox.bridge(tool)).code.unwrap())
     };
     plug_in("0000:01:00.1", "0x10de", "0x040300");
     assert_eq!(codes(), [0, 0, 0], "a sound card");
@@ -304,7 +303,7 @@ fn a_waiting_daemon_is_ready_only_on_a_machine_without_a_gpu() {
     assert_eq!(codes(), [0, 1, 0]);
     plug_in("0000:03:00.0", "0x10de", "0x030200");
     assert_eq!(codes(), [1, 1, 0]);
-    assert_contains(&run(&mut rig.sandbox.bridge("--ready")).stdout, &["not ready", "0000:03:00.0"]);
+    assert_contains(&run(&mut rig.sandbox.bridge("--ready")).stdout, &["not ready", "0000:02:00.0"]);
     let driver = devices.join("0000:03:00.0/driver");
     std::os::unix::fs::symlink("../../bus/pci/drivers/vfio-pci", &driver).unwrap();
     assert_eq!(codes(), [0, 1, 0], "passed through to a virtual machine");

@@ -34,6 +34,10 @@ impl Sandbox {
         if Path::new("/dev/kmsg").exists() {
             mount(Some("/dev/null"), "/dev/kmsg", NONE, MsFlags::MS_BIND, NONE).unwrap();
         }
+        // Nor are its GPUs, which would be read or missed.
+        for cards in ["/sys/bus/pci/devices", "/sys/class/drm"].map(Path::new).into_iter().filter(|it| it.exists()) {
+            mount_new("tmpfs", cards);
+        }
         Self { directory, pins }
     }
 

@@ -33,6 +33,20 @@ pub fn hide_real_cards() {
     fs::create_dir("/sys/class/drm").unwrap();
 }
 
+/// A device on the PCI bus, with ids such as `10de:2330`. An empty `driver` is none. The sandbox has a bus of its own.
+pub fn put_on_bus(address: &str, pci_id: &str, driver: &str) -> PathBuf {
+    let device = PathBuf::from(format!("/sys/bus/pci/devices/{address}"));
+    let _ = fs::remove_dir_all(&device);
+    let (vendor, model) = pci_id.split_once(':').unwrap();
+    for (name, value) in [("vendor", vendor), ("device", model), ("class", "030200")] {
+        write(device.join(name), format!("0x{}\n", value.to_lowercase()));
+    }
+    if !driver.is_empty() {
+        symlink(format!("../../bus/pci/drivers/{driver}"), device.join("driver")).unwrap();
+    }
+    device
+}
+
 /// The daemon on simulated clocks, with two NVIDIA GPUs for it to read if the arguments ask for them.
 pub fn rig<Made>(arguments: &str, make: impl FnOnce() -> Made) -> (Rig, Made) {
     let mut made = None;
@@ -40,7 +54,7 @@ pub fn rig<Made>(arguments: &str, make: impl FnOnce() -> Made) -> (Rig, Made) {
         mount_empty(sandbox);
         made = Some(make());
         let preloads = format!("{}:{}", built("shim.so").display(), built("intel-stand-in.so").display());
-        command.args(arguments.split(' ')).env("LD_PRELOAD", preloads);
+        command.args(arguments.split_whitespace()).env("LD_PRELOAD", preloads);
     });
     (rig, made.unwrap())
 }
@@ -85,6 +99,7 @@ impl Card {
         card.set("uevent", format!("DRIVER={driver}\nPCI_CLASS=30000\nPCI_ID={pci_id}\nPCI_SLOT_NAME={address}"));
         card.set_all("numa_node=-1 power/control=on power/runtime_status=active");
         card.bind();
+        put_on_bus(address, pci_id, driver);
         card
     }
 

@@ -19,7 +19,7 @@ bridges:
     logLevel: info
     # The folder on the node that keeps totals, faults and the list of GPUs. With "", a reboot forgets the list.
     stateDir: /var/lib/gpu-ebpf-bridge
-    # Any of nvidia, amd and intel, or all. Empty means nvidia.
+    # Empty reads every discrete GPU. Any of nvidia, amd and intel, or all, reads those, and their integrated graphics.
     vendors: []
     # Also find the graphics clients of AMD and Intel GPUs.
     drmClients: false
@@ -40,6 +40,11 @@ bridges:
       enabled: false
       directory: /var/lib/node_exporter/textfile_collector
       refresh: 15s
+      resources: {}
+    # Another container traces every GPU workload for 10 s at a time, for hangs and stragglers. See gpu-stalls.md.
+    stalls:
+      enabled: false
+      every: 3m
       resources: {}
     resources: {}
     # A variable named here replaces the chart's own.
@@ -62,6 +67,9 @@ nodeSelector: {}
 affinity: {}
 tolerations:
   - key: nvidia.com/gpu
+    operator: Exists
+    effect: NoSchedule
+  - key: amd.com/gpu
     operator: Exists
     effect: NoSchedule
 extraVolumes: []

@@ -1,6 +1,8 @@
 //! Finds the PCI devices of amdgpu, i915 and xe in /sys/class/drm. Nothing here touches a GPU.
 
 use super::files::{Directory, after_key};
+use crate::backend::SourceOptions;
+use crate::host::pci;
 use crate::model::{PciAddress, Vendor};
 use std::io;
 
@@ -34,6 +36,16 @@ pub struct Card {
     /// N of cardN, which is also that node's minor. It can change when the driver is bound again.
     pub number: u32,
     pub render_minor: Option<u32>,
+}
+
+impl Card {
+    pub fn is_integrated(&self) -> bool {
+        pci::is_integrated(self.driver.vendor(), self.pci_id.1, self.address)
+    }
+
+    pub fn is_wanted_by(&self, options: &SourceOptions) -> bool {
+        options.vendors.contains(&self.driver.vendor()) && (options.vendors_are_named || !self.is_integrated())
+    }
 }
 
 /// Sorted by address. The platform cards of an MI300's partitions have none, and are left out.

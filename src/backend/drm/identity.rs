@@ -29,8 +29,18 @@ pub fn read(files: &CardFiles) -> (Identity, Option<Failure>) {
         // Where there is no node the kernel writes -1, which does not parse.
         numa_node: files.number(Place::Device, "numa_node", u16::MAX.into()).ok().map(|node| node as u16),
         shares_meter: MI250.contains(&card.pci_id),
+        is_integrated: card.is_integrated(),
     };
     (identity, uuid.err())
+}
+
+/// Only amdgpu has these files, and the first two only for data centre cards.
+pub fn nameplate(files: &CardFiles) -> Vec<(&'static str, String)> {
+    let read = |(label, name)| match files.text::<96>(Place::Device, name) {
+        Ok(text) => (label, text.to_string()),
+        Err(failure) => (label, format!("unknown: {failure}")),
+    };
+    [("Serial number", "serial_number"), ("Part number", "product_number"), ("VBIOS", "vbios_version")].map(read).into()
 }
 
 /// `SPX` is the whole GPU.

@@ -31,8 +31,7 @@ use session::DrmSession;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-const ACCESS_REMEDY: &str =
-    "give a container /dev/dri, or give the service the drop-in amd-intel.conf (docs/vendors.md)";
+const ACCESS_REMEDY: &str = "give the bridge access to /dev/dri";
 
 pub struct Drm {
     options: SourceOptions,
@@ -47,7 +46,7 @@ impl Drm {
     fn find_cards(&self) -> Result<(Directory, Vec<Card>), Unavailable> {
         let (sys, mut cards) = all_cards(&self.options).unzip();
         let cards = cards.get_or_insert_default();
-        cards.retain(|card| self.options.vendors.contains(&card.driver.vendor()));
+        cards.retain(|card| card.is_wanted_by(&self.options));
         let has_radeon = self.options.vendors.contains(&Vendor::Amd) && sys.as_ref().is_some_and(cards::has_radeon);
         if let Some(sys) = sys.filter(|_| !cards.is_empty()) {
             return Ok((sys, std::mem::take(cards)));
@@ -86,16 +85,10 @@ fn all_cards(options: &SourceOptions) -> Option<(Directory, Vec<Card>)> {
     Some((sys, cards))
 }
 
-/// Of any vendor, asked for or not.
-pub fn has_cards(options: &SourceOptions) -> bool {
-    all_cards(options).is_some_and(|(_, cards)| !cards.is_empty())
-}
-
-/// A remedy that names `--vendors`, if this machine has a card of a vendor that was not asked for.
+/// A remedy that names `--vendors`, if this machine has a GPU that was not asked for.
 pub fn other_vendors_hint(options: &SourceOptions) -> Option<String> {
     let (_, cards) = all_cards(options)?;
-    let is_overlooked =
-        |vendor| !options.vendors.contains(&vendor) && cards.iter().any(|card| card.driver.vendor() == vendor);
+    let is_overlooked = |vendor| cards.iter().any(|card| card.driver.vendor() == vendor && !card.is_wanted_by(options));
     let (what, list) = match [Vendor::Amd, Vendor::Intel].map(is_overlooked) {
         [true, true] => ("AMD and Intel GPUs", "all"),
         [true, false] => ("an AMD GPU", "amd"),

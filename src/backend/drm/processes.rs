@@ -11,16 +11,10 @@ use crate::host::procfs;
 use crate::model::{Kind, Load, Pid};
 use crate::support::lock;
 
-const NEEDS_FLAG: Failure = Failure {
-    meaning: "an Intel GPU's processes are not searched for",
-    remedy: "set --drm-clients to publish them",
-    ..Failure::unsupported("fdinfo")
-};
-
 const NEEDS_HOST_PIDS: Failure = Failure {
     meaning: "an Intel GPU's processes cannot be found from outside the host's PID namespace",
     remedy: procfs::PID_NAMESPACE_REMEDY,
-    ..NEEDS_FLAG
+    ..Failure::unsupported("fdinfo")
 };
 
 #[derive(Default)]
@@ -59,7 +53,7 @@ impl Processes {
         if card.driver != Driver::Amdgpu {
             return match shared.holders {
                 Some(_) => Ok(()),
-                None => Err(if shared.wants_clients { NEEDS_HOST_PIDS } else { NEEDS_FLAG }),
+                None => Err(if shared.wants_clients { NEEDS_HOST_PIDS } else { Failure::NOT_ASKED_FOR }),
             };
         }
         let kfd = shared.fresh_kfd();

@@ -90,6 +90,10 @@ impl GpuReader for Reader {
         answer.fill(reading, &[values[0], values[1], None]);
         Ok(())
     }
+
+    fn nameplate(&self) -> Vec<(&'static str, String)> {
+        self.open.as_ref().map(|card| identity::nameplate(&card.files)).unwrap_or_default()
+    }
 }
 
 impl OpenCard {

@@ -12,7 +12,7 @@ use crate::backend::SourceOptions;
 use crate::backend::failure::Failure;
 use crate::backend::interface::{DriverXid, GpuKey, GpuReader, Session};
 use crate::host::procfs;
-use crate::model::{Vendor, Xid};
+use crate::model::Xid;
 use crate::support::clock::MILLISECOND;
 use crate::support::text::Text;
 use crate::support::{lock, problem::Problem};
@@ -50,7 +50,7 @@ impl Shared {
 
 pub struct DrmSession {
     shared: Arc<Shared>,
-    vendors: Vec<Vendor>,
+    options: SourceOptions,
     /// Sorted by address. One that has vanished keeps its place, so that it shows as lost and the others keep theirs.
     cards: Vec<Card>,
     fingerprint: u64,
@@ -80,7 +80,7 @@ impl DrmSession {
             holders,
             watching: uevents.as_ref().map(drop).ok_or(Failure::unsupported("uevents")),
         };
-        Self { shared: Arc::new(shared), vendors: options.vendors.clone(), cards, fingerprint: 0, uevents, sweep }
+        Self { shared: Arc::new(shared), options: options.clone(), cards, fingerprint: 0, uevents, sweep }
     }
 
     fn note_changed_cards(&mut self) {
@@ -89,7 +89,7 @@ impl DrmSession {
             return;
         }
         let found = cards::find(&self.shared.sys).unwrap_or_default();
-        for card in found.into_iter().filter(|card| self.vendors.contains(&card.driver.vendor())) {
+        for card in found.into_iter().filter(|card| card.is_wanted_by(&self.options)) {
             match self.cards.binary_search_by_key(&card.address, |known| known.address) {
                 Ok(position) => self.cards[position] = card,
                 Err(position) => self.cards.insert(position, card),
@@ -174,7 +174,7 @@ impl Session for DrmSession {
         if self.uevents.is_none() {
             problems.push(Problem::new(
                 "cannot listen to the kernel's uevents, so resets and wedged GPUs go unnoticed",
-                "allow AF_NETLINK, as the service's drop-in amd-intel.conf does (docs/vendors.md)",
+                "let the bridge open AF_NETLINK sockets",
             ));
         }
         match &self.shared.holders {

@@ -24,6 +24,7 @@ pub fn identity(index: usize) -> Identity {
         minor: Some(index as u32),
         numa_node: Some(0),
         shares_meter: false,
+        is_integrated: false,
     }
 }
 

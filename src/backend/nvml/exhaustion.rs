@@ -45,7 +45,7 @@ impl Exhaustion {
 
 fn try_in_a_new_process(library: &Path) -> Option<&'static str> {
     let mut probe = Command::new("/proc/self/exe");
-    probe.args(["--mode=real", "--probe=0s", "--nvml-library-path"]).arg(library);
+    probe.args(["--mode=real", "--vendors=nvidia", "--probe=0s", "--nvml-library-path"]).arg(library);
     probe.env_clear().envs(std::env::var_os("LD_LIBRARY_PATH").map(|path| ("LD_LIBRARY_PATH", path)));
     match probe.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status() {
         Ok(status) => status.success().then_some("although it works in a new one"),

@@ -2,7 +2,9 @@
 
 use super::driver::Device;
 use super::error::{Error, Result};
+use crate::backend::failure::Failure;
 use crate::model::{Identity, Vendor};
+use crate::support::text::Text;
 
 /// Also returns the failure of a part, if that may pass.
 pub fn read(device: &Device) -> (Identity, Option<Error>) {
@@ -18,9 +20,23 @@ pub fn read(device: &Device) -> (Identity, Option<Error>) {
         pci_address,
         minor: part(device.minor(), &mut failure).map(|minor| minor as u32),
         numa_node: from_sysfs.or_else(|| part(device.numa_node(), &mut failure).flatten()),
-        shares_meter: false,
+        ..Identity::default()
     };
     (identity, failure)
+}
+
+pub fn nameplate(device: &Device) -> Vec<(&'static str, String)> {
+    let answers = [
+        ("Serial number", device.serial()),
+        ("Part number", device.part_number()),
+        ("VBIOS", device.vbios_version()),
+        ("InfoROM", device.inforom_version()),
+    ];
+    let spell = |answer: Result<Text<96>>| match answer {
+        Ok(text) => text.to_string(),
+        Err(error) => format!("unknown: {}", Failure::from(error)),
+    };
+    answers.map(|(label, answer)| (label, spell(answer))).into()
 }
 
 fn part<T>(result: Result<T>, failure: &mut Option<Error>) -> Option<T> {

@@ -22,7 +22,8 @@ impl LibrarySearch {
     pub fn find(&self) -> Result<PathBuf, Unavailable> {
         let host_root = self.host_root.as_deref().map(|root| {
             let cause = |error| format!("cannot use --host-path={}: {error}", root.display());
-            root.canonicalize().map_err(|error| Problem::new(cause(error), "mount the host's /usr and /dev under it"))
+            let problem = |error| Problem::new(cause(error), "mount the host's /usr and /dev under it");
+            root.canonicalize().map_err(|error| Unavailable::misconfigured(problem(error)))
         });
         if let Some(exact) = &self.exact {
             let inside_host = self.host_root.as_ref().and_then(|root| exact.strip_prefix(root).ok());
@@ -31,7 +32,8 @@ impl LibrarySearch {
                 None => exact.canonicalize(),
             };
             let cause = |error| format!("cannot use --nvml-library-path={}: {error}", exact.display());
-            return Ok(resolved.map_err(|error| Problem::new(cause(error), "correct it, or leave it out to search"))?);
+            let problem = |error| Problem::new(cause(error), "correct it, or leave it out to search");
+            return resolved.map_err(|error| Unavailable::misconfigured(problem(error)));
         }
         let mut tried = Vec::new();
         for root in host_root.transpose()?.into_iter().chain(["/".into()]) {

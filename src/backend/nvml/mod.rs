@@ -20,7 +20,7 @@ pub use device_nodes::mig_monitor_problem;
 pub use locate::LibrarySearch;
 
 use super::failure::Failure;
-use super::interface::{Backend, DriverXid, GpuReader, Opened, Session, Unavailable};
+use super::interface::{Absence, Backend, DriverXid, GpuReader, Opened, Session, Unavailable};
 use super::{SourceOptions, drm};
 use crate::host::pci;
 use crate::model::{Origin, Vendor};
@@ -48,16 +48,26 @@ impl Nvml {
     }
 
     fn find_library(&self) -> Result<PathBuf, Unavailable> {
+        if self.is_needless() {
+            let problem = Problem::new("this machine has no NVIDIA GPU", "compare with lspci");
+            return Err(Unavailable { problem, absence: Absence::NotInstalled });
+        }
         self.options.library.find().map_err(|unavailable| self.with_hint(unavailable))
     }
 
+    /// A fleet's image often has NVML on its AMD and Intel nodes too. Without any card on the bus, as under WSL, only
+    /// NVML can tell.
+    fn is_needless(&self) -> bool {
+        if self.options.vendors_are_named || self.options.library.exact.is_some() {
+            return false;
+        }
+        let cards = pci::discrete_gpus();
+        !cards.is_empty() && cards.iter().all(|card| card.vendor != Vendor::Nvidia)
+    }
+
     fn with_hint(&self, mut unavailable: Unavailable) -> Unavailable {
-        let hint = drm::other_vendors_hint(&self.options);
-        let remedy = &mut unavailable.problem.remedy;
-        if drm::has_cards(&self.options) && pci::discrete_gpus().iter().all(|gpu| gpu.vendor != Vendor::Nvidia) {
-            *remedy = hint.unwrap_or("this machine has no NVIDIA GPU, so leave nvidia out of --vendors".into());
-        } else if let Some(hint) = hint {
-            *remedy += &format!("; {hint}");
+        if let Some(hint) = drm::other_vendors_hint(&self.options) {
+            unavailable.problem.remedy += &format!("; {hint}");
         }
         unavailable
     }
@@ -111,7 +121,7 @@ impl Backend for Nvml {
 
     fn open(&mut self) -> Result<Opened, Unavailable> {
         if let Some(host_root) = self.options.library.host_root.as_ref().filter(|_| self.options.symlink_devices) {
-            device_nodes::link(host_root)?;
+            device_nodes::link(host_root).map_err(Unavailable::misconfigured)?;
         }
         let path = self.find_library()?;
         self.exhaustion.check(&path)?;

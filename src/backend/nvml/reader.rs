@@ -94,6 +94,7 @@ impl Reader {
             Reading::LinkWidth => &[Some(device.link_width()?).filter(|&lanes| lanes > 0)],
             Reading::UnitRepairs => &[Some(device.has_repair_pending()?)],
             Reading::SramErrors => &[Some(device.is_over_sram_threshold()?)],
+            Reading::UnrepairableMemory => &[Some(device.has_unrepairable_memory()?)],
             Reading::Fabric => &state.fabric.read(device)?,
             Reading::NvlinkState => &[Some(health::nvlinks_up(device)?)],
             Reading::Profiling if !self.profiling => return Err(Error { call: "GPM", code: ffi::NOT_SUPPORTED }),
@@ -138,6 +139,10 @@ impl GpuReader for Reader {
 
     fn read(&mut self, reading: Reading, context: &Context, answer: &mut Answer) -> std::result::Result<(), Failure> {
         Ok(self.take(reading, context, answer)?)
+    }
+
+    fn nameplate(&self) -> Vec<(&'static str, String)> {
+        self.gpu.as_ref().map(|gpu| identity::nameplate(&gpu.device)).unwrap_or_default()
     }
 
     fn waits_ns(&self, reading: Reading) -> u64 {

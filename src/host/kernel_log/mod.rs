@@ -2,9 +2,12 @@
 
 mod collector;
 mod drm;
+mod excerpt;
 mod lines;
 mod nvidia;
 mod record;
+
+pub use excerpt::lines_about;
 
 use crate::model::{Age, LogFacts, LogProgress, LogState};
 use crate::support::clock::{self, MILLISECOND, SECOND};

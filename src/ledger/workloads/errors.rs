@@ -1,8 +1,9 @@
 //! Which workloads a GPU's error has hit, and which one caused it.
 
-use super::totals::ErrorCounts;
+use super::totals::{ErrorCounts, GpuTotals};
 use crate::ledger::cgroups::CgroupTree;
 use crate::ledger::errors::ErrorReport;
+use crate::ledger::gpus::GpuHistory;
 use crate::ledger::span::Span;
 use crate::model::{Age, CgroupId, GpuError};
 use crate::support::clock::SECOND;
@@ -24,6 +25,27 @@ pub(super) fn count_hits(report: &ErrorReport, tree: &mut CgroupTree, span: Span
             totals.errors = ErrorCounts { xids, last_xid: xid, last_at_ns: report.at_ns, ..totals.errors };
         }
     }
+}
+
+/// The workloads that have this GPU, or had it when it last answered.
+pub fn lately_on(card: &GpuHistory, tree: &CgroupTree, span: Span) -> Vec<CgroupId> {
+    let on_it = tree.workloads().filter(|(_, workload)| workload.gpus.iter().any(|totals| is_on(card, totals, span)));
+    on_it.map(|(account, _)| account.id).collect()
+}
+
+/// The first fault of a GPU that was fit starts a new list.
+pub fn mark_hit(card: &GpuHistory, is_first_fault: bool, tree: &mut CgroupTree, span: Span) {
+    for totals in tree.workloads_mut().flat_map(|(_, workload)| &mut workload.gpus) {
+        if totals.gpu == card.id {
+            totals.was_hit = totals.was_hit && !is_first_fault || is_on(card, totals, span);
+        }
+    }
+}
+
+fn is_on(card: &GpuHistory, totals: &GpuTotals, span: Span) -> bool {
+    let unseen_since_ns = card.last_answered_ns.unwrap_or(u64::MAX).min(span.end_ns - span.length_ns);
+    let was_used = totals.last_used_ns >= Some(unseen_since_ns.saturating_sub(HIT_WITHIN_NS));
+    totals.gpu == card.id && (totals.is_allocated || was_used)
 }
 
 pub(super) fn blame(report: &ErrorReport, tree: &mut CgroupTree) {

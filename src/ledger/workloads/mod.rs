@@ -4,6 +4,7 @@ mod claims;
 mod errors;
 mod totals;
 
+pub(super) use errors::{lately_on, mark_hit};
 pub use totals::{AllocationTotals, ErrorCounts, GpuTotals, Workload};
 
 use super::cards::Cards;

@@ -43,6 +43,8 @@ pub struct GpuTotals {
     pub throttled_ns: u64,
     pub throttle_reasons: u64,
     pub errors: ErrorCounts,
+    /// It had the GPU when that got one of its latest faults.
+    pub was_hit: bool,
     /// None while it has neither an allocation nor a process.
     pub counted_until_ns: Option<u64>,
     pub(super) last_used_ns: Option<u64>,

@@ -1,4 +1,4 @@
-//! Opens the drivers and reads their GPUs for `--check`. Any call can hang, so each is made on another thread.
+//! Opens the drivers and reads their GPUs for `--check`.
 
 use super::gpus::Judge;
 use super::report::{Finding, Report};
@@ -8,19 +8,16 @@ use crate::host::pci;
 use crate::model::{MAX_GPUS, Origin, Vendor};
 use crate::poll::diagnosis::{Cost, Diagnosis, diagnose};
 use crate::support::{problem::Problem, text};
+use crate::tools::patience::{FOR_A_DRIVER, FOR_A_GPU, Patience};
 use crate::tools::text::units;
-use std::time::Duration;
-
-/// A healthy driver can take ten seconds to start on a machine with many GPUs.
-const DRIVER_PATIENCE: Duration = Duration::from_secs(30);
-const GPU_PATIENCE: Duration = Duration::from_secs(15);
 
 struct Examination<'a> {
     report: &'a mut Report,
     interval_ns: u64,
+    vendors_are_named: bool,
     gpu_count: usize,
     gpus: Vec<Result<Diagnosis, Problem>>,
-    has_hung: bool,
+    patience: Patience,
     /// The backends that did not start. That is a failure only if no other has a GPU.
     unavailable: Vec<(&'static str, Unavailable)>,
 }
@@ -28,15 +25,21 @@ struct Examination<'a> {
 /// Returns whether the driver answered to the end.
 pub fn check(options: &SourceOptions, judge: &Judge, report: &mut Report) -> Result<bool, Problem> {
     let options = SourceOptions { symlink_devices: false, ..options.clone() };
-    let (gpus, unavailable) = Default::default();
-    let mut examination =
-        Examination { report, interval_ns: options.interval_ns, gpu_count: 0, gpus, has_hung: false, unavailable };
+    let mut examination = Examination {
+        report,
+        interval_ns: options.interval_ns,
+        vendors_are_named: options.vendors_are_named,
+        gpu_count: 0,
+        gpus: Vec::new(),
+        patience: Patience::default(),
+        unavailable: Vec::new(),
+    };
     for backend in backend::select(&options) {
         examination.backend(backend)?;
     }
     judge.report(&examination.gpus, examination.report)?;
     examination.sum_up()?;
-    Ok(!examination.has_hung)
+    Ok(!examination.patience.has_run_out)
 }
 
 impl Examination<'_> {
@@ -49,7 +52,8 @@ impl Examination<'_> {
                 return Ok(());
             }
         }
-        let opened = self.within(DRIVER_PATIENCE, move || backend.open().map_err(|unavailable| unavailable.problem));
+        let opened =
+            self.patience.within(FOR_A_DRIVER, move || backend.open().map_err(|unavailable| unavailable.problem));
         let Opened { session, gpu_count, versions, .. } = match opened {
             Ok(opened) => opened,
             Err(problem) => {
@@ -66,37 +70,19 @@ impl Examination<'_> {
         self.gpu_count += gpu_count as usize;
         for place in first..self.gpu_count.min(MAX_GPUS) {
             let (reader, interval_ns) = (session.reader(place - first), self.interval_ns);
-            let diagnosis = self.within(GPU_PATIENCE, move || diagnose(reader, place - first, interval_ns));
+            let diagnosis = self.patience.within(FOR_A_GPU, move || diagnose(reader, place - first, interval_ns));
             self.gpus.push(diagnosis);
         }
-        let closed = self.within(DRIVER_PATIENCE, move || {
-            drop(session);
-            Ok(())
-        });
-        closed.or_else(|problem| self.report.add("driver", Finding::Failure(problem)))
-    }
-
-    fn within<T: Send + 'static>(
-        &mut self,
-        patience: Duration,
-        work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
-    ) -> Result<T, Problem> {
-        // The thread is never joined, because it may be stuck in the driver.
-        let (sender, outcome) = crossbeam_channel::bounded(1);
-        let started = std::thread::Builder::new().spawn(move || sender.send(work()));
-        started.map_err(|error| Problem::unexpected("start a thread", error))?;
-        outcome.recv_timeout(patience).unwrap_or_else(|_| {
-            self.has_hung = true;
-            let cause = format!("slow or hung: no answer within {patience:?}");
-            Err(Problem::new(cause, "look at the driver's lines in dmesg; a hung driver usually needs a reboot"))
-        })
+        self.patience.close(session).or_else(|problem| self.report.add("driver", Finding::Failure(problem)))
     }
 
     fn sum_up(&mut self) -> Result<(), Problem> {
         let is_any_readable = self.gpus.iter().any(Result::is_ok);
         let has_nvidia = || pci::discrete_gpus().iter().any(|gpu| gpu.vendor == Vendor::Nvidia);
+        let has_others = || pci::discrete_gpus().iter().any(|gpu| gpu.vendor != Vendor::Nvidia);
         for (subject, Unavailable { problem, absence }) in self.unavailable.drain(..) {
             let finding = match absence {
+                Absence::NotInstalled if subject == "sysfs" && !self.vendors_are_named && !has_others() => continue,
                 _ if !is_any_readable => Finding::Failure(problem),
                 Absence::NotInstalled if subject == "library" && !has_nvidia() => {
                     Finding::Skipped("this machine has no NVIDIA GPU".into())

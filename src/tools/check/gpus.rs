@@ -3,15 +3,17 @@
 use super::report::{Finding, Report};
 use crate::backend::nvml;
 use crate::ledger::{HealthInputs, Ledger, Presence, widest_link_of_its_like};
-use crate::model::{GpuState, Metric, Vendor};
+use crate::model::{GpuState, Identity, MAX_GPUS, Metric, Vendor};
 use crate::poll::diagnosis::Diagnosis;
 use crate::support::clock::{self, Offset};
 use crate::support::problem::Problem;
 use crate::tools::text::{units, verdict};
+use std::collections::BTreeSet;
 
 pub struct Judge {
     /// What a daemon has seen, which no reading shows: an Xid, for one.
     pub ledger: Ledger,
+    pub on_bus: Vec<Identity>,
     pub interval_ns: u64,
     pub shows_timings: bool,
 }
@@ -39,7 +41,9 @@ impl Judge {
         for (finding, mask) in lines {
             report.add(&units::gpus_in_words(mask), finding)?;
         }
-        self.missing(&states).try_for_each(|problem| report.add("GPUs", Finding::Warning(problem)))
+        // A GPU that cannot be opened does not tell its address.
+        let on_bus = if states.len() == gpus.len() && gpus.len() < MAX_GPUS { &self.on_bus[..] } else { &[] };
+        self.missing(&states, on_bus).into_iter().try_for_each(|problem| report.add("GPUs", Finding::Warning(problem)))
     }
 
     fn findings(&self, diagnosis: &Diagnosis, all: &[GpuState]) -> Vec<Finding> {
@@ -80,7 +84,7 @@ impl Judge {
         let mut offset = Offset::default();
         offset.remeasure();
         let findings = verdict::findings(&health.verdict, offset);
-        let is_unfit = findings.iter().any(|finding| finding.makes_unfit);
+        let is_unfit = findings.iter().any(|finding| finding.weight == verdict::Weight::Unfit);
         let mut troubles: Vec<Problem> = findings.into_iter().map(|finding| finding.advice).collect();
         if let Some(worst) = troubles.first_mut().filter(|_| is_unfit) {
             worst.cause.insert_str(0, "UNFIT: ");
@@ -96,17 +100,18 @@ impl Judge {
         troubles
     }
 
-    /// Those that a daemon misses, and that the driver does not count now either.
-    fn missing<'a>(&'a self, present: &'a [GpuState]) -> impl Iterator<Item = Problem> {
-        let addresses = self
-            .ledger
-            .cards
-            .expected()
-            .filter(|gpu| gpu.presence == Presence::Missing)
-            .map(|gpu| gpu.identity.pci_address);
-        addresses.filter(|address| present.iter().all(|gpu| gpu.identity.pci_address != *address)).map(|address| {
-            Problem::new(format!("UNFIT: the GPU at {address} is missing"), "see gpu-ebpf-bridge --gpu-health")
-        })
+    /// Those that a daemon misses or that are on the bus, and that their driver does not count now.
+    fn missing(&self, present: &[GpuState], on_bus: &[Identity]) -> Vec<Problem> {
+        let missed = self.ledger.cards.expected().filter(|card| card.presence == Presence::Missing);
+        let has_driver = |card: &&Identity| present.iter().any(|gpu| gpu.identity.vendor == card.vendor);
+        let cards = missed.map(|card| &card.identity).chain(on_bus.iter().filter(has_driver));
+        let absent = cards.filter(|card| !present.iter().any(|gpu| gpu.identity.has_address_of(card)));
+        let addresses: BTreeSet<String> = absent.map(|card| card.pci_address.to_string()).collect();
+        let remedy = "see gpu-ebpf-bridge --gpu-health";
+        addresses
+            .iter()
+            .map(|address| Problem::new(format!("UNFIT: the GPU at {address} is missing"), remedy))
+            .collect()
     }
 }
 

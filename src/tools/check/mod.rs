@@ -8,7 +8,9 @@ use super::health::probe;
 use super::text::units;
 use super::view::View;
 use crate::backend::{Mode, SourceOptions};
+use crate::host::expected_gpus::expected_gpus;
 use crate::host::kernel_log::KernelLog;
+use crate::host::pci::PciGpu;
 use crate::host::{Cgroups, cgroup_v1_problem, procfs};
 use crate::ledger::Ledger;
 use crate::maps::directory::{self, Idle};
@@ -41,7 +43,8 @@ pub fn check(directory: &Path, options: &SourceOptions, shows_timings: bool) -> 
     } else {
         let mut ledger = earlier_ledger(directory).unwrap_or_default();
         ledger.rules = options.health_rules.clone();
-        let judge = Judge { ledger, interval_ns: options.interval_ns, shows_timings };
+        let on_bus = expected_gpus(&options.vendors).iter().map(PciGpu::identity).collect();
+        let judge = Judge { ledger, on_bus, interval_ns: options.interval_ns, shows_timings };
         driver_hung = !driver::check(options, &judge, &mut report)?;
     }
     report.add("pins", pins(directory).into())?;
@@ -75,7 +78,7 @@ fn cgroups(directory: &Path) -> Finding {
     if has_met_v1 || Cgroups::find().is_absent() {
         Finding::Warning(cgroup_v1_problem())
     } else if own.lines().any(|line| !line.starts_with("0::")) {
-        Finding::Note("v1 beside v2; workloads need cgroup v2".into())
+        Finding::Good("v2, beside v1".into())
     } else {
         Finding::Good("v2".into())
     }

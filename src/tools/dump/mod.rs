@@ -29,7 +29,7 @@ pub fn dump(options: &ShowOptions) -> Result<(), Problem> {
         // That there are no maps is an answer too, and must replace the last one.
         Format::Prometheus => {
             let view = view.inspect_err(|problem| log::info!("{problem}"));
-            prometheus::render(view.as_ref().ok(), &node())
+            prometheus::render(&view, &options.pin_dir, &node())
         }
     };
     destination.update(&text).map(drop)

@@ -29,9 +29,9 @@ fn loads(view: &View) -> Table<'static> {
     let titles = [">GPU", "NAME", "HEALTH", ">SM", ">MEM-IO", ">MEMORY", ">OF", ">TEMP", ">POWER", ">CAP", "THROTTLE"];
     let row = |gpu: Gpu<'_>| {
         vec![
-            gpu.index.to_string(),
+            gpu.index_cell(),
             gpu.name(),
-            known(gpu.info.map(units::health)),
+            known(gpu.health_cell()),
             with_unit(gpu.measured(Metric::SmUtil), "%"),
             with_unit(gpu.measured(Metric::MemUtil), "%"),
             or_absent(gpu.measured(Metric::MemUsed), units::bytes),
@@ -54,7 +54,7 @@ pub fn profiling(view: &View) -> Table<'static> {
             gpu.measured(Metric::TensorActive),
             gpu.measured(Metric::DramActive),
         ];
-        let cells = std::iter::once(gpu.index.to_string()).chain(shares.map(|share| with_unit(share, "%")));
+        let cells = std::iter::once(gpu.index_cell()).chain(shares.map(|share| with_unit(share, "%")));
         shares.iter().any(Option::is_some).then(|| cells.collect())
     };
     Table::new(&[">GPU", ">SM-ACTIVE", ">OCCUPANCY", ">TENSOR", ">DRAM"], view.gpus().filter_map(row))
@@ -66,7 +66,7 @@ pub fn links(view: &View) -> Table<'static> {
     let row = |gpu: Gpu<'_>| {
         let rate = |metric| or_absent(gpu.measured(metric), units::rate);
         vec![
-            gpu.index.to_string(),
+            gpu.index_cell(),
             with_unit(gpu.measured(Metric::SmClock), " MHz"),
             with_unit(gpu.measured(Metric::MemClock), " MHz"),
             rate(Metric::PcieTx),
@@ -90,7 +90,7 @@ pub fn identities(view: &View) -> Table<'static> {
             count => format!("{count}, last Xid {} {}", info.last_xid, view.ago(info.last_xid_boottime_ns)),
         };
         vec![
-            gpu.index.to_string(),
+            gpu.index_cell(),
             known(Some(info.uuid)),
             known(Some(info.pci_address)),
             known((info.valid_fields & VALID_NUMA_NODE != 0).then_some(info.numa_node)),

@@ -2,8 +2,8 @@
 
 use crate::model::{Member, Xid};
 use crate::schema::*;
-use crate::support::{clock, problem::Problem};
-use crate::tools::text::json::{self, append};
+use crate::support::clock;
+use crate::tools::text::json::append;
 use crate::tools::text::{units, verdict};
 use crate::tools::view::View;
 use crate::tools::workloads::{NodeFiles, identity_of, path_of};
@@ -28,13 +28,13 @@ const STATES: [(&str, u32); 6] = [
     ("releasing", STATE_RELEASING),
 ];
 
-pub fn missed(lane: usize, count: u64) -> Result<String, Problem> {
-    json::line(&json!({
+pub fn missed(lane: usize, count: u64) -> Value {
+    json!({
         "event": "missed",
         "time": clock::rfc3339(clock::wall_ns()).to_string(),
         "kind": name_of(&KINDS, (lane as u32).max(EVENT_XID)),
         "count": count,
-    }))
+    })
 }
 
 pub fn event(event: &EventRecord, view: Option<&View>, node: &NodeFiles) -> Value {
@@ -48,7 +48,10 @@ pub fn event(event: &EventRecord, view: Option<&View>, node: &NodeFiles) -> Valu
     }
     if event.kind != EVENT_STATE {
         let index = Some(event.device).filter(|&device| device != EVENT_NO_DEVICE);
-        append(&mut line, json!({"gpu": index, "uuid": event.uuid.to_string()}));
+        append(
+            &mut line,
+            json!({"gpu": index, "uuid": event.uuid.to_string(), "pci_address": event.pci_address.to_string()}),
+        );
     }
     let details = match event.kind {
         EVENT_XID => xid(event),
@@ -68,6 +71,9 @@ pub fn event(event: &EventRecord, view: Option<&View>, node: &NodeFiles) -> Valu
     if matches!(event.kind, EVENT_XID | EVENT_HEALTH) {
         line["process_count"] = json!(event.pid_count);
         line["pids"] = event.pids.into_iter().take(event.pid_count as usize).collect();
+        let label = |id| view.and_then(|view| view.workload_label(id)).unwrap_or_else(|| format!("cgroup {id}"));
+        line["workload_count"] = json!(event.workload_count);
+        line["workloads"] = event.workloads.into_iter().take(event.workload_count as usize).map(label).collect();
     }
     line
 }

@@ -2,15 +2,18 @@
 
 pub mod follower;
 pub mod json;
+pub mod sentence;
 
 use super::text::json::line;
+use super::text::units;
 use super::view::View;
 use super::workloads::NodeFiles;
-use crate::cli::EventOptions;
+use crate::cli::{EventOptions, Format};
 use crate::maps::privilege;
 use crate::support::{clock, output, problem::Problem};
 use follower::{Followed, Follower, pinned_ring};
 use nix::poll::{PollFd, PollFlags, poll};
+use sentence::sentence;
 use std::cell::LazyCell;
 use std::io;
 use std::ops::RangeToInclusive;
@@ -26,6 +29,9 @@ pub fn events(options: &EventOptions) -> Result<(), Problem> {
         return Err(Problem::new(cause, "the daemon that writes there has no events; start this release"));
     };
     let from_ns = options.since_ns.map_or(0, |since_ns| clock::boot_ns().saturating_sub(since_ns));
+    if options.format == Format::Table {
+        output::print_if_read(&row("TIME", "GPU", "EVENT"))?;
+    }
     if !options.follow {
         // A storm must not keep it from ending.
         let sequences = ..=follower.newest_sequence().map_err(unreadable)?;
@@ -61,13 +67,26 @@ fn print_pending(
         if event.boottime_ns < from_ns {
             continue;
         }
-        let mut lines = if missed > 0 { json::missed(lane, missed)? } else { String::new() };
-        lines += &line(&json::event(&event, names.0.as_ref(), &names.1))?;
+        let gap = (missed > 0).then(|| json::missed(lane, missed));
+        let fields = json::event(&event, names.0.as_ref(), &names.1);
+        let lines = if options.format == Format::Table {
+            let gap = gap.map(|gap| row("", "", &format!("({missed} {} events were overwritten)", gap["kind"])));
+            let (time, gpu) = (clock::rfc3339_seconds(event.timestamp_ns), units::known(fields["gpu"].as_u64()));
+            let mock = if fields["mock"] == true { "MOCK: " } else { "" };
+            gap.unwrap_or_default() + &row(&time.to_string(), &gpu, &format!("{mock}{}", sentence(&event, &fields)))
+        } else {
+            gap.iter().chain([&fields]).map(line).collect::<Result<_, _>>()?
+        };
         if !output::print_if_read(&lines)? {
             return Ok(false);
         }
     }
     Ok(true)
+}
+
+/// The widths are fixed, because the rows to come are not known.
+fn row(time: &str, gpu: &str, event: &str) -> String {
+    format!("{time:20}  {gpu:>3}  {event}\n")
 }
 
 fn unreadable(error: io::Error) -> Problem {

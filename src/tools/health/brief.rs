@@ -1,65 +1,52 @@
-//! `--gpu-health --format=brief`: one line and one of three answers, for programs that drain nodes.
+//! `--gpu-health --format=brief`: one line, for programs that drain nodes.
 
 use super::assessment::{Assessment, JudgedGpu};
-use crate::model::{Fault, Health, Member, Warning};
+use super::node::{NodeVerdict, Reason};
+use crate::model::{Fault, Member, Warning};
 use crate::support::text;
-use crate::tools::text::verdict::Finding;
+use crate::tools::text::verdict::{Finding, Weight};
+use std::num::NonZeroUsize;
 
 /// node-problem-detector keeps this many bytes of a plugin's output.
 const LONGEST_LINE: usize = 80;
 
-/// The numbers are the exit statuses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Answer {
-    Fit = 0,
-    Unfit = 1,
-    CannotTell = 3,
-}
-
-/// The worst comes first. A GPU that is only slow or unread is not among them: that may be the bridge's doing.
-fn rank(finding: &Finding) -> Option<usize> {
-    let worst_first = [Fault::Missing, Fault::Lost, Fault::RecoveryAction, Fault::ResetRequired, Fault::Xid];
-    match finding.name {
-        _ if !finding.makes_unfit => None,
-        "slow" | "unread" => None,
-        name => Some(worst_first.iter().position(|fault| fault.name() == name).unwrap_or(worst_first.len())),
+pub fn brief(assessment: &Assessment, verdict: &NodeVerdict<'_>) -> String {
+    match verdict {
+        NodeVerdict::Fit(count) => {
+            let warned = assessment.gpus.iter().find_map(|gpu| Some((gpu, gpu.findings.first()?)));
+            let warning = warned.map(|(gpu, finding)| format!("; {} {}", gpu.title, finding.advice.cause));
+            line(&(all_fit(assessment, *count) + &warning.unwrap_or_default()), "")
+        }
+        NodeVerdict::Unfit(reason @ Reason::Gpu { gpu, finding, others }) => {
+            let mock = if assessment.is_mock { "MOCK " } else { "" };
+            let others = if *others > 0 { format!("; {others} more unfit") } else { String::new() };
+            // The index may be another card's by the time that someone reads this.
+            let has_address = gpu.index.is_some() && !gpu.info.pci_address.is_empty();
+            let address = if has_address { format!(" [{}]", gpu.info.pci_address) } else { String::new() };
+            line(&format!("{mock}{}", cause(reason)), &(xid_behind(gpu, finding) + &address + &others))
+        }
+        NodeVerdict::Unfit(reason) => line(&cause(reason), ""),
+        NodeVerdict::Unknown(reason) => line(&format!("{}{}", Weight::Doubt.mark(), cause(reason)), ""),
     }
 }
 
-pub fn brief(assessment: &Assessment) -> (Answer, String) {
-    // Without a bridge, a faulted GPU may have been reset since. A lost one does not come back by itself.
-    let known = assessment.gpus.iter().filter(|gpu| assessment.is_watched || gpu.verdict.health == Health::Lost);
-    let unfit: Vec<(usize, &JudgedGpu, &Finding)> = known
-        .filter_map(|gpu| {
-            let ranked = gpu.findings.iter().filter_map(|finding| Some((rank(finding)?, gpu, finding)));
-            ranked.min_by_key(|(rank, ..)| *rank)
-        })
-        .collect();
+/// "8 GPUs are fit".
+pub fn all_fit(assessment: &Assessment, count: NonZeroUsize) -> String {
+    let mock = if assessment.is_mock { " (MOCK data)" } else { "" };
+    format!("{} fit{mock}", text::counted(count.get(), "GPU is", "GPUs are"))
+}
 
-    if let Some((_, gpu, finding)) = unfit.iter().min_by_key(|(rank, ..)| *rank) {
-        let mock = if assessment.is_mock { "MOCK " } else { "" };
-        let others = if unfit.len() > 1 { format!("; {} more unfit", unfit.len() - 1) } else { String::new() };
-        let cause = format!("{mock}GPU {} {}", gpu.index, finding.advice.cause);
-        (Answer::Unfit, line(&cause, &(xid_behind(gpu, finding) + &others)))
-    } else if let Some(shortfall) = &assessment.shortfall {
-        (Answer::Unfit, line(&shortfall.cause, ""))
-    } else if let Some(stale) = &assessment.stale {
+fn cause(reason: &Reason<'_>) -> String {
+    match reason {
+        Reason::Gpu { gpu, finding, .. } => format!("{} {}", gpu.title, finding.advice.cause),
+        // A cause goes from the general to the particular, and only its end has room.
+        Reason::BrokenDriver(problem) => {
+            format!("the GPU driver is broken: {}", problem.cause.rsplit(": ").next().unwrap_or_default())
+        }
         // What comes before the semicolon is the data's age, which would make the line change at every call.
-        let why = stale.cause.split_once("; ").map_or(stale.cause.as_str(), |(_, why)| why);
-        (Answer::CannotTell, line(&format!("cannot tell: {why}"), ""))
-    } else if let Some(cause) = first_cause(assessment, |finding| finding.makes_unfit) {
-        (Answer::CannotTell, line(&format!("cannot tell: {cause}"), ""))
-    } else {
-        let warning = first_cause(assessment, |_| true).map(|cause| format!("; {cause}")).unwrap_or_default();
-        (Answer::Fit, line(&(assessment.all_fit() + &warning), ""))
+        Reason::Stale(problem) => problem.cause.split_once("; ").map_or(problem.cause.as_str(), |(_, why)| why).into(),
+        Reason::Other(cause) => (*cause).into(),
     }
-}
-
-fn first_cause(assessment: &Assessment, is_wanted: fn(&Finding) -> bool) -> Option<String> {
-    assessment.gpus.iter().find_map(|gpu| {
-        let finding = gpu.findings.iter().find(|finding| is_wanted(finding))?;
-        Some(format!("GPU {} {}", gpu.index, finding.advice.cause))
-    })
 }
 
 /// Empty if there is none, or the cause names it already.

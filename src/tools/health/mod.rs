@@ -1,6 +1,7 @@
 //! The tools whose exit status is their answer: is the bridge well, and are the GPUs?
 
-mod assessment;
+pub mod assessment;
 mod brief;
 pub mod gpus;
+pub mod node;
 pub mod probe;

@@ -2,6 +2,7 @@
 
 use crate::host::pci;
 use crate::maps::directory::{self, Idle};
+use crate::maps::driver_note;
 use crate::model::Vendor;
 use crate::support::{output, problem::Problem, text};
 use crate::tools::text::units;
@@ -12,15 +13,16 @@ pub fn health(directory: &Path) -> Result<bool, Problem> {
     print(judge(directory), "healthy", "unhealthy")
 }
 
-/// A daemon that waits on a machine with a GPU is alive, but does not do its job.
+/// A daemon that lacks a driver for one of the machine's GPUs is alive, but does not do its job.
 pub fn ready(directory: &Path, vendors: &[Vendor]) -> Result<bool, Problem> {
     let is_waiting = directory::writer(directory).is_some_and(|writer| writer.idle == Some(Idle::Waiting));
-    let gpu_on_the_bus =
-        || pci::discrete_gpus().into_iter().find(|gpu| vendors.contains(&gpu.vendor)).map(|gpu| gpu.address);
-    let verdict = match is_waiting.then(gpu_on_the_bus) {
-        None => judge(directory),
+    let is_awaited = |gpu: &pci::PciGpu| vendors.contains(&gpu.vendor) && !gpu.has_other_driver();
+    let verdict = match is_waiting.then(|| pci::discrete_gpus().into_iter().find(is_awaited)) {
+        None => driver_note::read(directory).map_or_else(|| judge(directory), |broken| Err(broken.to_string())),
         Some(None) => Ok("this machine has no GPU to wait for".into()),
-        Some(Some(address)) => Err(format!("there is a GPU at {address}, but no working driver; see the bridge's log")),
+        Some(Some(gpu)) => {
+            Err(format!("there is a GPU at {}, but no working driver; see the bridge's log", gpu.address))
+        }
     };
     print(verdict, "ready", "not ready")
 }

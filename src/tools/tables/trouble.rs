@@ -1,36 +1,56 @@
 //! What is wrong with the GPUs, for the table and for `--watch`.
 
-use crate::support::clock::Offset;
+use crate::model::card_label;
+use crate::support::{clock::Offset, text};
 use crate::tools::text::units;
-use crate::tools::text::verdict::{self, Finding};
+use crate::tools::text::verdict::{self, Finding, Weight};
 use crate::tools::view::View;
 
-/// A finding, with all the GPUs that share it.
 pub struct Trouble {
     pub finding: Finding,
-    device_mask: u32,
+    subject: Subject,
+}
+
+enum Subject {
+    /// One that is unfit or has no index, by its full name, with the workloads that its faults hit.
+    Card { label: String, hit: Vec<String> },
+    /// A bit for each GPU that has the finding.
+    Indices(u32),
 }
 
 impl Trouble {
     pub fn cause(&self) -> String {
-        let mark = if self.finding.makes_unfit { "" } else { "warning: " };
-        let each = if self.device_mask.count_ones() > 1 { "each of GPUs" } else { "GPU" };
-        format!("{mark}{each} {} {}", units::gpu_list(self.device_mask), self.finding.advice.cause)
+        let (mark, cause) = (self.finding.weight.mark(), &self.finding.advice.cause);
+        match &self.subject {
+            Subject::Card { label, hit } if hit.is_empty() => format!("{mark}{label} {cause}"),
+            Subject::Card { label, hit } => format!("{mark}{label} {cause}; that hit {}", text::listed(hit)),
+            Subject::Indices(mask) => {
+                let each = if mask.count_ones() > 1 { "each of GPUs" } else { "GPU" };
+                format!("{mark}{each} {} {cause}", units::gpu_list(*mask))
+            }
+        }
     }
 }
 
-/// Faults come before warnings.
+/// The worst come first.
 pub fn list(view: &View) -> Vec<Trouble> {
     let mut troubles: Vec<Trouble> = Vec::new();
     let offset = Offset(view.records.meta.clock_offset_ns);
     for gpu in view.gpus() {
-        for finding in gpu.verdict().iter().flat_map(|verdict| verdict::findings(verdict, offset)) {
-            match troubles.iter_mut().find(|known| known.finding.advice == finding.advice) {
-                Some(known) => known.device_mask |= 1 << gpu.index,
-                None => troubles.push(Trouble { finding, device_mask: 1 << gpu.index }),
+        let (Some(info), Some(verdict)) = (gpu.info, gpu.verdict()) else { continue };
+        let mut hit = view.workloads_hit(&gpu);
+        for finding in verdict::findings(&verdict, offset) {
+            let alike = troubles.iter_mut().find(|known| known.finding.advice == finding.advice);
+            match alike.map(|known| &mut known.subject) {
+                _ if finding.weight == Weight::Unfit && !verdict.faults.is_empty() || !gpu.is_counted => {
+                    let label = card_label(gpu.is_counted.then_some(gpu.index), &info.uuid, &info.pci_address);
+                    troubles.push(Trouble { finding, subject: Subject::Card { label, hit: std::mem::take(&mut hit) } });
+                }
+                Some(Subject::Indices(mask)) => *mask |= 1 << gpu.index,
+                _ => troubles.push(Trouble { finding, subject: Subject::Indices(1 << gpu.index) }),
             }
         }
     }
-    troubles.sort_by_key(|trouble| !trouble.finding.makes_unfit);
+    troubles.sort_by_key(|trouble| trouble.finding.weight);
     troubles
 }

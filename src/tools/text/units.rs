@@ -121,10 +121,10 @@ pub fn throttle_reasons(mask: u64) -> String {
     if mask == 0 { "none".into() } else { bits(mask, &THROTTLE_NAMES) }
 }
 
-pub fn health(info: &DeviceInfo) -> &'static str {
-    match info.health {
-        HEALTH_OK | HEALTH_UNKNOWN if info.pace == PACE_SLOW => "SLOW",
-        HEALTH_OK | HEALTH_UNKNOWN if info.pace == PACE_HUNG => "HUNG",
+pub fn health(health: u32, pace: u8) -> &'static str {
+    match health {
+        HEALTH_OK | HEALTH_UNKNOWN if pace == PACE_SLOW => "SLOW",
+        HEALTH_OK | HEALTH_UNKNOWN if pace == PACE_HUNG => "HUNG",
         HEALTH_OK => "ok",
         HEALTH_FAULTED => "FAULTED",
         HEALTH_LOST => "LOST",

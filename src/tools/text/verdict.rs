@@ -1,29 +1,48 @@
 //! A GPU's verdict in words.
 
 use crate::model::{Member, Verdict, Warning};
-use crate::schema::*;
+use crate::schema::{HEALTH_FAULTED, HEALTH_LOST, HEALTH_NO_DEVICE, HEALTH_OK, HEALTH_RESET_REQUIRED};
 use crate::support::{clock::Offset, problem::Problem};
 
 pub struct Finding {
     pub name: &'static str,
     /// Its cause goes on from "GPU 1 ".
     pub advice: Problem,
-    /// Otherwise it is only a warning.
-    pub makes_unfit: bool,
+    pub weight: Weight,
 }
 
+/// The worst comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Weight {
+    Unfit,
+    /// Nothing is known against the GPU, but nothing shows that it is fit either.
+    Doubt,
+    Warning,
+}
+
+impl Weight {
+    /// What a line about such a finding begins with.
+    pub fn mark(self) -> &'static str {
+        match self {
+            Self::Unfit => "",
+            Self::Doubt => "cannot tell: ",
+            Self::Warning => "warning: ",
+        }
+    }
+}
+
+/// The worst comes first.
 pub fn findings(verdict: &Verdict, offset: Offset) -> Vec<Finding> {
-    let faults = verdict.faults.iter().map(|fault| Finding {
-        name: fault.name(),
-        advice: fault.advice(verdict),
-        makes_unfit: true,
+    let finding = |name, advice, weight| Finding { name, advice, weight };
+    let faults = verdict.faults.iter().map(|fault| finding(fault.name(), fault.advice(verdict), Weight::Unfit));
+    let doubts = verdict.doubts.iter().map(|doubt| finding(doubt.name(), doubt.general_advice(), Weight::Doubt));
+    let warnings = verdict.warnings.iter().map(|warning| {
+        let weight = if warning == Warning::ProcessesUnknown { Weight::Unfit } else { Weight::Warning };
+        finding(warning.name(), warning.advice(verdict, offset), weight)
     });
-    let warnings = verdict.warnings.iter().map(|warning| Finding {
-        name: warning.name(),
-        advice: warning.advice(verdict, offset),
-        makes_unfit: warning == Warning::ProcessesUnknown,
-    });
-    faults.chain(warnings).collect()
+    let mut findings: Vec<Finding> = faults.chain(doubts).chain(warnings).collect();
+    findings.sort_by_key(|finding| finding.weight);
+    findings
 }
 
 pub fn health_name(health: u32) -> &'static str {

@@ -45,7 +45,7 @@ fn worst_first(reasons: u64) -> String {
 }
 
 pub fn sickness(gpu: &Gpu<'_>) -> Option<&'static str> {
-    gpu.info.filter(|info| info.health != HEALTH_OK || info.pace >= PACE_SLOW).map(units::health)
+    gpu.info.filter(|info| info.health != HEALTH_OK || info.pace >= PACE_SLOW).and(gpu.health_cell())
 }
 
 /// With a space after it, unless its width is 0.

@@ -6,7 +6,8 @@ use super::line::{self, Line, Tone};
 use crate::model::Metric;
 use crate::tools::tables::trouble;
 use crate::tools::text::grid::{self, Table};
-use crate::tools::text::units::{self, known, or_absent, with_unit};
+use crate::tools::text::units::{known, or_absent, with_unit};
+use crate::tools::text::verdict::Weight;
 use crate::tools::view::{Gpu, View};
 
 pub fn table(view: &View, history: &History, columns: usize) -> Vec<Line> {
@@ -21,9 +22,9 @@ pub fn table(view: &View, history: &History, columns: usize) -> Vec<Line> {
         let memory = out_of(used.map(gibibytes), total.map(gibibytes), "GiB");
         let watts = |metric| gpu.measured(metric).map(|milliwatts| ((milliwatts + 500) / 1000).to_string());
         vec![
-            gpu.index.to_string(),
+            gpu.index_cell(),
             whole_words(cells::model(&gpu.name()), name_width),
-            known(gpu.info.map(units::health)),
+            known(gpu.health_cell()),
             cells::load(view, &gpu, bar_width),
             with_unit(gpu.measured(Metric::SmActive), "%"),
             history.sparkline(gpu.index, history_width),
@@ -50,7 +51,7 @@ pub fn table(view: &View, history: &History, columns: usize) -> Vec<Line> {
 
 pub fn troubles(view: &View, with_remedies: bool, columns: usize) -> Vec<Line> {
     let lines = |trouble: trouble::Trouble| {
-        let tone = if trouble.finding.makes_unfit { Tone::Alarm } else { Tone::Warning };
+        let tone = if trouble.finding.weight == Weight::Unfit { Tone::Alarm } else { Tone::Warning };
         let remedy = if with_remedies { format!("; {}", trouble.finding.advice.remedy) } else { String::new() };
         line::sentence(tone, &(trouble.cause() + &remedy), columns)
     };

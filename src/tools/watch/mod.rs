@@ -52,7 +52,7 @@ pub fn watch(options: &ShowOptions, refresh_ns: u64) -> Result<(), Problem> {
         }
         let text = match (options.format, &terminal) {
             (Format::Json, _) => super::text::json::line(&view.as_ref().map_or_else(json::no_data, json::document))?,
-            (Format::Prometheus, _) => prometheus::render(view.as_ref().ok(), &node()),
+            (Format::Prometheus, _) => prometheus::render(&view, &options.pin_dir, &node()),
             (_, Some(terminal)) => {
                 let size = terminal_size().unwrap_or(UNKNOWN_SIZE);
                 let sources = Sources { pin_dir: &options.pin_dir, view: &view, node: &node(), history: &history };

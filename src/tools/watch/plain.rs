@@ -18,7 +18,7 @@ const HISTORY_WIDTH: usize = 18;
 pub fn frame(view: &Result<View, Problem>, node: &NodeFiles, history: &History) -> String {
     let sections = match view {
         Ok(view) => {
-            let troubles = trouble::list(view).iter().map(trouble::Trouble::cause).collect();
+            let troubles = wrapped(trouble::list(view).iter().map(trouble::Trouble::cause).collect());
             vec![
                 [vec![summary(view)], wrapped(view.caveats()), gpus(view, history), troubles].concat(),
                 partitions::lines(view, COLUMNS),
@@ -38,7 +38,7 @@ fn gpus(view: &View, history: &History) -> Vec<String> {
     let row = |gpu: Gpu<'_>| {
         let used = gpu.measured(Metric::MemUsed);
         vec![
-            gpu.index.to_string(),
+            gpu.index_cell(),
             grid::clip(cells::model(&gpu.name()), NAME_WIDTH),
             cells::load(view, &gpu, BAR_WIDTH),
             with_unit(gpu.measured(Metric::SmActive), "%"),

@@ -17,9 +17,9 @@ restart_with() {
 	systemctl daemon-reload && systemctl restart $unit && eventually says "reading .* in Linux" log
 }
 
-# usage: disguise CARD DRIVER ADDRESS
+# usage: disguise CARD DRIVER ADDRESS ID
 disguise() {
-	printf '%s\n' "DRIVER=$2" "PCI_SLOT_NAME=$3" >"/run/$1.uevent"
+	printf '%s\n' "DRIVER=$2" "PCI_SLOT_NAME=$3" "PCI_ID=$4" >"/run/$1.uevent"
 	mount --bind "/run/$1.uevent" "/sys/class/drm/$1/device/uevent"
 }
 
@@ -34,8 +34,8 @@ mkdir -p "$drop_ins"
 check "virtio-gpu and vgem are there" is "card0 card1 renderD128 renderD129" eval 'ls /dev/dri | grep -v by-path | xargs'
 check "cards of other drivers are passed over" says "has no AMD or Intel GPU" gpu-ebpf-bridge --vendors=all --check
 
-disguise card0 amdgpu 0000:0b:00.0
-disguise card1 xe 0000:0a:00.0
+disguise card0 amdgpu 0000:0b:00.0 1002:74A1
+disguise card1 xe 0000:0a:00.0 8086:E20B
 # KFD is made up, with this script as a ROCm process.
 kfd=/run/class/kfd/kfd
 mkdir -p $kfd/topology/nodes/1 $kfd/proc/$$
@@ -45,20 +45,19 @@ echo 77 >$kfd/topology/nodes/1/gpu_id
 echo 123456789 >$kfd/proc/$$/vram_77
 mount --bind /run/class /sys/class
 
-check "the service starts in its usual sandbox" restart_with "--vendors=all --drm-clients"
+check "the service starts with --drm-clients in its usual sandbox" restart_with --drm-clients
+check "  and says what the sandbox keeps from it" eventually says "lacks CAP_SYS_PTRACE" log
+
+check "it starts without any flag" restart_with ""
 check "  and has both cards, in PCI order, with their render nodes" \
 	says '"minor":129.*"0000:0a:00.0".*"minor":128.*"0000:0b:00.0"|"0000:0a:00.0".*"minor":129.*"0000:0b:00.0".*"minor":128' dump
-check "  and says what the sandbox keeps from it" \
-	eventually says "no access to the render node.*cannot listen to the kernel's uevents.*lacks CAP_SYS_PTRACE" log
-
-check "it starts with the drop-in for AMD and Intel" restart_with --vendors=all amd-intel
 check "  and lacks nothing" fails eval 'log | grep -E "render node|uevents"'
 check "  and has no capability but CAP_BPF and CAP_SYSLOG" says "CapEff:.0000008400000000" cat "/proc/$(property MainPID)/status"
 check "  and publishes the ROCm process" says '"used_gpu_memory":123456789' dump
 
 hold /dev/dri/renderD128
 early=$holder
-check "it starts with the drop-in for clients too" restart_with "--vendors=all --drm-clients" drm-clients
+check "it starts with the drop-in for clients" restart_with --drm-clients drm-clients
 check "  and has no warning" fails eval 'log | grep WARN'
 check "  and finds another user's client" eventually is_published "$early"
 mknod /dev/own-node c 226 1

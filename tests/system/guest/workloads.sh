@@ -111,7 +111,7 @@ check "  but may write to no pin, and make none" is "" runuser -u member -- find
 check "  and others still cannot read" says "missing privilege" runuser -u nobody -- $unit --workloads
 
 systemctl stop $unit
-check "without the bridge the timer says only that" eventually is "gpu_bridge_fresh 0" grep -v '^#' $metrics
+check "without the bridge the timer says only that" eventually is "gpu_bridge_fresh 0" grep -v -e '^#' -e node_health $metrics
 systemctl stop $unit-metrics.timer
 check "stopping the timer removes the file" eventually test ! -e $metrics
 systemctl start $unit-metrics.timer

@@ -51,6 +51,15 @@ macro_rules! pair_getter {
     };
 }
 
+macro_rules! text_getter {
+    ($name:ident) => {
+        pub fn $name(&self) -> Result<Text<96>> {
+            let mut buffer = [0; ffi::TEXT_SIZE];
+            call!(self.library, $name(self.handle, buffer.as_mut_ptr(), buffer.len() as u32))?.text(&buffer)
+        }
+    };
+}
+
 impl Device {
     pub(super) fn new(library: &Arc<Library>, handle: ffi::Device) -> Option<Self> {
         (handle != ffi::Device::default()).then(|| Self { library: library.clone(), handle })
@@ -78,16 +87,12 @@ impl Device {
     pair_getter!(encoder, 100);
     pair_getter!(decoder, 100);
     pair_getter!(mig_mode, 1);
-
-    pub fn uuid(&self) -> Result<Text<96>> {
-        let mut buffer = [0; ffi::TEXT_SIZE];
-        call!(self.library, uuid(self.handle, buffer.as_mut_ptr(), buffer.len() as u32))?.text(&buffer)
-    }
-
-    pub fn name(&self) -> Result<Text<96>> {
-        let mut buffer = [0; ffi::TEXT_SIZE];
-        call!(self.library, name(self.handle, buffer.as_mut_ptr(), buffer.len() as u32))?.text(&buffer)
-    }
+    text_getter!(uuid);
+    text_getter!(name);
+    text_getter!(serial);
+    text_getter!(part_number);
+    text_getter!(vbios_version);
+    text_getter!(inforom_version);
 
     /// Spelled as sysfs and lspci do. NVML pads the domain to eight digits and uses capitals.
     pub fn pci_address(&self) -> Result<Text<32>> {
@@ -140,6 +145,11 @@ impl Device {
         let mut status = ffi::RepairStatus { version: ffi::REPAIR_STATUS_V1, channel_pending: 2, tpc_pending: 2 };
         let answer = call!(self.library, repair_status(self.handle, &mut status))?;
         answer.at_most(status.channel_pending.max(status.tpc_pending), 1)
+    }
+
+    pub fn has_unrepairable_memory(&self) -> Result<u64> {
+        let mut status = ffi::UnrepairableMemory { is_unrepairable: 2 };
+        call!(self.library, unrepairable_memory(self.handle, &mut status))?.at_most(status.is_unrepairable, 1)
     }
 
     /// Version 3 adds the summary.

@@ -3,6 +3,7 @@
 use super::exposition::{Exposition, Labels, Unit::*, family};
 use crate::model::{Member, Metric, Vendor, Verdict, with_metrics};
 use crate::schema::*;
+use crate::tools::health::{assessment::Assessment, node::NodeVerdict};
 use crate::tools::text::units::THROTTLE_NAMES;
 use crate::tools::text::verdict::health_name;
 use crate::tools::view::{Gpu, View, if_valid};
@@ -10,9 +11,8 @@ use crate::tools::view::{Gpu, View, if_valid};
 /// A fault must go on paging when it has made the data stale. But nothing vouches for an old "ok".
 pub fn add_health(out: &mut Exposition, view: &View) {
     for gpu in view.gpus() {
-        let (Some(info), Some(verdict)) = (gpu.info, gpu.verdict()) else { continue };
+        let (Some(info), Some(verdict), Some(state)) = (gpu.info, gpu.verdict(), gpu.health()) else { continue };
         let labels = identify(&Labels::default(), view, gpu.index);
-        let state = if info.health == HEALTH_OK && !view.is_fresh() { HEALTH_UNKNOWN } else { info.health };
         identity(out, &labels, info);
         health(out, &labels, state);
         xids(out, &labels, info);
@@ -34,10 +34,20 @@ pub fn add_readings(out: &mut Exposition, view: &View) {
     }
 }
 
-/// The index keeps the series apart where the UUID is unknown.
-pub fn identify(labels: &Labels, view: &View, index: usize) -> Labels {
-    let uuid = view.status().and(view.records.device_info.get(index)).map(|info| info.uuid.to_string());
-    labels.with("gpu", &index.to_string()).with("uuid", &uuid.unwrap_or_default())
+/// The index keeps the series apart where the UUID is unknown. A card that has none goes by its PCI address.
+pub fn identify(labels: &Labels, view: &View, slot: usize) -> Labels {
+    let info = view.status().and(view.records.device_info.get(slot));
+    let uncounted = info.filter(|_| slot >= view.records.meta.n_devices as usize);
+    let gpu = uncounted.map_or(slot.to_string(), |info| info.pci_address.to_string());
+    labels.with("gpu", &gpu).with("uuid", &info.map(|info| info.uuid.to_string()).unwrap_or_default())
+}
+
+pub fn add_node_health(out: &mut Exposition, assessment: &Assessment) {
+    let verdict = NodeVerdict::of(assessment).name();
+    for state in NodeVerdict::NAMES {
+        let (labels, is_in) = (Labels::default().with("state", state), Some((verdict == state).into()));
+        out.add(family("node_health", Same, "1 for the verdict of --gpu-health."), &labels, is_in);
+    }
 }
 
 fn identity(out: &mut Exposition, labels: &Labels, info: &DeviceInfo) {
@@ -76,6 +86,9 @@ fn xids(out: &mut Exposition, labels: &Labels, info: &DeviceInfo) {
 fn causes(out: &mut Exposition, labels: &Labels, verdict: &Verdict) {
     for fault in verdict.faults.iter() {
         out.add(family("gpu_fault", Same, "Why the GPU is not fit."), &labels.with("cause", fault.name()), Some(1));
+    }
+    for doubt in verdict.doubts.iter() {
+        out.add(family("gpu_doubt", Same, "Why its health is unknown."), &labels.with("cause", doubt.name()), Some(1));
     }
     for warning in verdict.warnings.iter() {
         out.add(family("gpu_warning", Same, "What deserves a look."), &labels.with("cause", warning.name()), Some(1));

@@ -4,17 +4,21 @@ pub mod exposition;
 mod gpus;
 mod workloads;
 
+use crate::model::Set;
 use crate::schema::{KERNEL_LOG_OFF, KERNEL_LOG_READING};
-use crate::support::clock::Offset;
+use crate::support::{clock::Offset, problem::Problem};
+use crate::tools::health::assessment::Assessment;
 use crate::tools::view::View;
 use crate::tools::workloads::NodeFiles;
 use exposition::{Exposition, Labels, Unit::*, family};
+use std::path::Path;
 
-/// `view` is None if the maps cannot be read.
-pub fn render(view: Option<&View>, node: &NodeFiles) -> String {
+pub fn render(view: &Result<View, Problem>, pin_dir: &Path, node: &NodeFiles) -> String {
     let mut out = Exposition::default();
+    gpus::add_node_health(&mut out, &Assessment::of(view, pin_dir, Set::default()));
+    let view = view.as_ref().ok();
     let fresh = view.filter(|view| view.is_fresh());
-    let help = "1 if the bridge's data was fresh. If not, only the GPUs' health is given.";
+    let help = "1 if the bridge's data was fresh. If not, only health is given.";
     out.add(family("fresh", Same, help), &Labels::default(), Some(fresh.is_some().into()));
     if let Some(view) = view {
         out.add(
@@ -60,15 +64,24 @@ fn what_is_absent_or_stale_is_left_out_and_names_stay_text() {
     use crate::tools::samples::{self, charge, held};
     let mut view = samples::view();
     charge(&mut view, "/a\"} 1\n\\.service", held(3, 1, 0));
-    let text = render(Some(&view), &NodeFiles::default());
+    let render = |view| render(&view, Path::new("/no/such"), &NodeFiles::default());
+    let mut stale = samples::view();
+    let text = render(Ok(view));
     let labels = r#"{kind="unit",workload="a\"} 1\\x0a\\.service",cgroup_id="2"}"#;
     assert!(text.contains(&format!("\ngpu_bridge_workload_held_seconds_total{labels} 3\n")), "{text}");
     assert!(["energy", "memory", "idle_seconds"].iter().all(|absent| !text.contains(absent)), "{text}");
 
-    view.now_ns *= 2;
+    stale.now_ns *= 2;
     let samples = |view| {
-        let text = render(view, &NodeFiles::default());
-        text.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>().join("; ")
+        let text = render(view);
+        assert!(text.contains("node_health{state=\"unknown\"} 1"), "{text}");
+        text.lines()
+            .filter(|line| !line.starts_with('#') && !line.contains("node_health"))
+            .collect::<Vec<_>>()
+            .join("; ")
     };
-    assert_eq!([Some(&view), None].map(samples), ["gpu_bridge_fresh 0; gpu_bridge_mock 0", "gpu_bridge_fresh 0"]);
+    assert_eq!(
+        [Ok(stale), Err(Problem::new("no maps", "start the bridge"))].map(samples),
+        ["gpu_bridge_fresh 0; gpu_bridge_mock 0", "gpu_bridge_fresh 0"]
+    );
 }
