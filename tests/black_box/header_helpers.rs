@@ -28,6 +28,19 @@ fn the_helpers_read_the_callers_records() {
 }
 
 #[test]
+fn health_is_ok_only_on_fresh_data_without_doubts() {
+    let [no_device, ok, faulted, unknown] = [0, 1, 2, 5];
+    let sandbox = Sandbox::new();
+    let mut kit = Program::consumer(&sandbox, "kit");
+    let mut health = || [0, 1, 2, 3, 99].map(|gpu| kit.ask(&format!("health {gpu}"))[0]);
+    let driver = sandbox.simulator("driver gpus=3\ngpu index=1 unrepairable=1\nfault gpu=2 call=TotalEcc code=10");
+    let (mut daemon, _) = Daemon::start(&sandbox, &driver.arguments());
+    eventually("each GPU's health", || health() == [ok, faulted, unknown, no_device, no_device]);
+    daemon.stop(Signal::SIGKILL);
+    eventually("no good news", || health() == [unknown, faulted, unknown, no_device, no_device]);
+}
+
+#[test]
 fn freshness_follows_the_interval_unless_the_status_is_anothers() {
     let sandbox = Sandbox::new();
     let (mut daemon, maps) = Daemon::start(&sandbox, "--mode=mock --poll-interval=1m");

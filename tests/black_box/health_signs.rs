@@ -77,6 +77,30 @@ fn too_many_sram_errors_are_a_fault_and_a_pending_repair_is_a_warning() {
 }
 
 #[test]
+fn memory_that_cannot_be_repaired_is_a_fault() {
+    assert_eq!(verdict_on("gpu unrepairable=1"), [FAULT_UNREPAIRABLE_MEMORY, 0]);
+}
+
+#[test]
+fn corrected_errors_are_a_warning_only_while_they_are_many_and_new() {
+    let scenario = |seconds: u64| {
+        let counts = [10_000, 1, 0].map(|rate| 5_000_000_000 + rate * seconds).into_iter().enumerate();
+        counts.fold("driver gpus=3".to_string(), |text, (gpu, count)| {
+            format!("{text}\ngpu index={gpu} ecc_corrected={count}")
+        })
+    };
+    let rig = Rig::start_with_arguments(&scenario(0), "--poll-interval=1s");
+    let warnings = || [0, 1, 2].map(|gpu| rig.maps.info(gpu)["warnings"]);
+    for seconds in [10, 20, 30] {
+        rig.set(&scenario(seconds));
+        rig.run(10_000);
+    }
+    assert_eq!(warnings(), [WARN_CORRECTED_ECC, 0, 0]);
+    rig.run(700_000);
+    assert_eq!(warnings(), [0, 0, 0]);
+}
+
+#[test]
 fn a_node_that_has_lost_every_gpu_keeps_its_health_series() {
     let rig = Rig::start("driver gpus=2");
     rig.set("driver gpus=2\nfault call=nvmlDevice code=15");

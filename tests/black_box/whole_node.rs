@@ -2,6 +2,7 @@
 
 use crate::support::sysfs::{Card, mount_empty, put_on_bus, rig};
 use crate::support::{Daemon, Finished, Rig, Sandbox, assert_contains, eventually, run};
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sys::signal::Signal;
 use serde_json::json;
 use std::fs;
@@ -231,6 +232,22 @@ fn a_gpu_is_unknown_while_nothing_could_show_a_fault() {
         assert_answer(&rig.tool(BRIEF), code, &[line]);
         assert_eq!(rig.json("--gpu-health")["gpus"][0]["health"], if code == 0 { "ok" } else { "unknown" });
     }
+}
+
+#[test]
+fn a_full_disk_leaves_no_file_that_says_fit() {
+    let sandbox = Sandbox::new();
+    let (disk, file) = (sandbox.path("disk"), sandbox.path("disk/gpu.prom"));
+    fs::create_dir(&disk).unwrap();
+    mount(Some("tmpfs"), &disk, Some("tmpfs"), MsFlags::empty(), Some("size=1m")).unwrap();
+    let _running = Daemon::start(&sandbox, "--mode=mock");
+    let _watch = Daemon::spawn(sandbox.bridge("--watch --format=prometheus --refresh=20ms --output").arg(&file));
+    eventually("the file", || file.exists());
+    eventually("no file", || {
+        _ = fs::write(disk.join("ballast"), vec![0; 1 << 20]);
+        !file.exists()
+    });
+    umount2(&disk, MntFlags::MNT_DETACH).unwrap();
 }
 
 #[test]

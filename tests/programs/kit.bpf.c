@@ -63,6 +63,13 @@ int idle(void *context)
 	return 0;
 }
 
+SEC("raw_tp")
+int health(void *context)
+{
+	REPLY(gpu_device_health(exchange.in[0]));
+	return 0;
+}
+
 #define ROUNDS 1000
 
 /* Not static, so that the verifier looks at it once and the compiler keeps every call. */
