@@ -12,7 +12,7 @@ C_FLAGS := -O2 -g -Wall -Werror
 BPF_FLAGS := -target bpf $(C_FLAGS) -Ibpf -idirafter /usr/include/$(ARCH)-linux-gnu \
 	-D__TARGET_ARCH_$(subst aarch64,arm64,$(subst x86_64,x86,$(ARCH)))
 
-.PHONY: gpu-ebpf-bridge deps examples fixtures demo test test-programs test-stalls test-probe test-sched-ext bench soak lint generated picture clean
+.PHONY: gpu-ebpf-bridge deps examples fixtures demo test test-programs test-stalls test-torchrun test-probe test-sched-ext bench soak lint generated picture clean
 .DELETE_ON_ERROR:
 
 gpu-ebpf-bridge: deps
@@ -26,7 +26,7 @@ deps:
 demo:
 	@packaging/deps.sh build examples
 	$(if $(DEMO_BINARY),,cargo build --locked --profile demo)
-	@$(MAKE) -s examples $(BUILT)/consumer $(BUILT)/gadget.bpf.o $(BUILT)/stalled-job
+	@$(MAKE) -s examples $(BUILT)/consumer $(BUILT)/gadget.bpf.o
 	@$(SUDO) bpf/examples/demo.sh $(or $(DEMO_BINARY),$(TARGET)/demo/gpu-ebpf-bridge) $(BUILT)
 
 SUMMARY := tests/tools/report-skipped.sh
@@ -44,6 +44,10 @@ test-stalls:
 	@$(MAKE) -s fixtures
 	$(CARGO_AS_ROOT) test --locked --test black_box stall_causes:: -- --ignored --test-threads=1
 
+# TORCHRUN=path names PyTorch's launcher, if it is not on the PATH.
+test-torchrun: test-programs
+	$(CARGO_AS_ROOT) test --locked --test black_box torchrun:: -- --ignored --test-threads=1
+
 # The probe is a note in the binary, which a linker or strip could drop.
 test-system: test-probe
 test-probe: packages
@@ -57,10 +61,13 @@ test-sched-ext: portable-binary
 	$(SUDO) tests/system/run.sh sched-ext
 
 # PEER=path measures another binary in the same run, and PARTS=NAME,... only those parts.
-bench soak:
+# They measure the packages' binaries. `cargo bench` would build every optimized crate again, for the harness.
+PORTABLE := $(TARGET)/$(ARCH)-unknown-linux-gnu/release
+bench soak: portable-binary
 	@packaging/deps.sh build examples test
 	@$(MAKE) -s fixtures
-	PEER=$(if $(PEER),$(abspath $(PEER))) $(CARGO_AS_ROOT) bench --locked --bench $@
+	BRIDGE_BINARY=$(PORTABLE)/gpu-ebpf-bridge STALLS_BINARY=$(PORTABLE)/gpu-stalls PEER=$(if $(PEER),$(abspath $(PEER))) \
+		$(CARGO_AS_ROOT) test --locked --bench $@
 
 lint:
 	@packaging/deps.sh build lint
@@ -74,7 +81,7 @@ generated: deps
 
 picture: gpu-ebpf-bridge
 	@packaging/deps.sh examples test
-	@$(MAKE) -s $(BUILT)/simulator.so $(BUILT)/stalled-job
+	@$(MAKE) -s $(BUILT)/simulator.so
 	$(SUDO) tests/tools/picture.sh $(BUILT) docs/gpu-stalls.svg
 
 clean:

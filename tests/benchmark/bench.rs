@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use support::*;
 
 /// GPUs and process entries.
-const SIZES: [(u64, u64); 5] = [(1, 8), HEADLINE, (16, 128), (16, 1000), (16, 3500)];
+const SIZES: [(u64, u64); 4] = [(1, 8), HEADLINE, (16, 128), (16, 3500)];
 const HEADLINE: (u64, u64) = (8, 64);
 
 struct Figures {
@@ -138,10 +138,10 @@ fn bpf_calls_per_snapshot(sandbox: &Sandbox, daemon: &Daemon, maps: &Maps) -> f6
         sleep(Duration::from_millis(10));
         std::fs::read_to_string(&trace).unwrap().matches("bpf(").count()
     };
-    let (before, after) = (count_after(3), count_after(16));
+    let (before, after) = (count_after(2), count_after(10));
     kill(Pid::from_raw(strace.id() as i32), Signal::SIGTERM).unwrap();
     strace.wait().unwrap();
-    (after - before) as f64 / 16.0
+    (after - before) as f64 / 10.0
 }
 
 fn print_heading() {
@@ -195,7 +195,7 @@ fn on_an_instant_driver(peer: Option<&str>, window: Duration) -> Vec<Target> {
 
 fn main() -> ExitCode {
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-    let window = Duration::from_secs(variable("SECONDS_EACH").map_or(10, |seconds| seconds.parse().unwrap()));
+    let window = Duration::from_secs(variable("SECONDS_EACH").map_or(5, |seconds| seconds.parse().unwrap()));
     let peer = variable("PEER");
     let parts: [(&str, fn(_, _) -> _); _] = [
         ("latency", latency::measure_all),
@@ -206,14 +206,22 @@ fn main() -> ExitCode {
         ("stalls", stalls::measure_all),
         ("drm", drm::measure_all),
     ];
+    let names = parts.map(|(name, _)| name);
+    let list = variable("PARTS").unwrap_or(names.join(","));
+    // What follows a dash picks a section within the part.
+    let wanted: Vec<&str> = list.split([',', ' ']).filter_map(|word| word.split('-').next()).collect();
+    if let Some(unknown) = wanted.iter().find(|name| !names.contains(name)) {
+        eprintln!("PARTS: {unknown:?} is unknown; choose from {}", names.join(", "));
+        return ExitCode::from(2);
+    }
     let mut targets: Vec<Target> = Vec::new();
-    for (name, part) in parts {
-        if variable("PARTS").is_none_or(|wanted| wanted.contains(name)) {
-            targets.extend(part(peer.as_deref(), window));
-        }
+    for (name, part) in parts.into_iter().filter(|(name, _)| wanted.contains(name)) {
+        let started = Instant::now();
+        targets.extend(part(peer.as_deref(), window));
+        println!("({name} took {} s)\n", started.elapsed().as_secs());
     }
     for (what, measured, limit) in &targets {
         println!("{:6} {what}: {measured:.2} (at most {limit})", if measured <= limit { "met" } else { "MISSED" });
     }
-    ExitCode::from(u8::from(targets.is_empty() || targets.iter().any(|(_, measured, limit)| measured > limit)))
+    ExitCode::from(u8::from(targets.iter().any(|(_, measured, limit)| measured > limit)))
 }

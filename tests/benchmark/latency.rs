@@ -3,7 +3,7 @@
 use super::support::*;
 use super::{Sleepers, Target};
 use std::process::Command;
-use std::thread::sleep;
+use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 struct Row {
@@ -13,6 +13,7 @@ struct Row {
     limit_ms: f64,
 }
 
+const PATIENCE: Duration = Duration::from_secs(20);
 const SICK_GPU: u64 = 3;
 const ROWS: [Row; 12] = [
     Row { name: "8 GPUs, instant", gpus: 8, faults: "", limit_ms: 110.0 },
@@ -47,8 +48,8 @@ struct Figures {
     driver_ms_and_stretch: Option<(f64, u64)>,
 }
 
-/// None if it publishes nothing within `patience`.
-fn measure(binary: &str, row: &Row, patience: Duration, window: Duration) -> Option<Figures> {
+/// None if it publishes nothing within `PATIENCE`. It looks at random moments, at most `gap_us` apart.
+fn measure(binary: &str, row: &Row, gap_us: u64, window: Duration) -> Option<Figures> {
     let sandbox = Sandbox::new();
     let processes = Sleepers::start(row.gpus * 8);
     let driver = sandbox.simulator(&(processes.machine(row.gpus) + row.faults));
@@ -59,13 +60,13 @@ fn measure(binary: &str, row: &Row, patience: Duration, window: Duration) -> Opt
     let started = Instant::now();
     let _daemon = Daemon::spawn(Command::new(binary).args(sandbox.bridge(&driver.arguments()).get_args()));
     while look().iter().any(|&age_ns| age_ns > started.elapsed().as_nanos() as u64) {
-        if started.elapsed() > patience {
+        if started.elapsed() > PATIENCE {
             return None;
         }
-        sleep(Duration::from_millis(2));
+        sleep(Duration::from_micros(gap_us));
     }
     let first_snapshot_ms = started.elapsed().as_secs_f64() * 1e3;
-    sleep(Duration::from_secs(3));
+    sleep(Duration::from_secs(1));
 
     let (start, mut random) = (Instant::now(), fastrand::Rng::with_seed(1));
     let (calls_before, busy_before_us) = (driver.all_calls(), driver.busy_us(boot_ns()));
@@ -74,7 +75,7 @@ fn measure(binary: &str, row: &Row, patience: Duration, window: Duration) -> Opt
         let [stamp_age, record_age] = look()[..] else { panic!("the gadget gives two ages") };
         ages.push(stamp_age.max(record_age));
         vouched += u64::from(record_age > stamp_age);
-        sleep(Duration::from_micros(random.u64(..2000)));
+        sleep(Duration::from_micros(random.u64(..gap_us)));
     }
     let (calls, busy_us) = (driver.all_calls() - calls_before, driver.busy_us(boot_ns()) - busy_before_us);
     let seconds = start.elapsed().as_secs_f64();
@@ -112,11 +113,18 @@ pub fn measure_all(peer: Option<&str>, window: Duration) -> Vec<Target> {
     );
     println!("|---|---|---:|---:|---:|---:|---:|---:|---:|---:|");
     let mut targets = Vec::new();
-    for row in &ROWS {
-        let ours = measure(BRIDGE, row, Duration::from_secs(10), window).expect("a snapshot within 10 s");
+    // A snapshot of the peer's takes up to 20 s, nearly all of it asleep. So its rows run side by side, and for longer.
+    let of_peer = peer.map(|peer| {
+        thread::scope(|scope| {
+            let running = ROWS.each_ref().map(|row| scope.spawn(move || measure(peer, row, 20_000, window * 6)));
+            running.map(|thread| thread.join().unwrap())
+        })
+    });
+    for (number, row) in ROWS.iter().enumerate() {
+        let ours = measure(BRIDGE, row, 2000, window * 2).expect("a snapshot");
         print_row("bridge", row, Some(&ours));
-        if let Some(peer) = peer {
-            print_row("peer", row, measure(peer, row, Duration::from_secs(20), window).as_ref());
+        if let Some(of_peer) = &of_peer {
+            print_row("peer", row, of_peer[number].as_ref());
         }
         targets.push((format!("{}: age at p99, ms", row.name), ours.age_p99_ms, row.limit_ms));
         targets.push((format!("{}: looks with a stamp too new, %", row.name), ours.vouched_pct, 0.0));

@@ -6,7 +6,11 @@ use nix::unistd::Pid;
 use std::fs;
 use std::process::{Child, Command, Stdio};
 
-pub const BRIDGE: &str = env!("CARGO_BIN_EXE_gpu-ebpf-bridge");
+/// The benchmarks are compiled with the path of the packages' binary.
+pub const BRIDGE: &str = match option_env!("BRIDGE_BINARY") {
+    Some(path) => path,
+    None => env!("CARGO_BIN_EXE_gpu-ebpf-bridge"),
+};
 
 /// The arguments are split at spaces.
 pub fn bridge(arguments: &str) -> Command {
