@@ -25,16 +25,16 @@ pub struct Diagnosis {
 /// The time that one or more GPUs need of each tick.
 #[derive(Clone, Copy, Default)]
 pub struct Cost {
-    pub vital_ns: u64,
+    pub primary_ns: u64,
     /// If all other readings were taken as often as promised.
-    pub extras_ns: u64,
+    pub secondary_ns: u64,
 }
 
 impl Cost {
     /// How far the periods of the secondary readings must be stretched, on average: 100 if not at all.
     pub fn stretch_pct(self, interval_ns: u64) -> u64 {
-        let spare_ns = interval_ns.saturating_sub(self.vital_ns).max(least_spare_ns(interval_ns));
-        (self.extras_ns.saturating_mul(100) / spare_ns).max(100)
+        let spare_ns = interval_ns.saturating_sub(self.primary_ns).max(least_spare_ns(interval_ns));
+        (self.secondary_ns.saturating_mul(100) / spare_ns).max(100)
     }
 }
 
@@ -61,7 +61,7 @@ pub fn diagnose(reader: Box<dyn GpuReader>, index: usize, interval_ns: u64) -> R
         diagnosis.run(&mut gpu, Task::Secondary(reading), &tick, interval_ns);
     }
     gpu.publish(&mut diagnosis.state, &tick, clock::boot_ns());
-    diagnosis.is_slow = diagnosis.cost.vital_ns > Budget::new(interval_ns, 1, Vec::new()).longest_wait_ns;
+    diagnosis.is_slow = diagnosis.cost.primary_ns > Budget::new(interval_ns, 1, Vec::new()).longest_wait_ns;
     Ok(diagnosis)
 }
 
@@ -83,9 +83,9 @@ impl Diagnosis {
             Err(failure) => self.failures.push(failure.to_string()),
         }
         if reading.is_primary() {
-            self.cost.vital_ns += took_ns;
+            self.cost.primary_ns += took_ns;
         } else if !matches!(reading, Reading::Identity | Reading::XidWatch) {
-            self.cost.extras_ns += took_ns / (reading.period_ns(interval_ns) / interval_ns);
+            self.cost.secondary_ns += took_ns / (reading.period_ns(interval_ns) / interval_ns);
         }
     }
 }

@@ -20,7 +20,7 @@ impl DriverLog {
     }
 
     /// For when the operator is watching: the next outcome is logged even if it is the same as before.
-    pub fn forget_what_was_said(&mut self) {
+    pub fn log_next_outcome(&mut self) {
         self.said = ChangeLog::default();
     }
 

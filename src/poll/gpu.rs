@@ -49,9 +49,9 @@ struct LastFailure {
 
 /// What a GPU has shown that it can do, which decides what a failure means.
 #[derive(Clone, Copy, Default)]
-struct Proven {
+struct HasWorked {
     utilization: bool,
-    works_in_this_session: bool,
+    in_this_session: bool,
 }
 
 pub struct Gpu {
@@ -63,7 +63,7 @@ pub struct Gpu {
     /// They outlast the reader for a moment, so that a reload leaves no gap.
     readings: Option<Box<Readings>>,
     last_failure: Option<LastFailure>,
-    proven: Proven,
+    has_worked: HasWorked,
     round_is_due: bool,
     /// Since when every snapshot has gone without it, because its answers came too late.
     late_since_ns: Option<u64>,
@@ -78,7 +78,7 @@ impl Gpu {
             state: ReaderState::Detached,
             readings: None,
             last_failure: None,
-            proven: Proven::default(),
+            has_worked: HasWorked::default(),
             round_is_due: true,
             late_since_ns: None,
         }
@@ -87,7 +87,7 @@ impl Gpu {
     /// For a GPU that turns out to be one which was known at another index.
     pub fn inherit(&mut self, earlier: &Self) {
         self.timing = earlier.timing;
-        self.proven.utilization |= earlier.proven.utilization;
+        self.has_worked.utilization |= earlier.has_worked.utilization;
         if self.identity.uuid.is_empty() {
             self.identity = earlier.identity;
         }
@@ -100,7 +100,7 @@ impl Gpu {
             None => ReaderState::Closed(request),
         };
         self.last_failure = None;
-        self.proven.works_in_this_session = false;
+        self.has_worked.in_this_session = false;
     }
 
     /// Gives up the reader, unless a job is out with it.
@@ -134,7 +134,9 @@ impl Gpu {
         let may_retry = self.last_failure.as_ref().is_none_or(|last| last.retry.due_ns <= now_ns);
         match &self.state {
             ReaderState::Closed(_) if self.round_is_due && may_retry => Some(Task::Open),
-            ReaderState::Ready(_) if self.round_is_due => Some(self.readings.as_ref()?.round(self.proven.utilization)),
+            ReaderState::Ready(_) if self.round_is_due => {
+                Some(self.readings.as_ref()?.round(self.has_worked.utilization))
+            }
             _ => None,
         }
     }
@@ -253,8 +255,8 @@ impl Gpu {
         }
         match readings.record_round(request, expects_utilization, tick, since_ns) {
             Round::Succeeded => {
-                self.proven.utilization |= readings.values.cadence.has_value(Reading::Utilization);
-                self.proven.works_in_this_session = true;
+                self.has_worked.utilization |= readings.values.cadence.has_value(Reading::Utilization);
+                self.has_worked.in_this_session = true;
                 self.last_failure = None;
                 Ok(())
             }
@@ -268,7 +270,7 @@ impl Gpu {
         // A GPU that has fallen off the bus may no longer give its UUID, and is still the same GPU.
         let cannot_tell = values.identity.uuid.is_empty() && values.cadence.is_failing(Reading::Identity);
         if self.identity.uuid.is_empty() || !cannot_tell {
-            self.proven.utilization &= self.identity.uuid.is_empty() || self.identity.uuid == values.identity.uuid;
+            self.has_worked.utilization &= self.identity.uuid.is_empty() || self.identity.uuid == values.identity.uuid;
             self.identity = values.identity;
         }
     }
@@ -371,6 +373,6 @@ impl Gpu {
 
     /// A GPU that never worked in this session does not count, or it would end every session.
     pub fn wants_new_session(&self) -> bool {
-        self.proven.works_in_this_session && self.failure().is_some_and(|failure| failure.next == Next::NewSession)
+        self.has_worked.in_this_session && self.failure().is_some_and(|failure| failure.next == Next::NewSession)
     }
 }

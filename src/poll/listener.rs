@@ -10,7 +10,7 @@ use crate::support::clock::{self, MILLISECOND, SECOND};
 
 const RECOUNT_NS: u64 = 5 * SECOND;
 
-pub struct HeardXid {
+pub struct CountedXid {
     pub event: DriverXid,
     /// How often it came in a row.
     pub count: u64,
@@ -22,7 +22,7 @@ pub struct Listening {
     pub session: Box<dyn Session>,
     should_count: bool,
     gpu_count: Option<u32>,
-    xids: Vec<HeardXid>,
+    xids: Vec<CountedXid>,
     failure: Option<Failure>,
     took_ns: u64,
 }
@@ -45,7 +45,7 @@ impl Listening {
             let at_ns = clock::boot_ns();
             match self.xids.last_mut() {
                 Some(last) if last.event == event => last.count += 1,
-                _ => self.xids.push(HeardXid { event, count: 1, at_ns }),
+                _ => self.xids.push(CountedXid { event, count: 1, at_ns }),
             }
             if at_ns >= started_ns + LONGEST_NS {
                 break;
@@ -69,7 +69,7 @@ enum ListenerState {
 }
 
 /// What to do with a job that has come back.
-pub enum Heard {
+pub enum ListenOutcome {
     Nothing,
     GpuCount(u32),
     /// Its session has ended, and it must be closed.
@@ -85,8 +85,8 @@ pub struct Listener {
     recount_due_ns: u64,
     /// The latest failure, and since when every attempt has failed.
     failing: Option<(Failure, u64)>,
-    /// Heard and not yet published.
-    pub xids: Vec<HeardXid>,
+    /// ListenOutcome and not yet published.
+    pub xids: Vec<CountedXid>,
 }
 
 impl Listener {
@@ -148,18 +148,18 @@ impl Listener {
         }
     }
 
-    pub fn take_back(&mut self, mut listening: Box<Listening>, tick: &Tick, now_ns: u64) -> Heard {
+    pub fn take_back(&mut self, mut listening: Box<Listening>, tick: &Tick, now_ns: u64) -> ListenOutcome {
         let grace_ns = grace_ns(tick.interval_ns);
         self.timing.note_round(listening.took_ns, grace_ns, grace_ns);
         // An Xid is true of its GPU whichever session heard it.
         self.xids.append(&mut listening.xids);
         if let ListenerState::Abandoned { next, .. } = &mut self.state {
             self.state = next.take().map_or(ListenerState::Detached, ListenerState::Ready);
-            return Heard::Outdated(listening);
+            return ListenOutcome::Outdated(listening);
         }
         let since_ns = self.failing.map_or(now_ns, |(_, since_ns)| since_ns);
         self.failing = listening.failure.map(|failure| (failure, since_ns));
-        let heard = listening.gpu_count.map_or(Heard::Nothing, Heard::GpuCount);
+        let heard = listening.gpu_count.map_or(ListenOutcome::Nothing, ListenOutcome::GpuCount);
         self.state = ListenerState::Ready(listening);
         heard
     }

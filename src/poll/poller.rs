@@ -60,7 +60,7 @@ impl Poller {
         }
     }
 
-    pub fn obey(&mut self, command: Command) {
+    pub fn handle_command(&mut self, command: Command) {
         match command {
             Command::Release => self.is_released = true,
             Command::Resume if !self.is_released => {}
@@ -68,7 +68,7 @@ impl Poller {
                 info!("resuming");
                 self.is_released = false;
                 for supervisor in &mut self.supervisors {
-                    supervisor.log.forget_what_was_said();
+                    supervisor.log.log_next_outcome();
                 }
             }
         }

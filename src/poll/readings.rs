@@ -12,7 +12,7 @@ use crate::model::{Condition, GpuState, Metric, Partition};
 
 /// What became of the latest round.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Latest {
+enum LatestRound {
     /// It failed or came too late, or there has been none.
     Missed,
     Unpublished,
@@ -30,13 +30,14 @@ pub struct Readings {
     pub values: Values,
     /// When the primary readings were asked for. None if they are too old to publish, or there are none.
     read_at_ns: Option<u64>,
-    latest: Latest,
+    latest: LatestRound,
 }
 
 impl Readings {
     pub fn after_opening(request: &Request, tick: &Tick, now_ns: u64) -> Box<Self> {
         let cadence = Cadence::new(request.index, now_ns, |reading| request.reader.waits_ns(reading));
-        let mut readings = Box::new(Self { values: Values::new(cadence), read_at_ns: None, latest: Latest::Missed });
+        let mut readings =
+            Box::new(Self { values: Values::new(cadence), read_at_ns: None, latest: LatestRound::Missed });
         readings.record_secondary(request, tick);
         readings
     }
@@ -59,7 +60,7 @@ impl Readings {
     }
 
     pub fn record_round(&mut self, request: &Request, expects_utilization: bool, tick: &Tick, since_ns: u64) -> Round {
-        self.latest = Latest::Missed;
+        self.latest = LatestRound::Missed;
         let mut last_failure = Failure::NOTHING_ANSWERS;
         for attempt in &request.attempts {
             match (attempt.reading, self.values.record(attempt, &request.answer, tick)) {
@@ -72,7 +73,7 @@ impl Readings {
         }
         if request.any_succeeded() {
             self.read_at_ns = Some(since_ns);
-            self.latest = Latest::Unpublished;
+            self.latest = LatestRound::Unpublished;
             return Round::Succeeded;
         }
         let ended_ns = since_ns + request.took_ns;
@@ -84,21 +85,21 @@ impl Readings {
 
     /// The values are kept for as long as after a failure.
     pub fn miss_round(&mut self) {
-        self.latest = Latest::Missed;
+        self.latest = LatestRound::Missed;
     }
 
     pub fn forget(&mut self) {
-        self.latest = Latest::Missed;
+        self.latest = LatestRound::Missed;
         self.read_at_ns = None;
     }
 
     /// Whether the latest round succeeded, and in time.
     pub fn is_served(&self) -> bool {
-        self.latest != Latest::Missed
+        self.latest != LatestRound::Missed
     }
 
     pub fn is_unpublished(&self) -> bool {
-        self.latest == Latest::Unpublished
+        self.latest == LatestRound::Unpublished
     }
 
     pub fn is_readable(&self) -> bool {
@@ -108,7 +109,7 @@ impl Readings {
     /// Drops what has grown too old, and writes down the rest. Values that were not read again are kept for `kept_ns`.
     pub fn publish(&mut self, state: &mut GpuState, kept_ns: u64, tick: &Tick, now_ns: u64) {
         if self.is_unpublished() {
-            self.latest = Latest::Published;
+            self.latest = LatestRound::Published;
         } else {
             self.read_at_ns.take_if(|at_ns| tick.visible_until_ns(now_ns) > at_ns.saturating_add(kept_ns));
         }

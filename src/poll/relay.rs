@@ -60,7 +60,7 @@ pub struct Relay {
 }
 
 /// Why a thread stops being the poll thread.
-enum Leaving {
+enum StopReason {
     Ended(Box<dyn Service>, Result<(), Problem>),
     Replaced,
 }
@@ -101,8 +101,8 @@ impl Relay {
     pub fn run(self: &Arc<Self>, mut service: Box<dyn Service>) -> Result<(), Problem> {
         loop {
             match self.poll(service) {
-                Leaving::Ended(service, outcome) => return self.conclude(service, outcome),
-                Leaving::Replaced => {
+                StopReason::Ended(service, outcome) => return self.conclude(service, outcome),
+                StopReason::Replaced => {
                     service = self.for_main.1.recv().map_err(|error| Problem::unexpected("resume polling", error))?;
                 }
             }
@@ -120,14 +120,14 @@ impl Relay {
             let overdue = lock(&relay.parked).take_if(|_| relay.due_ns() <= clock::boot_ns());
             let Some((late_thread, service)) = overdue else { return };
             relay.unbind(late_thread);
-            if let Leaving::Ended(service, outcome) = relay.poll(service) {
+            if let StopReason::Ended(service, outcome) = relay.poll(service) {
                 exit(relay.conclude(service, outcome));
             }
         });
         started.is_ok()
     }
 
-    fn poll(self: &Arc<Self>, mut service: Box<dyn Service>) -> Leaving {
+    fn poll(self: &Arc<Self>, mut service: Box<dyn Service>) -> StopReason {
         let this_thread = gettid();
         self.poll_thread.store(this_thread.as_raw(), Relaxed);
         // Not `recv_timeout`: it yields the CPU four times after the deadline, which on a busy one makes ticks late.
@@ -142,14 +142,14 @@ impl Relay {
             let goes_on = match woken_by.take().or_else(|| self.inbox.1.try_recv().ok()) {
                 Some(Message::Stop) => Ok(false),
                 Some(Message::Command(command)) => {
-                    service.poller().obey(command);
+                    service.poller().handle_command(command);
                     // "Released" must be withdrawn before the driver is opened. It is announced only once it is true.
                     Ok(matches!(command, Command::Release) || service.attend(now_ns).is_some())
                 }
                 Some(Message::Back { job, from_main }) => match finish(&mut *service, job, 0) {
                     Ok(()) if from_main => {
                         let _ = self.for_main.0.send(service);
-                        return Leaving::Replaced;
+                        return StopReason::Replaced;
                     }
                     outcome => outcome.map(|()| true),
                 },
@@ -160,7 +160,7 @@ impl Relay {
                         let Some((_, unclaimed)) = lock(&self.parked).take_if(|(owner, _)| *owner == this_thread)
                         else {
                             self.send(Message::Back { job, from_main: this_thread == self.main_thread });
-                            return Leaving::Replaced;
+                            return StopReason::Replaced;
                         };
                         service = unclaimed;
                         finish(&mut *service, job, clock::boot_ns() - now_ns).map(|()| true)
@@ -182,7 +182,7 @@ impl Relay {
                 },
             };
             if goes_on != Ok(true) {
-                return Leaving::Ended(service, goes_on.map(drop));
+                return StopReason::Ended(service, goes_on.map(drop));
             }
         }
     }

@@ -4,7 +4,7 @@ use super::budget::patience_ns;
 use super::driver_log::DriverLog;
 use super::gpu::Gpu;
 use super::job::Work;
-use super::listener::{Heard, Listener, Listening};
+use super::listener::{ListenOutcome, Listener, Listening};
 use super::roster::Roster;
 use super::ticker::Tick;
 use crate::backend::interface::{Absence, Backend, Opened, Unavailable};
@@ -182,12 +182,12 @@ impl Supervisor {
         }
         match (heard, self.listener.session()) {
             // With none left, the readings fail and end the session, which says more.
-            (Heard::GpuCount(count @ 1..), Some(session)) if count != self.roster.gpu_count => {
+            (ListenOutcome::GpuCount(count @ 1..), Some(session)) if count != self.roster.gpu_count => {
                 info!("the driver now counts {count} GPUs, not {}", self.roster.gpu_count);
                 self.roster.enumerate(session, count);
                 return true;
             }
-            (Heard::Outdated(listening), _) => self.roster.retired.push(listening),
+            (ListenOutcome::Outdated(listening), _) => self.roster.retired.push(listening),
             _ => {}
         }
         false

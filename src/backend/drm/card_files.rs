@@ -123,7 +123,7 @@ impl CardFiles {
         self.device.number("power/runtime_usage").is_ok_and(|holders| holders > 0)
     }
 
-    pub fn lights_a_display(&self) -> bool {
+    pub fn drives_a_display(&self) -> bool {
         let mut is_lit = false;
         let _ = self.directory.list(".", &mut |connector, _| {
             is_lit |= connector.starts_with("card")

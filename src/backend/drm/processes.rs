@@ -2,7 +2,7 @@
 
 use super::card_files::CardFiles;
 use super::cards::{Card, Driver};
-use super::clients::{self, Approach, Client, Clients};
+use super::clients::{self, Client, ClientReadOptions, Clients};
 use super::kfd::Kfd;
 use super::session::Shared;
 use crate::backend::failure::Failure;
@@ -88,8 +88,8 @@ impl Processes {
         }
         minors.push((card.number, None));
         minors.extend(card.render_minor.map(|minor| (minor, None)));
-        let approach = Approach { files, minors: &minors, is_apu, is_left_alone };
-        self.clients.refresh(holders, &approach, &shared.history);
+        let options = ClientReadOptions { files, minors: &minors, is_apu, is_left_alone };
+        self.clients.refresh(holders, &options, &shared.history);
         let kfd = lock(&shared.kfd);
         let graphics = self.by_process(shared).filter(|clients| listing.is_graphics(&kfd, clients));
         answer.listed.extend(graphics.map(|clients| entry(clients, Kind::Graphics)));
@@ -120,7 +120,7 @@ impl Processes {
     }
 
     /// A GPU does not sleep while a ROCm process uses it, or a client works.
-    pub fn keep_it_awake(&self, shared: &Shared, card: Card) -> bool {
+    pub fn keep_gpu_awake(&self, shared: &Shared, card: Card) -> bool {
         let is_working = |clients| clients::load_of(clients).is_some_and(|load| load != Load::default());
         lock(&shared.kfd).uses_of(card.address).next().is_some() || self.by_process(shared).any(is_working)
     }

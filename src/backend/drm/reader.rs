@@ -5,9 +5,9 @@ use super::card_files::{ASLEEP, CardFiles, VANISHED};
 use super::cards::{self, Driver};
 use super::intel::Intel;
 use super::processes::{Listing, Processes};
-use super::sensors::{Asking, Sensors, Values, one};
+use super::sensors::{ReadContext, Sensors, Values, one};
 use super::session::Shared;
-use super::sleep::{Sleep, Wakefulness};
+use super::sleep::{PowerState, Sleep};
 use super::{files, identity};
 use crate::backend::failure::{Failure, Next};
 use crate::backend::interface::{Answer, Context, GpuReader};
@@ -45,7 +45,7 @@ struct OpenCard {
     partition_mode: Result<Text<32>, Failure>,
     /// What the latest look found.
     looked_at_ns: Option<u64>,
-    wakefulness: Wakefulness,
+    power_state: PowerState,
     utilization: Result<Values, Failure>,
 }
 
@@ -74,7 +74,7 @@ impl GpuReader for Reader {
             identity: None,
             partition_mode: Err(ASLEEP),
             looked_at_ns: None,
-            wakefulness: Wakefulness::default(),
+            power_state: PowerState::default(),
             utilization: Ok([None; 2]),
         });
         Ok(())
@@ -115,7 +115,7 @@ impl OpenCard {
             return Err(failure);
         }
         let listing = Listing { shared, card: self.files.card, is_partitioned: context.is_partitioned };
-        let is_awake = self.wakefulness == Wakefulness::Awake;
+        let is_awake = self.power_state == PowerState::Awake;
         let listed = match reading {
             Reading::Utilization => return self.utilization,
             Reading::MigMode => return self.is_partitioned().map(|is_partitioned| one(is_partitioned.into())),
@@ -126,10 +126,10 @@ impl OpenCard {
             Reading::GraphicsList => {
                 self.processes.graphics_list(listing, &self.files, (self.sensors.is_apu(), !is_awake), answer)
             }
-            Reading::ProcessLoad => self.processes.loads(listing, self.wakefulness == Wakefulness::Asleep, answer),
+            Reading::ProcessLoad => self.processes.loads(listing, self.power_state == PowerState::Asleep, answer),
             Reading::Partitions => self.list_partitions(shared, answer),
             _ if !SENSED.contains(&reading) => Err(Failure::unsupported(self.files.card.driver.name())),
-            _ if is_awake => return self.sensors.read(reading, &asking(&self.files, &self.processes, shared)),
+            _ if is_awake => return self.sensors.read(reading, &read_context(&self.files, &self.processes, shared)),
             _ => return self.sensors.read_at_rest(reading, &self.files),
         };
         listed.map(|()| [None; 2])
@@ -142,18 +142,18 @@ impl OpenCard {
 
     fn sample(&mut self, shared: &Shared) -> Result<Values, Failure> {
         let (now_ns, address) = (clock::boot_ns(), self.files.card.address);
-        self.wakefulness = self.sleep.look(&self.files, self.processes.keep_it_awake(shared, self.files.card), now_ns);
-        let mut sampled = Ok([(self.wakefulness == Wakefulness::Asleep).then_some(0), None]);
-        if self.wakefulness == Wakefulness::Awake {
-            sampled = self.sensors.sample(&asking(&self.files, &self.processes, shared));
+        self.power_state = self.sleep.look(&self.files, self.processes.keep_gpu_awake(shared, self.files.card), now_ns);
+        let mut sampled = Ok([(self.power_state == PowerState::Asleep).then_some(0), None]);
+        if self.power_state == PowerState::Awake {
+            sampled = self.sensors.sample(&read_context(&self.files, &self.processes, shared));
             self.sleep.note(sampled.is_ok_and(|[busy, _]| busy > Some(self.sensors.idle_pct())), now_ns);
         }
         let is_refused = sampled.as_ref().is_err_and(files::is_refusal);
         let refused_for_ns = shared.history.note_refusal(address, is_refused, now_ns);
         if is_refused {
-            self.wakefulness = Wakefulness::LeftAlone;
+            self.power_state = PowerState::LeftAlone;
         }
-        if self.wakefulness != Wakefulness::Awake {
+        if self.power_state != PowerState::Awake {
             self.sensors.rest();
         }
         match sampled {
@@ -177,7 +177,7 @@ impl OpenCard {
 
     /// The driver asks the GPU, whose mode cannot change while it sleeps.
     fn is_partitioned(&mut self) -> Result<bool, Failure> {
-        if self.wakefulness == Wakefulness::Awake && self.files.require_awake().is_ok() {
+        if self.power_state == PowerState::Awake && self.files.require_awake().is_ok() {
             self.partition_mode = identity::partition_mode(&self.files);
         }
         self.partition_mode.map(|mode| mode.bytes() != b"SPX")
@@ -212,6 +212,6 @@ const SENSED: [Reading; 14] = [
     Reading::Energy,
 ];
 
-fn asking<'a>(files: &'a CardFiles, processes: &Processes, shared: &Shared) -> Asking<'a> {
-    Asking { files, interval_ns: shared.interval_ns, clients_load: processes.total_load(shared) }
+fn read_context<'a>(files: &'a CardFiles, processes: &Processes, shared: &Shared) -> ReadContext<'a> {
+    ReadContext { files, interval_ns: shared.interval_ns, clients_load: processes.total_load(shared) }
 }

@@ -18,7 +18,7 @@ pub use throttle::{POWER_CAP, SW_THERMAL};
 /// With "hardware slowdown", as NVIDIA's GPUs report it.
 pub const HW_THERMAL: u64 = throttle::HW_THERMAL | throttle::HW_SLOWDOWN;
 
-pub struct Asking<'a> {
+pub struct ReadContext<'a> {
     pub files: &'a CardFiles,
     pub interval_ns: u64,
     /// The sum over all clients, if it is known.
@@ -27,9 +27,9 @@ pub struct Asking<'a> {
 
 pub trait Sensors: Send {
     /// Once a tick while the GPU is awake, before `read`. Returns its utilization.
-    fn sample(&mut self, asking: &Asking<'_>) -> Result<Values, Failure>;
+    fn sample(&mut self, context: &ReadContext<'_>) -> Result<Values, Failure>;
 
-    fn read(&mut self, reading: Reading, asking: &Asking<'_>) -> Result<Values, Failure>;
+    fn read(&mut self, reading: Reading, context: &ReadContext<'_>) -> Result<Values, Failure>;
 
     /// The GPU is not to be asked for now. Whatever was sampled is dropped.
     fn rest(&mut self);

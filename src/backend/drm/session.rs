@@ -6,7 +6,7 @@ use super::files::{Directory, after_key};
 use super::history::History;
 use super::kfd::Kfd;
 use super::reader::Reader;
-use super::uevents::{Mishap, Uevents};
+use super::uevents::{ErrorEvent, Uevents};
 use super::{ACCESS_REMEDY, on_host};
 use crate::backend::SourceOptions;
 use crate::backend::failure::Failure;
@@ -100,15 +100,15 @@ impl DrmSession {
     /// Notes wedged cards on the way.
     fn next_reset(&self) -> Option<GpuKey> {
         loop {
-            let (address, mishap) = self.uevents.as_ref()?.next_mishap()?;
+            let (address, error_event) = self.uevents.as_ref()?.next_error()?;
             if !self.cards.iter().any(|card| card.address == address) {
                 continue;
             }
             let history = &self.shared.history;
-            match mishap {
-                Mishap::Resetting => {}
-                Mishap::Recovered => history.set_wedged(address, None),
-                Mishap::Wedged => {
+            match error_event {
+                ErrorEvent::Resetting => {}
+                ErrorEvent::Recovered => history.set_wedged(address, None),
+                ErrorEvent::Wedged => {
                     let found = cards::find(&self.shared.sys).unwrap_or_default();
                     let Some(card) = found.iter().find(|card| card.address == address) else { continue };
                     let status = self.shared.sys.status(&format!("class/drm/card{}", card.number));

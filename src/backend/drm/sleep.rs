@@ -9,7 +9,7 @@ const PATIENCE_NS: (u64, u64) = (SECOND, 60 * SECOND);
 const MARGIN_NS: u64 = 1500 * MILLISECOND;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Wakefulness {
+pub enum PowerState {
     #[default]
     Awake,
     Asleep,
@@ -26,17 +26,17 @@ pub struct Sleep {
 
 impl Sleep {
     /// `is_in_use` says that a process is known to keep the GPU awake anyway.
-    pub fn look(&mut self, files: &CardFiles, is_in_use: bool, now_ns: u64) -> Wakefulness {
+    pub fn look(&mut self, files: &CardFiles, is_in_use: bool, now_ns: u64) -> PowerState {
         match files.runtime_status() {
             RuntimeStatus::Active => {}
             status => {
                 *self = Self::default();
-                return if status == RuntimeStatus::Suspended { Wakefulness::Asleep } else { Wakefulness::LeftAlone };
+                return if status == RuntimeStatus::Suspended { PowerState::Asleep } else { PowerState::LeftAlone };
             }
         }
         if let Some(until_ns) = self.paused_until_ns {
             if now_ns < until_ns && !is_in_use && !files.is_held_awake() {
-                return Wakefulness::LeftAlone;
+                return PowerState::LeftAlone;
             }
             self.pauses_in_vain = (self.pauses_in_vain + u32::from(now_ns >= until_ns)).min(2);
             self.paused_until_ns = None;
@@ -46,12 +46,12 @@ impl Sleep {
             && !is_in_use
             && let Some(delay_ms) = files.autosuspend_delay_ms()
             && !files.is_held_awake()
-            && !files.lights_a_display()
+            && !files.drives_a_display()
         {
             self.paused_until_ns = Some(delay_ms.saturating_mul(MILLISECOND).saturating_add(now_ns + MARGIN_NS));
-            return Wakefulness::LeftAlone;
+            return PowerState::LeftAlone;
         }
-        Wakefulness::Awake
+        PowerState::Awake
     }
 
     /// For after each look at a GPU that is awake.

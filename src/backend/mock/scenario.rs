@@ -83,8 +83,8 @@ impl Step {
         self.gpu.unwrap_or(0) as usize
     }
 
-    pub fn process(&self) -> Option<Who> {
-        self.place.map(Who::Place).or(self.pid.map(|pid| Who::Pid(Pid(pid as u32))))
+    pub fn process(&self) -> Option<StepProcess> {
+        self.place.map(StepProcess::Place).or(self.pid.map(|pid| StepProcess::Pid(Pid(pid as u32))))
     }
 
     /// With the number of times that it comes.
@@ -94,13 +94,13 @@ impl Step {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Who {
+pub enum StepProcess {
     /// In `--mock-pids`, from 0.
     Place(usize),
     Pid(Pid),
 }
 
-impl Who {
+impl StepProcess {
     /// Also returns whether it is real. A place beyond the list is not, so that any scenario plays without the flag.
     pub fn pid(self, mock_pids: &[Pid]) -> (Pid, bool) {
         match self {

@@ -2,7 +2,7 @@
 
 use super::card::{EnergyMeter, USABLE_MEMORY, constant, fill_profile, identity, is_alive};
 use super::playback::Playback;
-use super::scenario::{Step, Who};
+use super::scenario::{Step, StepProcess};
 use crate::backend::failure::{Failure, Next};
 use crate::backend::interface::{Answer, Context, GpuReader, Listed, Sample};
 use crate::backend::reading::Reading;
@@ -184,7 +184,7 @@ impl ScriptedValues {
 }
 
 impl Process {
-    fn new(who: Who, mock_pids: &[Pid]) -> Self {
+    fn new(who: StepProcess, mock_pids: &[Pid]) -> Self {
         let (pid, is_real) = who.pid(mock_pids);
         Self { pid, is_real, load: 0, memory: 0 }
     }

@@ -7,9 +7,9 @@ use crate::model::{InstanceId, Partition};
 use crate::support::text::Text;
 
 #[derive(Default)]
-pub struct Partitions(Vec<Known>);
+pub struct Partitions(Vec<KnownPartition>);
 
-struct Known {
+struct KnownPartition {
     instance: InstanceId,
     uuid: Text<96>,
     profile: Text<32>,
@@ -57,7 +57,7 @@ impl Partitions {
     }
 
     /// An id is reused at once when the GPU is partitioned anew, and the old sample then belongs to another instance.
-    fn identify(&mut self, instance: InstanceId, device: &Device) -> Result<&mut Known> {
+    fn identify(&mut self, instance: InstanceId, device: &Device) -> Result<&mut KnownPartition> {
         let uuid = device.uuid()?;
         self.0.retain(|known| known.instance != instance || known.uuid == uuid);
         let place = match self.0.iter().position(|known| known.instance == instance) {
@@ -65,7 +65,7 @@ impl Partitions {
             None => {
                 let name = device.name()?.to_string();
                 let profile = Text::new(gpu_instance_profile(&name).as_bytes());
-                self.0.push(Known { instance, uuid, profile, profiler: Some(Profiler::default()) });
+                self.0.push(KnownPartition { instance, uuid, profile, profiler: Some(Profiler::default()) });
                 self.0.len() - 1
             }
         };

@@ -48,11 +48,11 @@ impl Collector {
             self.errors.retain(|error| error.age != Age::Old || !matches!(error.line.device, Device::Nvidia(_)));
             self.errors_before_driver_load = (age != Age::Old).then_some(self.errors.len());
         } else if let Some(line) = nvidia::parse(record.text).or_else(|| self.drm.parse(record.text)) {
-            self.fold_in(line, age);
+            self.merge_line(line, age);
         }
     }
 
-    fn fold_in(&mut self, mut line: LogLine, age: Age) {
+    fn merge_line(&mut self, mut line: LogLine, age: Age) {
         let first = self.errors_before_driver_load.unwrap_or(0);
         let find = |errors: &[LoggedError], line| {
             errors

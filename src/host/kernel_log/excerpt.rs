@@ -1,6 +1,6 @@
 //! The kernel's own lines about one card.
 
-use super::lines::{BYTES_IN_A_TURN, LineReader, Turn};
+use super::lines::{BYTES_IN_A_BATCH, Batch, LineReader};
 use super::record::Record;
 use super::{MOST_HISTORY_BYTES, unreadable};
 use crate::model::PciAddress;
@@ -44,9 +44,9 @@ pub fn lines_about(path: &Path, address: PciAddress) -> Result<Vec<String>, Prob
             left_out += 1;
         }
     };
-    // /dev/kmsg gives fewer bytes in a turn than a file does. The limit only ends a storm.
-    for _ in 0..4 * MOST_HISTORY_BYTES / BYTES_IN_A_TURN {
-        if reader.take_turn(&mut take).map_err(failed)? != Turn::Behind {
+    // /dev/kmsg gives fewer bytes in a batch than a file does. The limit only ends a storm.
+    for _ in 0..4 * MOST_HISTORY_BYTES / BYTES_IN_A_BATCH {
+        if reader.read_batch(&mut take).map_err(failed)? != Batch::Behind {
             break;
         }
     }

@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 const LONGEST_LINE: usize = 8192;
 const READ_SIZE: usize = 4 * LONGEST_LINE;
 
-/// One turn takes a few milliseconds at most. /dev/kmsg gives one record for each read.
+/// One batch takes a few milliseconds at most. /dev/kmsg gives one record for each read.
 const READS_IN_A_TURN: usize = 2048;
-pub const BYTES_IN_A_TURN: usize = 256 << 10;
+pub const BYTES_IN_A_BATCH: usize = 256 << 10;
 
 pub struct LineReader {
     path: PathBuf,
@@ -27,7 +27,7 @@ pub struct LineReader {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Turn {
+pub enum Batch {
     /// There is nothing more for now. That many bytes were read.
     CaughtUp(usize),
     Behind,
@@ -69,26 +69,26 @@ impl LineReader {
             && watched[0].revents().is_some_and(|seen| seen.contains(PollFlags::POLLIN))
     }
 
-    pub fn take_turn(&mut self, mut each_line: impl FnMut(&[u8])) -> io::Result<Turn> {
+    pub fn read_batch(&mut self, mut each_line: impl FnMut(&[u8])) -> io::Result<Batch> {
         let mut total = 0;
         for _ in 0..READS_IN_A_TURN {
             match self.file.read(&mut self.buffer) {
                 Ok(0) if self.follow_rotation()? => {}
-                Ok(0) => return Ok(Turn::CaughtUp(total)),
+                Ok(0) => return Ok(Batch::CaughtUp(total)),
                 Ok(length) => {
                     self.split(length, &mut each_line);
                     total += length;
                 }
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(Turn::CaughtUp(total)),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(Batch::CaughtUp(total)),
                 // EPIPE: the kernel has overwritten records, which shows as a gap in their numbers.
                 Err(error) if matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::Interrupted) => {}
                 Err(error) => return Err(error),
             }
-            if total >= BYTES_IN_A_TURN {
+            if total >= BYTES_IN_A_BATCH {
                 break;
             }
         }
-        Ok(Turn::Behind)
+        Ok(Batch::Behind)
     }
 
     fn split(&mut self, length: usize, each_line: &mut impl FnMut(&[u8])) {

@@ -13,7 +13,7 @@ use crate::model::{Age, LogFacts, LogProgress, LogState};
 use crate::support::clock::{self, MILLISECOND, SECOND};
 use crate::support::{change_log::ChangeLog, problem::Problem};
 use collector::Collector;
-use lines::{BYTES_IN_A_TURN, LineReader, Turn};
+use lines::{BYTES_IN_A_BATCH, Batch, LineReader};
 use log::warn;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -63,16 +63,16 @@ impl KernelLog {
             self.reader = Err(unreadable(&self.path, &error));
         }
         let mut waits = 0;
-        for _ in 0..MOST_HISTORY_BYTES / BYTES_IN_A_TURN + usize::from(MOST_WAITS) {
-            let turn = self.take_turn(age);
+        for _ in 0..MOST_HISTORY_BYTES / BYTES_IN_A_BATCH + usize::from(MOST_WAITS) {
+            let batch = self.read_batch(age);
             // A pipe holds only a part of the history at a time, and its writer needs a moment to send the next.
             let may_go_on = |reader: &LineReader| {
                 reader.is_pipe() && self.collector.latest_microseconds < started_microseconds && reader.wait(WAIT_MS)
             };
-            match turn {
-                Turn::Behind => {}
-                Turn::CaughtUp(1..) if waits < MOST_WAITS && self.reader.as_ref().is_ok_and(may_go_on) => waits += 1,
-                Turn::CaughtUp(_) => break,
+            match batch {
+                Batch::Behind => {}
+                Batch::CaughtUp(1..) if waits < MOST_WAITS && self.reader.as_ref().is_ok_and(may_go_on) => waits += 1,
+                Batch::CaughtUp(_) => break,
             }
         }
     }
@@ -80,12 +80,12 @@ impl KernelLog {
     /// Reads on, for a few milliseconds at most.
     pub fn read_news(&mut self) {
         const STORM_BYTES: usize = 4096;
-        let turn = self.take_turn(Age::New);
+        let batch = self.read_batch(Age::New);
         let now_ns = clock::boot_ns();
-        if matches!(turn, Turn::Behind | Turn::CaughtUp(STORM_BYTES..)) {
+        if matches!(batch, Batch::Behind | Batch::CaughtUp(STORM_BYTES..)) {
             self.storm_until_ns = now_ns + SECOND;
         }
-        let pause_ns = if turn == Turn::Behind { MILLISECOND / 10 } else { 2 * MILLISECOND };
+        let pause_ns = if batch == Batch::Behind { MILLISECOND / 10 } else { 2 * MILLISECOND };
         self.next_turn_ns = (now_ns < self.storm_until_ns).then_some(now_ns + pause_ns);
     }
 
@@ -142,11 +142,11 @@ impl KernelLog {
         }
     }
 
-    fn take_turn(&mut self, age: Age) -> Turn {
-        let Ok(reader) = &mut self.reader else { return Turn::CaughtUp(0) };
-        reader.take_turn(|line| self.collector.add(line, age)).unwrap_or_else(|error| {
+    fn read_batch(&mut self, age: Age) -> Batch {
+        let Ok(reader) = &mut self.reader else { return Batch::CaughtUp(0) };
+        reader.read_batch(|line| self.collector.add(line, age)).unwrap_or_else(|error| {
             self.reader = Err(unreadable(&self.path, &error));
-            Turn::CaughtUp(0)
+            Batch::CaughtUp(0)
         })
     }
 }

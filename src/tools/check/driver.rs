@@ -103,12 +103,13 @@ impl Examination<'_> {
         }
         let mut cost = Cost::default();
         for gpu in self.gpus.iter().flatten().filter(|gpu| !gpu.is_slow) {
-            cost.vital_ns += gpu.cost.vital_ns;
-            cost.extras_ns += gpu.cost.extras_ns;
+            cost.primary_ns += gpu.cost.primary_ns;
+            cost.secondary_ns += gpu.cost.secondary_ns;
         }
-        let [vital, extras, interval] = [cost.vital_ns, cost.extras_ns, self.interval_ns].map(units::duration);
+        let [primary, secondary, interval] =
+            [cost.primary_ns, cost.secondary_ns, self.interval_ns].map(units::duration);
         let stretch = units::stretch(cost.stretch_pct(self.interval_ns));
-        let cost = format!("{vital} of each {interval} for freshness, {extras} for the rest{stretch}");
+        let cost = format!("{primary} of each {interval} for freshness, {secondary} for the rest{stretch}");
         self.report.add("cost", Finding::Note(cost))
     }
 }

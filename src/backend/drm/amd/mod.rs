@@ -130,7 +130,7 @@ impl Amd {
 }
 
 impl Sensors for Amd {
-    fn sample(&mut self, &Asking { files, .. }: &Asking<'_>) -> Result<Values, Failure> {
+    fn sample(&mut self, &ReadContext { files, .. }: &ReadContext<'_>) -> Result<Values, Failure> {
         let previous = std::mem::take(&mut self.table);
         self.table = self.read_table(files)?;
         self.note_changes_since(&previous);
@@ -142,15 +142,15 @@ impl Sensors for Amd {
         }
     }
 
-    fn read(&mut self, reading: Reading, asking: &Asking<'_>) -> Result<Values, Failure> {
-        let (files, table) = (asking.files, self.table);
+    fn read(&mut self, reading: Reading, context: &ReadContext<'_>) -> Result<Values, Failure> {
+        let (files, table) = (context.files, self.table);
         let clock = |name| files.sensor(Place::Hwmon, name, MOST_MHZ * MICRO).map(|hertz| hertz / MICRO);
         let temperature = || Ok(files.first_sensor(&["temp1_input", "temp2_input"], MOST_CELSIUS * 1000)? / 1000);
         let value = match reading {
             Reading::Memory if self.is_apu.is_none() => return Ok([None; 2]),
             Reading::Memory => return self.memory(files),
             Reading::Power => return self.milliwatts(files),
-            Reading::Nvlink => return self.xgmi_rates(asking.interval_ns),
+            Reading::Nvlink => return self.xgmi_rates(context.interval_ns),
             Reading::Throttle if table.throttler_counts != [None; 5] => return Ok([self.throttle_reasons, None]),
             Reading::Throttle => table.throttle_reasons.ok_or(Failure::unsupported(TABLE)),
             Reading::Temperature => table.celsius.map_or_else(temperature, Ok),

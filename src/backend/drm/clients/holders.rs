@@ -40,7 +40,7 @@ impl Holders {
     }
 
     fn add(&self, pid: Pid, fd: u32, minor: u32, seen_at_look: u64) {
-        let Some(stat) = procfs::stat(pid).ok().filter(|_| !self.keeps_them_for_others(pid)) else { return };
+        let Some(stat) = procfs::stat(pid).ok().filter(|_| !self.is_logind_or_init(pid)) else { return };
         let holder = Holder { pid, fd, minor, started_at_ns: stat.started_at_ns, seen_at_look };
         let mut list = lock(&self.list);
         if let Some(known) = list.iter_mut().find(|known| (known.pid, known.fd) == (pid, fd)) {
@@ -51,7 +51,7 @@ impl Holders {
     }
 
     /// logind opens the compositor's descriptor, and PID 1 stores a copy. Anyone can take the name, but not as root.
-    fn keeps_them_for_others(&self, pid: Pid) -> bool {
+    fn is_logind_or_init(&self, pid: Pid) -> bool {
         let is_called = |name| self.proc.says(&format!("{pid}/comm"), name);
         let is_roots = || self.proc.status(&pid.to_string()).is_ok_and(|status| status.stx_uid == 0);
         pid.0 == 1 || (is_called("systemd-logind") || is_called("elogind")) && is_roots()

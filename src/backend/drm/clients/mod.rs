@@ -99,7 +99,7 @@ pub struct Clients {
 }
 
 /// How a card's clients are to be read just now.
-pub struct Approach<'a> {
+pub struct ClientReadOptions<'a> {
     pub files: &'a CardFiles,
     /// The minors of the card's nodes, each with its partition.
     pub minors: &'a [(u32, Option<InstanceId>)],
@@ -114,9 +114,9 @@ impl Clients {
         if clock::boot_ns() - self.read_at_ns <= lifetime_ns { &self.list } else { &[] }
     }
 
-    pub fn refresh(&mut self, holders: &Holders, approach: &Approach<'_>, history: &History) {
+    pub fn refresh(&mut self, holders: &Holders, options: &ClientReadOptions<'_>, history: &History) {
         let instance_of =
-            |holder: &Holder| approach.minors.iter().find(|node| node.0 == holder.minor).map(|node| node.1);
+            |holder: &Holder| options.minors.iter().find(|node| node.0 == holder.minor).map(|node| node.1);
         // Copied, because a read of fdinfo can wait for the GPU.
         let own: Vec<Holder> =
             lock(&holders.list).iter().copied().filter(|holder| instance_of(holder).is_some()).collect();
@@ -124,7 +124,7 @@ impl Clients {
         self.read_at_ns = clock::boot_ns();
         for holder in own.iter().filter(|holder| holders.still_holds(holder)) {
             let instance = instance_of(holder).flatten();
-            let Some(client) = read(holders, *holder, instance, &previous, approach, history) else { continue };
+            let Some(client) = read(holders, *holder, instance, &previous, options, history) else { continue };
             let seniority = |client: &Client| (client.holder.started_at_ns, client.holder.pid);
             let older = self.list.extract_if(.., |other| other.is_same_as(&client)).next();
             let oldest = older.filter(|other| seniority(other) <= seniority(&client)).unwrap_or(client);
@@ -140,14 +140,14 @@ fn read(
     holder: Holder,
     instance: Option<InstanceId>,
     previous: &[Client],
-    approach: &Approach<'_>,
+    options: &ClientReadOptions<'_>,
     history: &History,
 ) -> Option<Client> {
-    let card = approach.files.card;
+    let card = options.files.card;
     let read_at_ns = clock::boot_ns();
     let mut client = Client { holder, instance, usage: Usage::default(), read_at_ns, memory: None, shares: None };
     // On xe, reading fdinfo wakes the GPU. Who is a client stays known, but not what it has.
-    if card.driver == Driver::Xe && (approach.is_left_alone || approach.files.require_awake().is_err()) {
+    if card.driver == Driver::Xe && (options.is_left_alone || options.files.require_awake().is_err()) {
         return previous
             .iter()
             .find(|known| (known.holder.pid, known.holder.fd) == (holder.pid, holder.fd))
@@ -167,7 +167,7 @@ fn read(
         return None;
     }
     let Usage { device_bytes, host_bytes, .. } = client.usage;
-    client.memory = match (card.driver, approach.is_apu) {
+    client.memory = match (card.driver, options.is_apu) {
         (Driver::Amdgpu, Some(true)) => device_bytes.map(|bytes| bytes + host_bytes.unwrap_or(0)),
         (Driver::Amdgpu, _) => device_bytes,
         // An integrated GPU has no region of its own.

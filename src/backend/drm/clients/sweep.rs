@@ -102,13 +102,13 @@ impl Sweep {
     pub fn run(&mut self, budget_ns: u64) {
         let started_ns = clock::boot_ns();
         let has_time = |share_ns| clock::boot_ns() < started_ns + share_ns;
-        while has_time(budget_ns / 2) && self.glance_at_next() {}
-        while has_time(budget_ns) && self.look_further() {}
-        while has_time(budget_ns) && self.glance_at_next() {}
+        while has_time(budget_ns / 2) && self.check_next_process() {}
+        while has_time(budget_ns) && self.continue_scan() {}
+        while has_time(budget_ns) && self.check_next_process() {}
     }
 
     /// Returns whether there may be more to do.
-    fn glance_at_next(&mut self) -> bool {
+    fn check_next_process(&mut self) -> bool {
         if self.pids.directory.is_none() {
             if !begin_round(&mut self.glances_due_ns) {
                 return false;
@@ -149,25 +149,25 @@ impl Sweep {
     }
 
     /// Returns whether there may be more to do.
-    fn look_further(&mut self) -> bool {
+    fn continue_scan(&mut self) -> bool {
         let Some(process) = &mut self.looking_at else {
             self.looking_at = begin_round(&mut self.looks_due_ns).then(Process::default);
             return self.looking_at.is_some();
         };
         if self.descriptors.directory.is_none() {
             let previous = process.pid;
-            self.begin_look_after(previous);
+            self.begin_scan_after(previous);
         } else if let (Some(fd), Some(descriptors)) = (self.descriptors.next(), &self.descriptors.directory) {
             self.holders.examine(descriptors, process.pid, fd, self.look_count);
             process.free.note_used(fd);
         } else {
             let process = *process;
-            self.finish_look(&process);
+            self.finish_scan(&process);
         }
         true
     }
 
-    fn begin_look_after(&mut self, previous: Pid) {
+    fn begin_scan_after(&mut self, previous: Pid) {
         let next = self.processes.partition_point(|process| process.pid <= previous);
         self.looking_at = self.processes.get(next).map(|process| Process { pid: process.pid, ..Process::default() });
         let (Some(process), now_ns) = (self.processes.get_mut(next), clock::boot_ns()) else { return };
@@ -178,7 +178,7 @@ impl Sweep {
         }
     }
 
-    fn finish_look(&mut self, looked_at: &Process) {
+    fn finish_scan(&mut self, looked_at: &Process) {
         if let Ok(position) = self.position(looked_at.pid) {
             self.processes[position].free = looked_at.free;
         }

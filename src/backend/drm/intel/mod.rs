@@ -86,13 +86,13 @@ impl Intel {
     }
 
     /// The share of time in which it was not power-gated, which is an upper bound on busy.
-    fn awake_pct(&mut self, asking: &Asking<'_>) -> Result<Option<u64>, Failure> {
-        let idle_ms = asking.files.sensor(self.names.place, self.names.residency, u64::MAX)?;
+    fn awake_pct(&mut self, context: &ReadContext<'_>) -> Result<Option<u64>, Failure> {
+        let idle_ms = context.files.sensor(self.names.place, self.names.residency, u64::MAX)?;
         // Where power gating is off, the count stays 0 however idle the GPU is.
         if idle_ms == 0 {
             return Ok(None);
         }
-        let idle_per_mille = self.residency.per_second(idle_ms, RESIDENCY_WINDOW_NS, asking.interval_ns);
+        let idle_per_mille = self.residency.per_second(idle_ms, RESIDENCY_WINDOW_NS, context.interval_ns);
         Ok(idle_per_mille.filter(|&idle| idle <= 1200).map(|idle| 1000u64.saturating_sub(idle) / 10))
     }
 
@@ -118,13 +118,13 @@ impl Intel {
     }
 
     /// The energy counter and the power that follows from it. Both are absent if it rises impossibly fast.
-    fn microjoules_and_microwatts(&mut self, asking: &Asking<'_>) -> Result<Values, Failure> {
+    fn microjoules_and_microwatts(&mut self, context: &ReadContext<'_>) -> Result<Values, Failure> {
         // The card's, or else the package's.
-        let energy = asking.files.first_sensor(&["energy1_input", "energy2_input"], u64::MAX)?;
-        let power = self.energy.per_second(energy, POWER_WINDOW_NS, asking.interval_ns);
+        let energy = context.files.first_sensor(&["energy1_input", "energy2_input"], u64::MAX)?;
+        let power = self.energy.per_second(energy, POWER_WINDOW_NS, context.interval_ns);
         let limit = *self.highest_limit_microwatts.get_or_insert_with(|| {
             let names = LIMITS.iter().chain(&["power1_rated_max", "power1_crit", "power2_rated_max", "power2_crit"]);
-            let limits = names.filter_map(|name| asking.files.first_sensor(&[name], MOST_WATTS * MICRO).ok());
+            let limits = names.filter_map(|name| context.files.first_sensor(&[name], MOST_WATTS * MICRO).ok());
             limits.max().unwrap_or(MOST_WATTS * MICRO)
         });
         let most = (MOST_OVERSHOOT * limit).min(MOST_WATTS * MICRO);
@@ -154,26 +154,26 @@ fn celsius(files: &CardFiles) -> Result<u64, Failure> {
 }
 
 impl Sensors for Intel {
-    fn sample(&mut self, asking: &Asking<'_>) -> Result<Values, Failure> {
-        let awake_pct = self.awake_pct(asking);
-        match asking.clients_load {
+    fn sample(&mut self, context: &ReadContext<'_>) -> Result<Values, Failure> {
+        let awake_pct = self.awake_pct(context);
+        match context.clients_load {
             Some(load) => Ok(one(load.sm.into())),
             None => Ok([awake_pct?, None]),
         }
     }
 
-    fn read(&mut self, reading: Reading, asking: &Asking<'_>) -> Result<Values, Failure> {
-        let files = asking.files;
+    fn read(&mut self, reading: Reading, context: &ReadContext<'_>) -> Result<Values, Failure> {
+        let files = context.files;
         let value = match reading {
             // It never counts as unsupported, because an integrated GPU may have no other sign of life.
             Reading::Memory => return self.memory(files),
             Reading::Power | Reading::Energy => {
-                let [energy, power] = self.microjoules_and_microwatts(asking)?;
+                let [energy, power] = self.microjoules_and_microwatts(context)?;
                 let value = if reading == Reading::Power { power } else { energy };
                 return Ok([value.map(|value| value / 1000), None]);
             }
             Reading::Encoder | Reading::Decoder => {
-                return Ok([asking.clients_load.map(|load| load.decoder.into()), None]);
+                return Ok([context.clients_load.map(|load| load.decoder.into()), None]);
             }
             Reading::Throttle => self.throttle_reasons(files),
             Reading::Temperature => celsius(files),
