@@ -67,6 +67,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Ticket { pin_dir, source, name } => tools::ticket(&pin_dir, &source, &name).map(succeeded),
         Command::Events(options) => tools::events(&options).map(succeeded),
         Command::Check { pin_dir, source, timings } => tools::check(&pin_dir, &source, timings).map(answered),
+        Command::PrintSettings(file) => tools::print_settings(&file).map(succeeded),
         Command::Probe { source, duration_ns } => service::probe(&source, duration_ns).map(succeeded),
     };
     let outcome = outcome.inspect_err(|problem| log::error!("{problem}"));

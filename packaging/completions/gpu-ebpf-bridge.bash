@@ -20,6 +20,7 @@ _gpu_ebpf_bridge() {
 	ticket) choices=(-W "all") ;;
 	clear-faults) choices=(-W "all") ;;
 	probe) choices=(-W "1s 10s 1m") ;;
+	print-settings) choices=(-f) ;;
 	mode) choices=(-W "auto real mock") ;;
 	poll-interval) choices=(-W "50ms 100ms 250ms") ;;
 	pin-dir) choices=(-d) ;;
@@ -56,6 +57,7 @@ _gpu_ebpf_bridge() {
 		--health
 		--ready
 		--probe
+		--print-settings
 		--version
 		--help
 		--mode

@@ -89,6 +89,7 @@ pub const SINCE: Flag = valued("since", "DURATION", "for --events: leave out old
 pub const PROBE: Flag = valued("probe", "DURATION", "read the GPUs for this long without BPF, and print lines of JSON")
     .offering("1s 10s 1m")
     .with_details("It needs no privilege. Give it the daemon's flags.");
+pub const PRINT_SETTINGS: Flag = valued("print-settings", "FILE", "print that settings file as the service reads it");
 pub const VERSION: Flag = switch("version", "print the version");
 pub const HELP: Flag = switch("help", "print this help");
 
@@ -114,7 +115,7 @@ pub const BRIDGE: Program = Program {
         },
         Group {
             title: "Check the bridge itself",
-            flags: &[CHECK, TIMINGS, HEALTH, READY, PROBE, VERSION, HELP],
+            flags: &[CHECK, TIMINGS, HEALTH, READY, PROBE, PRINT_SETTINGS, VERSION, HELP],
             examples: &["--check", "--health", "--ready", "--probe=5s"],
         },
         Group {

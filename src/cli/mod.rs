@@ -1,6 +1,5 @@
 //! The command line, which accepts everything that the Go daemon's does.
 
-pub mod duration;
 pub mod flags;
 #[cfg(test)]
 #[path = "../../tests/support/generated.rs"]
@@ -16,6 +15,7 @@ pub use show::{EventOptions, Format, ShowOptions};
 
 use crate::backend::SourceOptions;
 use crate::model::Vendor;
+use crate::support::duration;
 use log::LevelFilter;
 #[cfg(test)]
 use program::{Flag, Program};
@@ -45,6 +45,7 @@ pub enum Command {
     Events(EventOptions),
     Check { pin_dir: PathBuf, source: SourceOptions, timings: bool },
     Probe { source: SourceOptions, duration_ns: u64 },
+    PrintSettings(PathBuf),
     Version,
     Help,
 }
@@ -105,6 +106,8 @@ fn command(given: &Given, source: SourceOptions, warning: Option<String>) -> Res
         Command::Events(show::for_events(given, pin_dir)?)
     } else if given.is_on(flags::CHECK) {
         Command::Check { pin_dir, source, timings: given.is_on(flags::TIMINGS) }
+    } else if let Some(file) = given.text(flags::PRINT_SETTINGS) {
+        Command::PrintSettings(file.into())
     } else if let Some(duration_ns) = probe_duration(given)? {
         Command::Probe { source, duration_ns }
     } else {
@@ -128,6 +131,7 @@ fn refuse_two_tools(given: &Given) -> Result<(), String> {
         flags::EVENTS,
         flags::CHECK,
         flags::PROBE,
+        flags::PRINT_SETTINGS,
     ]
     .into_iter()
     .filter(|&flag| given.chooses(flag));

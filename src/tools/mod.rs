@@ -9,6 +9,7 @@ mod health;
 mod patience;
 #[cfg(test)]
 mod samples;
+mod settings;
 mod tables;
 pub mod text;
 mod ticket;
@@ -22,6 +23,7 @@ pub use dump::{dump, json_line};
 pub use events::events;
 pub use health::gpus::gpu_health;
 pub use health::probe::{health, ready};
+pub use settings::print_settings;
 pub use ticket::ticket;
 pub use watch::watch;
 pub use workloads::command::{report, workloads};
