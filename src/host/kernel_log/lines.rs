@@ -12,7 +12,7 @@ const LONGEST_LINE: usize = 8192;
 const READ_SIZE: usize = 4 * LONGEST_LINE;
 
 /// One batch takes a few milliseconds at most. /dev/kmsg gives one record for each read.
-const READS_IN_A_TURN: usize = 2048;
+const READS_IN_A_BATCH: usize = 2048;
 pub const BYTES_IN_A_BATCH: usize = 256 << 10;
 
 pub struct LineReader {
@@ -71,7 +71,7 @@ impl LineReader {
 
     pub fn read_batch(&mut self, mut each_line: impl FnMut(&[u8])) -> io::Result<Batch> {
         let mut total = 0;
-        for _ in 0..READS_IN_A_TURN {
+        for _ in 0..READS_IN_A_BATCH {
             match self.file.read(&mut self.buffer) {
                 Ok(0) if self.follow_rotation()? => {}
                 Ok(0) => return Ok(Batch::CaughtUp(total)),
