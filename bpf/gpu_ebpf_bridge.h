@@ -124,6 +124,7 @@ struct gpu_pid_metrics_aggregated {
 #define GPU_ALLOCATION_JOBSTATS (1U << 3)
 #define GPU_ALLOCATION_HPC_JOB_MAPPING (1U << 4)
 #define GPU_ALLOCATION_UNMATCHED (1U << 16) /* a failure: a workload was given a device that the daemon does not see */
+#define GPU_ALLOCATION_HIDDEN (1U << 17) /* a failure: a part of kubelet's directory cannot be seen */
 
 struct gpu_status {
 	__u32 source; /* GPU_SOURCE_* */
@@ -155,7 +156,9 @@ struct gpu_status {
 	__u32 dropped_workload_devices;
 	__u32 allocation_sources; /* GPU_ALLOCATION_*: those that are being read */
 	__u32 allocation_failures; /* those that are or were there, and cannot be used */
-	__u64 _reserved[3];
+	__u32 allocation_doubt_mask; /* GPUs that someone may have been given without its showing */
+	__u32 _pad;
+	__u64 _reserved[2];
 };
 
 #define GPU_HEALTH_NO_DEVICE 0
@@ -394,6 +397,10 @@ struct gpu_cgroup_totals {
 /* gpu_workload.valid_fields has the bits of gpu_cgroup_totals, and these. */
 #define GPU_WORKLOAD_VALID_ALLOCATION (1U << 8) /* allocated_mask and unallocated_mask */
 #define GPU_WORKLOAD_VALID_ALLOCATION_TOTALS (1U << 9) /* its allocation has been known at some time */
+#define GPU_WORKLOAD_VALID_UNUSED (1U << 12) /* without these three, a 0 in that total says nothing */
+#define GPU_WORKLOAD_VALID_XIDS (1U << 13)
+#define GPU_WORKLOAD_VALID_THROTTLING (1U << 14)
+#define GPU_WORKLOAD_LACKS_END (1U << 15) /* it let go of a GPU while no daemon could look: its totals are too low */
 
 /* The start of gpu_workload. The whole does not fit on a BPF program's stack. */
 struct gpu_workload_summary {
@@ -447,7 +454,15 @@ struct gpu_workload {
 	char id[96]; /* a pod's UID, a job's number or SLUID, a container's id, a unit's name, or a path */
 	char pod_namespace[64];
 	char name[256]; /* a pod's name, or the number of a job whose id is a SLUID */
-	__u64 _reserved[21];
+	char user[56]; /* a job's */
+	char account[56];
+	__u64 billed_allocated_ns; /* its bill: a shared GPU is divided, and workloads inside it are left out */
+	__u64 billed_unallocated_ns;
+	__u64 billed_busy_ns;
+	__u64 billed_wasted_ns;
+	__u64 billed_unknown_ns;
+	__u64 billed_energy_mj;
+	__u64 _reserved[1];
 };
 
 #define GPU_WORKLOAD_DEVICE_ENTRIES 8192

@@ -96,16 +96,15 @@ impl Cgroups {
 
     /// Adds that cgroup and those of its ancestors that can be seen.
     pub fn describe_ancestry(&self, path: &[u8], places: &mut BTreeMap<CgroupId, CgroupPlace>) {
-        let mut path = Path::new(OsStr::from_bytes(path));
-        let Some((mount, mut id)) = self.find_mount(path) else { return };
-        while !places.contains_key(&id) {
-            let parent = path.parent().and_then(|parent| Some((parent, mount.id_at(parent)?)));
-            let level = path.components().count().saturating_sub(1).try_into().unwrap_or(u16::MAX);
-            let name = Text::new(path.file_name().unwrap_or_default().as_bytes());
-            places.insert(id, CgroupPlace { parent: parent.map(|(_, id)| id), level, name });
-            let Some(above) = parent else { return };
-            (path, id) = above;
+        let path = Path::new(OsStr::from_bytes(path));
+        if let Some((mount, _)) = self.find_mount(path) {
+            mount.describe(path, places);
         }
+    }
+
+    /// Where kubelet meant that cgroup to be, if containerd has put it elsewhere.
+    pub fn pod_slice_of(&self, path: &Path) -> Option<PathBuf> {
+        intended_slice(path).filter(|slice| self.find_mount(slice).is_some())
     }
 
     fn find_mount(&self, path: &Path) -> Option<(&Mount, CgroupId)> {
@@ -118,6 +117,21 @@ impl Mount {
         Path::new("/proc/self/fd").join(self.directory.as_raw_fd().to_string())
     }
 
+    /// Returns its id and its level. A container outside its pod's slice counts as a child of that slice.
+    fn describe(&self, path: &Path, places: &mut BTreeMap<CgroupId, CgroupPlace>) -> Option<(CgroupId, u16)> {
+        let id = self.id_at(path)?;
+        if let Some(known) = places.get(&id) {
+            return Some((id, known.level));
+        }
+        let pod_slice = intended_slice(path).and_then(|slice| self.describe(&slice, places));
+        let parent = pod_slice.or_else(|| self.describe(path.parent()?, places));
+        let own_level = || path.components().count().saturating_sub(1).try_into().unwrap_or(u16::MAX);
+        let level = parent.map_or_else(own_level, |(_, level)| level.saturating_add(1));
+        let name = Text::new(path.file_name().unwrap_or_default().as_bytes());
+        places.insert(id, CgroupPlace { parent: parent.map(|(id, _)| id), level, name });
+        Some((id, level))
+    }
+
     fn id_at(&self, path: &Path) -> Option<CgroupId> {
         let inside = path.strip_prefix(&self.root).ok()?;
         if inside.components().any(|part| part == Component::ParentDir) {
@@ -126,6 +140,19 @@ impl Mount {
         let found = fstatat(&self.directory, inside, AtFlags::AT_EMPTY_PATH).ok()?;
         (found.st_dev == self.device).then_some(CgroupId(found.st_ino))
     }
+}
+
+/// A containerd that is not set to kubelet's systemd driver takes `SLICE:cri-containerd:ID` for a directory's name.
+fn intended_slice(path: &Path) -> Option<PathBuf> {
+    let (slice, _) = path.file_name()?.to_str()?.split_once(".slice:cri-containerd:")?;
+    // A user can give any name to a cgroup of their own, but not to one here.
+    let parent = path.parent()?;
+    if !parent.starts_with("/system.slice") || parent.components().count() > 3 {
+        return None;
+    }
+    // systemd keeps a-b.slice in a.slice.
+    let ends = slice.match_indices('-').map(|(at, _)| at).chain([slice.len()]);
+    Some(ends.fold(PathBuf::from("/"), |above, end| above.join(format!("{}.slice", &slice[..end]))))
 }
 
 /// This changes how cgroup paths are spelled to this thread and those that it starts, and nothing else.

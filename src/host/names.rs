@@ -4,6 +4,9 @@ use super::node_files::NodeFiles;
 use crate::model::{SHORT_CONTAINER_ID, WorkloadKind, WorkloadName, is_sluid};
 use std::path::Path;
 
+/// With several slurmd on a machine, the node's name comes before it.
+const SLURM_SCOPE: &str = "slurmstepd.scope";
+
 #[derive(Debug, PartialEq)]
 pub struct Identity {
     pub workload: WorkloadName,
@@ -68,8 +71,15 @@ pub fn pod_or_job_at(path: &Path) -> Option<WorkloadName> {
     pod_or_job(above, name)
 }
 
+/// Where Slurm keeps its jobs under cgroup v2.
+pub fn is_in_slurms_scope(path: &Path) -> bool {
+    path.parent().and_then(Path::to_str).is_some_and(|parent| parent.ends_with(SLURM_SCOPE))
+}
+
 fn pod_or_job(above: &[String], name: &str) -> Option<WorkloadName> {
-    let pod = pod_uid(name).map(|uid| WorkloadName::new(WorkloadKind::Pod, uid));
+    // A container that containerd has named after its pod's slice is a part of that pod.
+    let is_own = |uid: &String| above.last().and_then(|parent| pod_uid(parent)).as_ref() != Some(uid);
+    let pod = pod_uid(name).filter(is_own).map(|uid| WorkloadName::new(WorkloadKind::Pod, uid));
     pod.or_else(|| job_id(above, name).map(|id| WorkloadName::new(WorkloadKind::Job, id)))
 }
 
@@ -104,11 +114,17 @@ fn container_id(name: &str) -> Option<&str> {
 
 /// `job_<number>`, or since Slurm 26.05 the SLUID.
 fn job_id(above: &[String], name: &str) -> Option<String> {
+    // Users can make any cgroup below their own systemd.
+    if above.iter().any(|name| name.starts_with("user@")) {
+        return None;
+    }
+    let is_in_scope = above.last()?.ends_with(SLURM_SCOPE);
     if let Some(number) = name.strip_prefix("job_") {
         let is_number = !number.is_empty() && number.bytes().all(|digit| digit.is_ascii_digit());
-        return (is_number && above.iter().any(|name| name.contains("slurm"))).then(|| number.into());
+        let top = above.iter().rfind(|name| !name.starts_with("uid_"))?;
+        return (is_number && (is_in_scope || top == "slurm" || top.starts_with("slurm_"))).then(|| number.into());
     }
-    (is_sluid(name) && above.last()?.ends_with("slurmstepd.scope")).then(|| name.into())
+    (is_sluid(name) && is_in_scope).then(|| name.into())
 }
 
 /// systemd puts _ before a name that could clash with one of the kernel's files.

@@ -76,9 +76,10 @@ impl Workloads {
 
     fn withdraw_if_old(&mut self, allocations: &mut Allocations) {
         let is_stuck = allocations.read_at_ns != 0 && clock::boot_ns() > allocations.read_at_ns + READING_LASTS_NS;
-        if is_stuck && !allocations.sources_read.is_empty() {
+        if is_stuck && (!allocations.sources_read.is_empty() || allocations.damaged_job_files.is_some()) {
             allocations.sources_failed.append(&mut allocations.sources_read);
             allocations.grants = Arc::default();
+            allocations.damaged_job_files = None;
         }
         if self.stuck_log.should_log(&(is_stuck && !allocations.sources_failed.is_empty())) && is_stuck {
             warn!("allocation is unknown: reading its files has taken over 5 s; look for a file system that hangs");

@@ -29,6 +29,9 @@ pub struct CgroupTree {
     /// At the latest step: the work of each unit that is known only of all its processes, with their common cgroup.
     #[serde(skip)]
     pub(super) joint_work: Vec<(CgroupId, GpuId, Tally)>,
+    /// The workloads that have made room, until their bills are closed.
+    #[serde(skip)]
+    pub(super) evicted_workloads: Vec<Account>,
 }
 
 impl CgroupTree {
@@ -50,6 +53,10 @@ impl CgroupTree {
 
     pub fn account_mut(&mut self, id: CgroupId) -> Option<&mut Account> {
         self.position(id).map(|position| &mut self.accounts[position])
+    }
+
+    pub(super) fn accounts_mut(&mut self) -> impl Iterator<Item = &mut Account> {
+        self.accounts.iter_mut()
     }
 
     /// By id.
@@ -232,7 +239,8 @@ impl CgroupTree {
             let surplus = self.accounts.len() - Self::CAPACITY;
             let evicted: BTreeSet<CgroupId> = empty.iter().take(surplus).map(|account| account.id).collect();
             self.evicted += evicted.len() as u64;
-            self.accounts.retain(|account| !evicted.contains(&account.id));
+            let gone = self.accounts.extract_if(.., |account| evicted.contains(&account.id));
+            self.evicted_workloads.extend(gone.filter(|account| account.workload.is_some()));
         }
         let has_closed = self.accounts.len() < count;
         if has_closed {

@@ -27,11 +27,11 @@ pub use health::HealthInputs;
 pub use idle::IdleWatch;
 pub use processes::{ProcessHistory, ProcessLedger};
 pub use tally::Usage;
-pub use workloads::{AllocationTotals, ErrorCounts, GpuTotals, Workload};
+pub use workloads::{AllocationTotals, ErrorCounts, FinalBills, GpuTotals, Workload};
 
 use crate::model::{
-    Condition, Event, EventGpu, EventKind, GpuId, GpuIndex, GpuSet, GpuState, Health, HealthRules, HostFacts, Identity,
-    LogFacts, LogProgress, LogState, Snapshot, State, Vendor, fresh_for_ns,
+    Condition, Ending, Event, EventGpu, EventKind, GpuId, GpuIndex, GpuSet, GpuState, Health, HealthRules, HostFacts,
+    Identity, LogFacts, LogProgress, LogState, Snapshot, State, Vendor, fresh_for_ns,
 };
 use crate::support::clock::SECOND;
 use errors::{ErrorDeduplicator, ErrorInputs, ErrorReport};
@@ -53,6 +53,7 @@ pub struct Ledger {
     /// The time of the latest step, or of an earlier daemon's last.
     pub stepped_at_ns: Option<u64>,
     deduplicator: ErrorDeduplicator,
+    pub final_bills: FinalBills,
     #[serde(skip)]
     pub rules: HealthRules,
     #[serde(skip)]
@@ -120,8 +121,11 @@ impl Ledger {
     }
 
     /// What a reboot leaves of it.
-    pub fn after_reboot(self) -> Self {
-        Self { cards: self.cards.after_reboot(), ..Self::default() }
+    pub fn after_reboot(mut self) -> Self {
+        for account in self.cgroups.accounts_mut() {
+            self.final_bills.close(account, Ending::Reboot);
+        }
+        Self { cards: self.cards.after_reboot(), final_bills: self.final_bills, ..Self::default() }
     }
 
     /// Its events are those that were pending, and the stop itself.
@@ -229,7 +233,13 @@ impl Ledger {
         shares.apportion(snapshot, cards, processes.entries(), |pid| processes.has_mps_servers_name(pid));
         processes.judge(shares, span);
         let has_closed_accounts = cgroups.step(host, processes, shares, span);
-        self.workloads.step(cgroups, &WorkloadInputs { snapshot, host, cards, processes, shares, errors }, span);
+        self.final_bills.clock_offset_ns = snapshot.offset.0;
+        self.workloads.step(
+            cgroups,
+            &mut self.final_bills,
+            &WorkloadInputs { snapshot, host, cards, processes, shares, errors },
+            span,
+        );
         if has_closed_accounts {
             self.workloads.changed = None;
         }

@@ -1,4 +1,4 @@
-//! How a GPU is apportioned among the processes on it at one step. docs/accounting.md gives the rules in words.
+//! How a GPU is apportioned among the processes on it at one step. docs/workloads.md gives the rules in words.
 
 use super::cards::Cards;
 use super::energy::part_of;
@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 pub const WHOLE: u64 = 1_000_000;
 
 /// What can be held: the GPUs by index, and then the partitions.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Units(u128);
 
 impl Units {
@@ -30,6 +30,17 @@ impl Units {
 
     pub fn is_empty(self) -> bool {
         self.0 == 0
+    }
+
+    pub fn count(self) -> u64 {
+        self.0.count_ones().into()
+    }
+
+    /// Each by itself.
+    pub fn iter(self) -> impl Iterator<Item = Self> {
+        let without_lowest = |&rest: &u128| Some(rest & rest.checked_sub(1)?);
+        let rests = std::iter::successors(Some(self.0), without_lowest).take_while(|&rest| rest != 0);
+        rests.map(|rest| Self(1 << rest.trailing_zeros()))
     }
 }
 
@@ -223,6 +234,14 @@ impl Shares {
 
     pub fn has_entry_on(&self, unit: Units, entries: &[Process]) -> bool {
         entries.iter().any(|process| Units(1 << self.place_of(process)) == unit)
+    }
+
+    /// The fraction of that one unit that nobody's work kept busy. None if that cannot be told.
+    pub fn idle_part(&self, unit: Units, may_have_unseen_process: bool) -> Option<u64> {
+        let unit = self.units.get(unit.0.trailing_zeros() as usize).filter(|unit| unit.is_observed)?;
+        let is_empty = unit.processes == 0 && !may_have_unseen_process;
+        let busy = unit.busy_pct.or(is_empty.then_some(0))? * WHOLE / 100;
+        Some(WHOLE.saturating_sub(busy))
     }
 
     /// As a fraction of one GPU.

@@ -3,6 +3,7 @@
 //! `None` means not measured, and every time is CLOCK_BOOTTIME.
 
 mod advice;
+mod bill;
 mod card_name;
 mod causes;
 mod events;
@@ -22,6 +23,7 @@ mod vendor;
 mod workloads;
 mod xid;
 
+pub use bill::{Bill, Ending, FinalBill, run_id};
 pub use card_name::{card_identity, card_label};
 pub use causes::*;
 pub use events::*;

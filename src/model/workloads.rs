@@ -45,11 +45,14 @@ pub struct WorkloadName {
     pub pod: Option<(String, String)>,
     /// For a job whose id is a SLUID.
     pub job_number: Option<String>,
+    /// Whose job it is, and who pays for it.
+    pub user: Option<String>,
+    pub account: Option<String>,
 }
 
 impl WorkloadName {
     pub fn new(kind: WorkloadKind, id: impl Into<String>) -> Self {
-        Self { kind, id: id.into(), pod: None, job_number: None }
+        Self { kind, id: id.into(), pod: None, job_number: None, user: None, account: None }
     }
 
     pub fn name(&self) -> String {
@@ -68,6 +71,18 @@ impl WorkloadName {
         }
     }
 
+    /// Who gets the bill.
+    pub fn team(&self) -> Option<&str> {
+        let namespace = self.pod.as_ref().map(|(namespace, _)| namespace);
+        self.account.as_ref().or(namespace).or(self.user.as_ref()).map(String::as_str)
+    }
+
+    /// KAI and Run:ai let such a pod take a GPU, and then put other pods on it behind kubelet's back.
+    pub fn reserves_for_others(&self) -> bool {
+        let pod = self.pod.as_ref();
+        pod.is_some_and(|(namespace, name)| namespace.ends_with("reservation") && name.starts_with("gpu-reservation-"))
+    }
+
     /// Adds what another sighting of the same cgroup tells. A name that was once known is never lost.
     pub fn learn(&mut self, other: &Self) {
         if other.kind.is_scheduled() && !self.kind.is_scheduled() {
@@ -75,6 +90,8 @@ impl WorkloadName {
         }
         self.pod = self.pod.take().or_else(|| other.pod.clone());
         self.job_number = self.job_number.take().or_else(|| other.job_number.clone());
+        self.user = self.user.take().or_else(|| other.user.clone());
+        self.account = self.account.take().or_else(|| other.account.clone());
     }
 }
 
@@ -105,6 +122,8 @@ pub enum DeviceName {
     PciAddress(String),
     /// A partition of an AMD GPU, by the N of /dev/dri/renderDN. None if sysfs does not tell.
     RenderNode(Option<u32>),
+    /// It may be any GPU. With the name of its resource.
+    Unreadable(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -142,6 +161,8 @@ impl AllocationSource {
 pub struct Grant {
     pub name: WorkloadName,
     pub devices: Vec<DeviceName>,
+    /// The name of the job's own file, if that is the source.
+    pub job_file: Option<String>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -149,6 +170,8 @@ pub struct Grants {
     pub by_cgroup: BTreeMap<CgroupId, Grant>,
     /// Those cgroups and their ancestors.
     pub places: BTreeMap<CgroupId, CgroupPlace>,
+    /// The devices that device plugins have to give out.
+    pub registered: Vec<DeviceName>,
 }
 
 /// One reading of all the sources.
@@ -159,14 +182,21 @@ pub struct Allocations {
     pub sources_read: Vec<AllocationSource>,
     /// Those that are or were there, and cannot be used now.
     pub sources_failed: Vec<AllocationSource>,
+    /// Those that kubelet may keep where they cannot be seen.
+    pub sources_hidden: Vec<AllocationSource>,
+    /// The names of the job files that cannot be used. None if their directory cannot be listed.
+    pub damaged_job_files: Option<Vec<String>>,
     /// Readings share this for as long as it does not change.
     pub grants: Arc<Grants>,
 }
 
 impl Allocations {
-    /// Whether that workload would be among the grants if it had been given a GPU.
-    pub fn covers(&self, workload: &WorkloadName) -> bool {
-        use AllocationSource::*;
+    /// Whether that workload would be among the grants if it had been given a GPU. `job_file` is its own, if it had one.
+    pub fn covers(&self, workload: &WorkloadName, job_file: Option<&String>) -> bool {
+        use AllocationSource::{DcgmMapping, DevicePlugins, Dra, JobFiles, Jobstats};
+        if let Some((own, damaged)) = job_file.zip(self.damaged_job_files.as_ref()) {
+            return !damaged.contains(own);
+        }
         let sources: &[AllocationSource] = match workload.kind {
             WorkloadKind::Pod => &[DevicePlugins, Dra],
             // The other files have only job numbers.

@@ -32,6 +32,8 @@ pub fn workload_name(record: &WorkloadRecord) -> WorkloadName {
     WorkloadName {
         pod: name.clone().filter(|_| kind == WorkloadKind::Pod).map(|name| (record.pod_namespace.to_string(), name)),
         job_number: name.filter(|_| kind == WorkloadKind::Job),
+        user: (!record.user.is_empty()).then(|| record.user.to_string()),
+        account: (!record.account.is_empty()).then(|| record.account.to_string()),
         ..WorkloadName::new(kind, record.id.to_string())
     }
 }

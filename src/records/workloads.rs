@@ -20,13 +20,15 @@ pub fn fill(records: &mut Records, ledger: &Ledger, summary: &mut Summary) {
         }
         None => *summary = rebuild(records, ledger.cgroups.workloads().collect(), cards),
     }
-    let allocations = &ledger.workloads.allocations;
+    let (allocations, findings) = (&ledger.workloads.allocations, &ledger.workloads.findings);
     let bits = |sources: &[AllocationSource]| bits_of(ALLOCATION_SOURCE_BITS, |source| sources.contains(&source));
     records.status.workload_levels = summary.levels;
     records.status.dropped_workload_devices = summary.dropped_devices;
     records.status.allocation_sources = bits(&allocations.sources_read);
-    records.status.allocation_failures =
-        bits(&allocations.sources_failed) | bit_if(ledger.workloads.has_unmatched_grant, ALLOCATION_UNMATCHED);
+    records.status.allocation_failures = bits(&allocations.sources_failed)
+        | bit_if(findings.has_unmatched_grant, ALLOCATION_UNMATCHED)
+        | bit_if(findings.has_hidden_source, ALLOCATION_HIDDEN);
+    records.status.allocation_doubt_mask = cards.numbering().mask(findings.in_doubt);
 }
 
 /// What changes only when all records are built anew.
@@ -70,6 +72,7 @@ fn record(account: &Account, workload: &Workload, cards: &Cards) -> WorkloadReco
     let mask = |is_in: &dyn Fn(&GpuTotals) -> bool| {
         cards.numbering().mask(workload.gpus.iter().filter(|totals| is_in(totals)).map(|totals| totals.gpu).collect())
     };
+    let all = |holds: fn(&GpuTotals) -> bool| workload.gpus.iter().all(holds);
     let last_error =
         workload.gpus.iter().map(|gpu| gpu.errors).max_by_key(|errors| errors.last_at_ns).unwrap_or_default();
     let (pod_namespace, pod_name) = name.pod.as_ref().map(|(namespace, name)| (namespace, name)).unzip();
@@ -78,7 +81,11 @@ fn record(account: &Account, workload: &Workload, cards: &Cards) -> WorkloadReco
         kind: number_of(WORKLOAD_KIND_NUMBERS, name.kind),
         valid_fields: cgroup_tree::valid_fields(account)
             | bit_if(workload.allocation_is_known, WORKLOAD_VALID_ALLOCATION)
-            | bit_if(workload.allocation_was_known, WORKLOAD_VALID_ALLOCATION_TOTALS),
+            | bit_if(workload.allocation_was_known, WORKLOAD_VALID_ALLOCATION_TOTALS)
+            | bit_if(all(|gpu| gpu.watched.processes || gpu.allocation.allocated_ns == 0), WORKLOAD_VALID_UNUSED)
+            | bit_if(all(|gpu| gpu.watched.errors), WORKLOAD_VALID_XIDS)
+            | bit_if(all(|gpu| gpu.watched.throttling || !gpu.was_used), WORKLOAD_VALID_THROTTLING)
+            | bit_if(workload.lacks_end(), WORKLOAD_LACKS_END),
         activity: number_of(ACTIVITY_NUMBERS, current.watch.activity),
         level: account.place.level,
         busy_pct: current.busy_pct.unwrap_or(0).into(),
@@ -109,6 +116,14 @@ fn record(account: &Account, workload: &Workload, cards: &Cards) -> WorkloadReco
         id: Text::new(name.id.as_bytes()),
         pod_namespace: Text::new(pod_namespace.map_or(b"", |namespace| namespace.as_bytes())),
         name: Text::new(pod_name.or(name.job_number.as_ref()).map_or(b"", |name| name.as_bytes())),
+        user: Text::new(name.user.as_deref().unwrap_or_default().as_bytes()),
+        account: Text::new(name.account.as_deref().unwrap_or_default().as_bytes()),
+        billed_allocated_ns: workload.bill.allocated_ns,
+        billed_unallocated_ns: workload.bill.unallocated_ns,
+        billed_busy_ns: workload.bill.busy_ns,
+        billed_wasted_ns: workload.bill.wasted_ns,
+        billed_unknown_ns: workload.bill.unknown_ns,
+        billed_energy_mj: workload.bill.energy_mj().unwrap_or(0),
         ..WorkloadRecord::default()
     }
 }

@@ -90,7 +90,9 @@ record!(Status = "struct gpu_status" {
     dropped_workload_devices: u32,
     allocation_sources: u32,
     allocation_failures: u32,
-    _reserved: [u64; 3],
+    allocation_doubt_mask: u32,
+    _pad: u32,
+    _reserved: [u64; 2],
 });
 
 record!(DeviceInfo = "struct gpu_device_info" {
@@ -221,7 +223,15 @@ record!(WorkloadRecord = "struct gpu_workload" {
     id: Text<96>,
     pod_namespace: Text<64>,
     name: Text<256>,
-    _reserved: [u64; 21],
+    user: Text<56>,
+    account: Text<56>,
+    billed_allocated_ns: u64,
+    billed_unallocated_ns: u64,
+    billed_busy_ns: u64,
+    billed_wasted_ns: u64,
+    billed_unknown_ns: u64,
+    billed_energy_mj: u64,
+    _reserved: [u64; 1],
 });
 
 record!(WorkloadDevice = "struct gpu_workload_device" {

@@ -1,5 +1,6 @@
 //! The daemon and `--probe`: start and stop, signals, systemd, and the way from a snapshot to the maps.
 
+mod bill_log;
 mod daemon;
 mod driver_watch;
 mod health_log;

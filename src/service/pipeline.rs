@@ -1,5 +1,6 @@
 //! From the poller's snapshots and the host's facts, through the ledger, to the maps or to stdout.
 
+use super::bill_log::BillLog;
 use super::health_log::HealthLog;
 use crate::backend::SourceOptions;
 use crate::host::expected_gpus::{BUS_SEARCH_NS, expected_gpus};
@@ -46,6 +47,7 @@ pub struct Pipeline {
     ledger: Ledger,
     builder: Builder,
     health_log: HealthLog,
+    bill_log: BillLog,
     cgroup_turn: usize,
     bus_search_due_ns: u64,
 }
@@ -60,6 +62,7 @@ impl Pipeline {
             ledger: Ledger::default(),
             builder: Builder::default(),
             health_log: HealthLog::default(),
+            bill_log: BillLog::default(),
             cgroup_turn: 0,
             bus_search_due_ns: 0,
         })
@@ -109,6 +112,8 @@ impl Service for Pipeline {
         }
         self.ledger.step(snapshot, facts);
         self.health_log.report(&self.ledger, snapshot);
+        let unlogged = &mut self.ledger.final_bills.unlogged;
+        self.ledger.needs_saving |= self.bill_log.write_some(unlogged, snapshot.origin == Origin::Mock);
         let records = self.builder.build(snapshot, &self.ledger, std::process::id());
         self.output.publish(records, &self.ledger, &self.poller)?;
 
@@ -141,6 +146,7 @@ impl Service for Pipeline {
     fn stop(&mut self, has_failed: bool) {
         let now_ns = clock::boot_ns();
         self.ledger.stop(now_ns);
+        self.bill_log.write_all(&mut self.ledger.final_bills.unlogged, self.poller.origin() == Origin::Mock);
         self.output.stop(self.builder.mark_stopped(now_ns), &self.ledger, &self.poller, has_failed);
     }
 }

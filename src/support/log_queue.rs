@@ -14,6 +14,8 @@ static QUEUE: OnceLock<Sender<Item>> = OnceLock::new();
 
 enum Item {
     Line(Vec<u8>),
+    /// The sender hears if all of it was written.
+    Confirmed(Vec<u8>, Sender<()>),
     /// Dropped once everything before it is written.
     Mark(Sender<()>),
 }
@@ -37,6 +39,23 @@ pub fn start() -> Option<Queue> {
     Some(Queue { sender: QUEUE.get_or_init(|| sender).clone(), dropped_lines: 0 })
 }
 
+/// For lines that must not be lost. The channel gives one message if they were written, and is closed if they were not.
+pub fn write_with_receipt(lines: Vec<u8>) -> Receiver<()> {
+    let (sender, receipt) = bounded(1);
+    match QUEUE.get() {
+        Some(queue) => drop(queue.try_send(Item::Confirmed(lines, sender))),
+        None => write_and_confirm(&lines, &sender),
+    }
+    receipt
+}
+
+fn write_and_confirm(lines: &[u8], sender: &Sender<()>) {
+    if io::stderr().write_all(lines).is_ok() {
+        // Nobody may be waiting any more.
+        let _ = sender.send(());
+    }
+}
+
 /// For before the process ends. It gives up on a stalled reader.
 pub fn drain() {
     const PATIENCE: Duration = Duration::from_millis(400);
@@ -51,6 +70,7 @@ fn write_all(items: &Receiver<Item>) {
         match item {
             // There is nowhere to report a failure to.
             Item::Line(line) => drop(io::stderr().write_all(&line)),
+            Item::Confirmed(lines, sender) => write_and_confirm(&lines, &sender),
             Item::Mark(mark) => drop(mark),
         }
     }

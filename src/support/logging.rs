@@ -31,6 +31,11 @@ pub fn start(level: LevelFilter, style: Style) {
     let _ = logger.try_init();
 }
 
+/// A line for programs to read, which has no time and no level before it.
+pub fn data_line(text: &str) -> String {
+    if stderr_is_journal() { format!("<{}>{text}\n", libc::LOG_INFO) } else { format!("{text}\n") }
+}
+
 /// JOURNAL_STREAM is inherited even where stderr has been redirected, so it has to be compared.
 fn stderr_is_journal() -> bool {
     let stderr = nix::sys::stat::fstat(io::stderr()).map(|file| format!("{}:{}", file.st_dev, file.st_ino));

@@ -4,19 +4,20 @@ use crate::support::*;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-const UID: &str = "0f3a9c52-7d14-4b6e-9a21-5c8e7b40d913";
-const CHECKPOINT: &str = "host/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint";
-const JOB_FILE: &str = "host/run/gpu-ebpf-bridge/allocations/job";
-const JOB: &str = "/system.slice/slurmstepd.scope/job_101";
+pub const UID: &str = "0f3a9c52-7d14-4b6e-9a21-5c8e7b40d913";
+pub const CHECKPOINT: &str = "host/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint";
+pub const JOB_FILE: &str = "host/run/gpu-ebpf-bridge/allocations/job";
+pub const JOB: &str = "/system.slice/slurmstepd.scope/job_101";
 
-fn uuid(index: u64) -> String {
+pub fn uuid(index: u64) -> String {
     format!("GPU-51a1a7ed-0000-4000-8000-{index:012}")
 }
 
 /// With four GPUs, and the host's files in the sandbox's folder `host`.
-fn start(cgroups: &[&str], scenario: &str) -> Node {
+pub fn start(cgroups: &[&str], scenario: &str) -> Node {
     Node::start_with(cgroups, &format!("driver gpus=4\n{scenario}"), |command, sandbox| {
         std::fs::create_dir_all(sandbox.path("host/mapping")).unwrap();
+        command.arg(sandbox.state_dir());
         command.arg("--host-path").arg(sandbox.path("host")).arg("--hpc-job-mapping-dir=/mapping");
     })
 }
@@ -26,12 +27,12 @@ fn checkpoint(ids: &[&str]) -> String {
     json!({"Data": {"PodDeviceEntries": [entry], "RegisteredDevices": {}}, "Checksum": 1}).to_string()
 }
 
-fn workloads(node: &Node) -> Vec<Value> {
+pub fn workloads(node: &Node) -> Vec<Value> {
     node.rig.json("--workloads")["workloads"].as_array().unwrap().clone()
 }
 
 /// Of the first workload, after the time in which a change must show.
-fn allocated_gpus(node: &Node) -> Value {
+pub fn allocated_gpus(node: &Node) -> Value {
     node.rig.run(5000);
     workloads(node).first().map_or(json!("no row"), |workload| workload["allocated_gpus"].clone())
 }
@@ -50,7 +51,7 @@ fn every_kind_of_device_id_is_understood_wherever_kubelet_keeps_its_cgroups() {
             (&[&format!("{}::3", uuid(1))], json!([1])),
             (&["nvidia9"], json!([2])),
             (&["nvidia10/gi5"], json!([3])),
-            (&["0000:00:00.0x", "000f:a1:00.0"], json!([1])),
+            (&["0000:00:00.0", "000f:a1:00.0"], json!([1])),
             (&["MIG-3-6-0"], json!([3])),
         ] {
             node.rig.sandbox.write(CHECKPOINT, checkpoint(ids));

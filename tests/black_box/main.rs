@@ -7,7 +7,9 @@ mod support;
 
 mod accounting;
 mod allocation;
+mod allocation_evidence;
 mod awkward_cgroups;
+mod billing;
 mod busy_node;
 mod cadence;
 mod clearing;

@@ -4,6 +4,7 @@ use crate::support::*;
 use nix::sys::signal::Signal;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::process::Command;
 
 #[test]
 fn the_file_is_replaced_whole_and_never_keeps_old_numbers() {
@@ -49,4 +50,15 @@ fn only_a_regular_file_in_a_directory_that_exists_is_written() {
         assert_contains(&finished.stderr, &[reason, "give --output a file"]);
     }
     assert_eq!(fs::read_to_string(sandbox.path("link")).unwrap(), "kept");
+}
+
+#[test]
+fn the_files_mode_follows_the_umask() {
+    let sandbox = Sandbox::new();
+    let file = sandbox.path("gpu.prom");
+    for (umask, mode) in [("022", 0o644), ("077", 0o600), ("027", 0o640)] {
+        let script = format!(r#"umask {umask} && exec "$0" --dump --format=prometheus --pin-dir="$1" --output="$2""#);
+        assert_eq!(run(Command::new("sh").args(["-c", &script, BRIDGE]).args([&sandbox.pins, &file])).code, Some(0));
+        assert_eq!(file.metadata().unwrap().mode() & 0o777, mode);
+    }
 }

@@ -41,8 +41,8 @@ check "the Prometheus file gets a container" is '["--output=/textfile/gpu-ebpf-b
 mounts='[.containers[0].volumeMounts[1:-1][] | [.mountPath, .readOnly]]' allocations=--set=bridges.gpu.allocations
 check "allocations mount two folders, read-only" is '[["/var/lib/kubelet/device-plugins",true],["/var/log/pods",true]]' \
 	pod "$mounts" "$allocations.enabled=true"
-check "  and with DRA all of kubelet's, wherever that is" is '["--kubelet-dir=/k","/k"]' \
-	pod '[.containers[0].args[-1], .volumes[1].hostPath.path]' "$allocations".{enabled=true,dra=true,kubeletDir=/k/}
+check "  and with DRA all of kubelet's, wherever that is" is '["--kubelet-dir=/k","/var/lib/kubelet/device-plugins","/k"]' \
+	pod '[.containers[0].args[-1], .volumes[1,2].hostPath.path]' "$allocations".{enabled=true,dra=true,kubeletDir=/k/}
 check "  but nothing more with hostpath" is '[["/host",true]]' pod "$mounts" "$allocations.enabled=true" "$mode=hostpath"
 check "the kernel log can be turned off" is --kernel-log=none pod '.containers[0].args[-1]' --set=bridges.gpu.kernelLog=false
 check "extra volumes, affinity, priority and account" is '["x","/x",{"nodeAffinity":{}},"high","me"]' \

@@ -3,11 +3,59 @@
 use crate::model::{DeviceName, DevicePart, InstanceId, PciAddress};
 use std::fs;
 
+/// Words in the names of resources and DRA drivers that give out something other than the use of a GPU.
+const OTHER_RESOURCES: [&str; 30] = [
+    "rdma",
+    "sriov",
+    "infiniband",
+    "ib",
+    "roce",
+    "hca",
+    "efa",
+    "nic",
+    "nics",
+    "mlnxnics",
+    "net",
+    "network",
+    "networking",
+    "vpc",
+    "hostdev",
+    "tun",
+    "vhost",
+    "kvm",
+    "fuse",
+    "cpu",
+    "memory",
+    "nvme",
+    "fpga",
+    "qat",
+    "sgx",
+    "dsa",
+    "iaa",
+    "dlb",
+    "npu",
+    "domain",
+];
+
 /// An id that a Kubernetes device plugin uses for a GPU. None for any other, such as a network card's.
 pub fn from_id(id: &str) -> Option<DeviceName> {
     // NVIDIA's plugin adds ::N for each replica of a shared GPU.
     let id = id.split_once("::").map_or(id, |(device, _)| device);
-    uuid(id).or_else(|| device_node(id)).or_else(|| pci_address(id)).or_else(|| amd_partition(id))
+    uuid(id)
+        .or_else(|| device_node(id))
+        .or_else(|| pci_address(id))
+        .or_else(|| amd_partition(id))
+        .or_else(|| intel_card(id))
+}
+
+/// What stands for a device of that resource or DRA driver whose id cannot be read. None if it is no GPU.
+pub fn unreadable(resource: &str) -> Option<DeviceName> {
+    let name = resource.to_ascii_lowercase();
+    let mut words = name.split(|letter: char| !letter.is_ascii_alphabetic());
+    // Intel's plugin lets a monitor see all GPUs through such a resource.
+    let is_other =
+        name.ends_with("monitoring") || !name.contains("gpu") && words.any(|word| OTHER_RESOURCES.contains(&word));
+    (!is_other).then(|| DeviceName::Unreadable(resource.into()))
 }
 
 /// The same, or `INDEX`, or `INDEX.INSTANCE`.
@@ -19,8 +67,22 @@ pub fn from_id_or_index(text: &str) -> Option<DeviceName> {
     index().or_else(|| from_id(text))
 }
 
-/// NVIDIA's DRA driver: `gpu-MINOR`, or `gpu-MINOR-mig-PROFILE-PROFILEID-PLACEMENT`.
-pub fn from_dra_name(name: &str) -> Option<DeviceName> {
+pub fn from_dra_name(driver: &str, name: &str) -> Option<DeviceName> {
+    match (driver, &name.split('-').collect::<Vec<_>>()[..]) {
+        ("gpu.nvidia.com", _) => nvidia_dra_name(name),
+        ("gpu.amd.com", ["gpu", _card, render]) => {
+            let minor = render.parse().ok()?;
+            card_of(&format!("renderD{minor}")).or(Some(DeviceName::RenderNode(Some(minor))))
+        }
+        ("gpu.intel.com" | "gaudi.intel.com", [domain, bus, device, function, _model]) => {
+            pci_address(&format!("{domain}:{bus}:{device}.{function}"))
+        }
+        _ => None,
+    }
+}
+
+/// `gpu-MINOR`, or `gpu-MINOR-mig-PROFILE-PROFILEID-PLACEMENT`.
+fn nvidia_dra_name(name: &str) -> Option<DeviceName> {
     let rest = name.strip_prefix("gpu-")?;
     let (minor, part) = match rest.split_once("-mig-") {
         Some((minor, mig)) => (minor, DevicePart::Profile(mig.rsplitn(3, '-').nth(2)?.into())),
@@ -65,4 +127,15 @@ fn amd_partition(id: &str) -> Option<DeviceName> {
     Some(DeviceName::RenderNode(
         nodes.find_map(|node| node.file_name().to_str()?.strip_prefix("renderD")?.parse().ok()),
     ))
+}
+
+/// `cardN-REPLICA`, for /dev/dri/cardN.
+fn intel_card(id: &str) -> Option<DeviceName> {
+    let (card, _) = id.strip_prefix("card")?.split_once('-')?;
+    card_of(&format!("card{}", card.parse::<u32>().ok()?))
+}
+
+/// None unless that node of /dev/dri is a PCI device's own.
+fn card_of(node: &str) -> Option<DeviceName> {
+    pci_address(fs::canonicalize(format!("/sys/class/drm/{node}/device")).ok()?.file_name()?.to_str()?)
 }

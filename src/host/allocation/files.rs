@@ -1,6 +1,6 @@
 //! Reads other people's files within limits, and again only when they have changed.
 
-use super::entry::Parsed;
+use super::entry::{Contents, Parsed};
 use crate::support::host_path::resolve_inside;
 use std::collections::HashMap;
 use std::fs::{self, File, Metadata};
@@ -46,13 +46,17 @@ impl Files {
         self.host_root.as_ref().map_or_else(|| Ok(path.into()), |root| resolve_inside(root, path))
     }
 
+    pub fn exists(&self, path: &Path) -> bool {
+        self.locate(path).is_ok_and(|located| located.exists())
+    }
+
     /// The result is shared with the previous call's for as long as the file says the same.
     pub fn parse(&mut self, path: &Path, most_bytes: u64, parse: impl Fn(&[u8]) -> Parsed) -> io::Result<Rc<Parsed>> {
         let located = self.locate(path)?;
         let found = fs::metadata(&located)?;
         let known = self.known.entry(path.into()).or_insert_with(|| Known {
             changes: ChangeDetector::default(),
-            parsed: Rc::new(Ok(Vec::new())),
+            parsed: Rc::new(Ok(Contents::default())),
             is_in_use: true,
         });
         if known.changes.has_changed(Some(&found)) {

@@ -1,15 +1,17 @@
-//! The files that batch schedulers' prologs leave. docs/allocation.md describes them.
+//! The files that batch schedulers' prologs leave. docs/workloads.md describes them.
 
 use super::devices;
 use super::entry::{Entry, Parsed};
 use crate::model::{DeviceName, DevicePart, MAX_GPUS, WorkloadKind, WorkloadName, is_sluid};
-use crate::support::text::decode;
+use crate::support::text::{decode, printable};
 use std::collections::BTreeMap;
 use std::path::{Component, PathBuf};
 
-const KEYS: [&str; 5] = ["job", "sluid", "cgroup", "gpus", "version"];
+const KEYS: [&str; 7] = ["job", "sluid", "user", "account", "cgroup", "gpus", "version"];
 /// It must fit the id of `struct gpu_workload`.
 const LONGEST_JOB_ID: usize = 95;
+/// The same for a user and an account.
+const LONGEST_OWNER: usize = 55;
 
 /// Editors and careful writers keep such files beside the real one.
 pub fn is_temporary(name: &str) -> bool {
@@ -17,7 +19,7 @@ pub fn is_temporary(name: &str) -> bool {
 }
 
 /// The project's own format: one job, in lines of `key=value`.
-pub fn job_file(bytes: &[u8]) -> Parsed {
+pub fn job_file(file_name: &str, bytes: &[u8]) -> Parsed {
     let text = decode(bytes);
     let mut values = BTreeMap::new();
     for (number, line) in meaningful_lines(&text) {
@@ -34,18 +36,24 @@ pub fn job_file(bytes: &[u8]) -> Parsed {
     if let Some(version) = value("version").filter(|&version| version != "1") {
         return Err(format!("its version is {version:.20}, and only 1 is known"));
     }
-    let workload = job_name(value("job"), value("sluid"))?;
+    let mut workload = job_name(value("job"), value("sluid"))?;
+    workload.user = value("user").map(owner_name);
+    workload.account = value("account").map(owner_name);
     let cgroup_path = value("cgroup").map(cgroup_path).transpose()?;
     let gpus = values.get("gpus").ok_or("it has no line gpus=, and may be half written")?;
-    Ok(vec![Entry { workload, cgroup_path, devices: device_list(gpus)? }])
+    let entry = Entry { cgroup_path, job_file: Some(file_name.into()), ..Entry::new(workload, device_list(gpus)?) };
+    Ok([entry].into_iter().collect())
 }
 
 /// jobstats and dcgm-exporter name a file after a GPU, and start each line with the number of a job that has it.
 pub fn gpu_file(device: &DeviceName, bytes: &[u8]) -> Parsed {
     let entry = |(number, line): (usize, &str)| {
-        let job = line.split_whitespace().next().filter(|word| is_number(word));
+        let mut words = line.split_whitespace();
+        let job = words.next().filter(|word| is_number(word));
         let job = job.ok_or_else(|| format!("line {number} does not start with a job's number"))?;
-        Ok(Entry::new(WorkloadName::new(WorkloadKind::Job, job), vec![device.clone()]))
+        // jobstats adds the user's number.
+        let user = words.next().filter(|word| is_number(word)).map(owner_name);
+        Ok(Entry::new(WorkloadName { user, ..WorkloadName::new(WorkloadKind::Job, job) }, vec![device.clone()]))
     };
     meaningful_lines(&decode(bytes)).map(entry).collect()
 }
@@ -58,6 +66,12 @@ fn meaningful_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
 
 fn is_number(word: &str) -> bool {
     word.bytes().all(|digit| digit.is_ascii_digit())
+}
+
+/// Users can choose their account, so no name may make a file unusable.
+fn owner_name(name: &str) -> String {
+    let fits = |&(at, letter): &(usize, char)| at + letter.len_utf8() <= LONGEST_OWNER;
+    printable(name.as_bytes()).char_indices().take_while(fits).map(|(_, letter)| letter).collect()
 }
 
 fn job_name(job: Option<&str>, sluid: Option<&str>) -> Result<WorkloadName, String> {
@@ -87,6 +101,7 @@ fn device_list(list: &str) -> Result<Vec<DeviceName>, String> {
         let range = word.split_once('-').and_then(|(first, last)| Some((first.parse().ok()?, last.parse().ok()?)));
         match range {
             _ if word.is_empty() => {}
+            _ if word.eq_ignore_ascii_case("unknown") => devices.push(DeviceName::Unreadable("gpus=unknown".into())),
             Some((first, last)) if first <= last && last < MAX_GPUS => {
                 devices.extend((first..=last).map(|index| DeviceName::Index(index, DevicePart::Whole)));
             }

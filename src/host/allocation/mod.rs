@@ -3,6 +3,7 @@
 //! Any of this can be slow or block, so it never runs on the poll thread.
 
 mod devices;
+mod dra;
 mod entry;
 mod files;
 mod jobs;
@@ -14,11 +15,12 @@ pub use files::ChangeDetector;
 
 use super::cgroups::Cgroups;
 use super::node_files::NodeFiles;
-use crate::model::{Allocations, Grants, NodePaths};
+use crate::model::{AllocationSource, Allocations, DeviceName, Grants, NodePaths};
 use crate::support::{change_log::ChangeLog, clock};
 use entry::{Entry, Parsed};
 use files::Files;
 use sources::{Condition, Source};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 use survey::Survey;
@@ -33,6 +35,8 @@ pub struct AllocationReader {
     survey: Option<Survey>,
     grants: Arc<Grants>,
     problem_log: ChangeLog<Option<String>>,
+    /// The resources whose ids have been said to be unreadable.
+    unreadable: BTreeSet<String>,
 }
 
 impl AllocationReader {
@@ -45,6 +49,7 @@ impl AllocationReader {
             survey: None,
             grants: Arc::default(),
             problem_log: ChangeLog::default(),
+            unreadable: BTreeSet::new(),
         }
     }
 
@@ -66,10 +71,14 @@ impl AllocationReader {
         {
             log::warn!("allocation is unknown: the files name pods or jobs, but {problem}");
         }
-        let present = self.sources.iter().filter(|source| source.condition != Condition::Absent);
         let mut allocations = Allocations { read_at_ns, grants: self.grants.clone(), ..Allocations::default() };
-        for source in present {
+        for source in &self.sources {
+            if source.kind == AllocationSource::JobFiles && problem.is_none() {
+                allocations.damaged_job_files = source.damaged_files.clone();
+            }
             match source.condition {
+                _ if source.may_be_hidden(&self.files) => allocations.sources_hidden.push(source.kind),
+                Condition::Absent => {}
                 Condition::Read if problem.is_none() => allocations.sources_read.push(source.kind),
                 _ => allocations.sources_failed.push(source.kind),
             }
@@ -83,12 +92,25 @@ impl AllocationReader {
     }
 
     fn survey_cgroups(&mut self, names: &NodeFiles) {
-        let entries: Vec<&Entry> = self.parsed.iter().flat_map(|parsed| parsed.iter().flatten()).collect();
+        let files = || self.parsed.iter().flat_map(|parsed| parsed.iter());
+        let only_monitors = |entry: &Entry| {
+            entry.claimed.as_ref().is_some_and(|claimed| files().any(|file| file.monitored.contains(claimed)))
+        };
+        let entries: Vec<&Entry> =
+            files().flat_map(|file| &file.entries).filter(|entry| !only_monitors(entry)).collect();
         self.survey = (!entries.is_empty()).then(|| Survey::run(&entries, &self.cgroups));
         let mut grants = self.survey.as_mut().map(|survey| std::mem::take(&mut survey.grants)).unwrap_or_default();
         for grant in grants.by_cgroup.values_mut() {
             grant.name.pod = names.pod(&grant.name.id).cloned();
+            for device in &grant.devices {
+                if let DeviceName::Unreadable(resource) = device
+                    && self.unreadable.insert(resource.clone())
+                {
+                    log::warn!("allocation is incomplete: {} has {resource}, which may be any GPU", grant.name.label());
+                }
+            }
         }
+        grants.registered = files().flat_map(|file| file.registered.iter().cloned()).collect();
         if grants != *self.grants {
             self.grants = Arc::new(grants);
         }

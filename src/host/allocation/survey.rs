@@ -5,11 +5,11 @@
 use super::entry::Entry;
 use crate::host::cgroups::Cgroups;
 use crate::host::names;
-use crate::model::{CgroupId, Grant, Grants, WorkloadKind, WorkloadName};
+use crate::model::{Grant, Grants, WorkloadKind, WorkloadName};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ffi::OsString;
-use std::fs;
+use std::fs::{self, DirEntry};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -68,7 +68,7 @@ impl Survey {
     /// `top` is a cgroup's path and its directory.
     fn search(&mut self, mut wanted: Wanted<'_>, top: (PathBuf, PathBuf), cgroups: &Cgroups) {
         let mut queue = VecDeque::from([top]);
-        let mut seen = 0;
+        let (mut seen, mut last_resorts) = (0, Vec::new());
         while let Some((path, directory)) = queue.pop_front().filter(|_| !wanted.is_empty()) {
             self.watch(&directory, AddWatchFlags::IN_CREATE | AddWatchFlags::IN_DELETE);
             let children = fs::read_dir(&directory).into_iter().flatten().flatten();
@@ -80,12 +80,19 @@ impl Survey {
                     return;
                 }
                 let path = path.join(child.file_name());
-                let found = wanted.take(&path);
+                let name = wanted.name_at(&path);
                 // Only Slurm inside a pod puts one allocated workload into another.
-                let may_hold_more = found.is_none() || !wanted.jobs.is_empty() || !wanted.paths.is_empty();
-                if let Some(grant) = found {
-                    self.found_names.insert(child.file_name());
-                    self.add_if_running(grant, &path, &child.path(), cgroups);
+                let may_hold_more = name.is_none() || !wanted.jobs.is_empty() || !wanted.paths.is_empty();
+                if let Some(name) = name.filter(|_| self.is_running(&child)) {
+                    // A namesake must not take the place of the job in Slurm's own scope.
+                    if name.kind == WorkloadKind::Job
+                        && !wanted.paths.contains_key(&*path)
+                        && !names::is_in_slurms_scope(&path)
+                    {
+                        last_resorts.push((name, path.clone()));
+                    } else {
+                        self.add(wanted.take(name, &path), &path, cgroups);
+                    }
                 }
                 if may_hold_more && path.components().count() <= DEEPEST_LEVEL {
                     queue.push_back((path, child.path()));
@@ -93,15 +100,23 @@ impl Survey {
             }
         }
         self.awaits_cgroups |= !wanted.is_empty();
+        for (name, path) in last_resorts {
+            self.add(wanted.take(name, &path), &path, cgroups);
+        }
     }
 
-    fn add_if_running(&mut self, grant: Grant, path: &Path, directory: &Path, cgroups: &Cgroups) {
-        let events = directory.join("cgroup.events");
+    fn is_running(&mut self, cgroup: &DirEntry) -> bool {
+        let events = cgroup.path().join("cgroup.events");
         self.watch(&events, AddWatchFlags::IN_MODIFY);
-        let is_populated = fs::read_to_string(events).is_ok_and(|text| text.lines().any(|line| line == "populated 1"));
-        let path = path.as_os_str().as_bytes();
-        let running: Option<CgroupId> = cgroups.id_at(path).filter(|_| is_populated);
-        match running {
+        self.found_names.insert(cgroup.file_name());
+        fs::read_to_string(events).is_ok_and(|text| text.lines().any(|line| line == "populated 1"))
+    }
+
+    fn add(&mut self, grant: Option<Grant>, path: &Path, cgroups: &Cgroups) {
+        let Some(grant) = grant else { return };
+        let pod_slice = cgroups.pod_slice_of(path);
+        let path = pod_slice.as_deref().unwrap_or(path).as_os_str().as_bytes();
+        match cgroups.id_at(path) {
             Some(id) => {
                 cgroups.describe_ancestry(path, &mut self.grants.places);
                 self.grants.by_cgroup.insert(id, grant);
@@ -137,18 +152,22 @@ impl<'a> Wanted<'a> {
         self.pods.is_empty() && self.jobs.is_empty() && self.paths.is_empty()
     }
 
-    /// All that the entries give to the workload whose own cgroup this is.
-    fn take(&mut self, path: &Path) -> Option<Grant> {
-        let (mut name, entries) = match self.paths.remove(path) {
-            Some(entries) => (entries.first()?.workload.clone(), entries),
-            None => {
-                let name = names::pod_or_job_at(path)?;
-                let by_id = if name.kind == WorkloadKind::Pod { &mut self.pods } else { &mut self.jobs };
-                let entries = by_id.remove(name.id.as_str())?;
-                (name, entries)
-            }
-        };
+    /// The workload whose own cgroup this is, if an entry names it.
+    fn name_at(&self, path: &Path) -> Option<WorkloadName> {
+        if let Some(entries) = self.paths.get(path) {
+            return Some(entries.first()?.workload.clone());
+        }
+        let name = names::pod_or_job_at(path)?;
+        let by_id = if name.kind == WorkloadKind::Pod { &self.pods } else { &self.jobs };
+        by_id.contains_key(name.id.as_str()).then_some(name)
+    }
+
+    /// All that the entries give to that workload.
+    fn take(&mut self, mut name: WorkloadName, path: &Path) -> Option<Grant> {
+        let by_id = if name.kind == WorkloadKind::Pod { &mut self.pods } else { &mut self.jobs };
+        let entries = self.paths.remove(path).or_else(|| by_id.remove(name.id.as_str()))?;
         for entry in &entries {
+            name.learn(&entry.workload);
             // Slurm names a job's cgroup by its number or by its SLUID, so the other is not to be found.
             let WorkloadName { id, job_number, .. } = &entry.workload;
             if let Some(number) = job_number {
@@ -157,6 +176,7 @@ impl<'a> Wanted<'a> {
                 name.job_number = Some(number.clone()).filter(|number| *number != name.id);
             }
         }
-        Some(Grant { name, devices: entries.iter().flat_map(|entry| entry.devices.iter().cloned()).collect() })
+        let devices = entries.iter().flat_map(|entry| entry.devices.iter().cloned()).collect();
+        Some(Grant { name, devices, job_file: entries.iter().find_map(|entry| entry.job_file.clone()) })
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::ledger::cards::Cards;
 use crate::ledger::gpus::GpuHistory;
-use crate::model::{DeviceName, DevicePart, GpuId, GpuIndex, InstanceId, Partition, Vendor};
+use crate::model::{DeviceName, DevicePart, GpuId, GpuIndex, GpuSet, InstanceId, Partition, Vendor};
 use crate::support::text::Text;
 
 /// One allocated device on one GPU.
@@ -11,6 +11,14 @@ pub enum Claim {
     WholeGpu,
     /// One of these partitions, which are equal in size. Only DRA leaves open which one.
     Partition(Vec<InstanceId>),
+}
+
+/// What one workload's names for devices come to.
+#[derive(Default)]
+pub struct Claims {
+    pub found: Vec<(GpuId, Claim)>,
+    /// One of them is or may be a GPU's, and fits none that this node is known to have.
+    pub has_unmatched: bool,
 }
 
 /// All that names are matched against, so that they are matched again only when this changes.
@@ -73,21 +81,24 @@ impl Inventory {
         }
     }
 
-    /// None if there are names of GPUs, and this node is not known to have any of them.
-    pub fn claims(&self, devices: &[DeviceName], indices: &[(usize, GpuId)]) -> Option<Vec<(GpuId, Claim)>> {
-        let mut claims = Vec::new();
-        for claim in devices
-            .iter()
-            .filter_map(|device| self.0.iter().find_map(|gpu| Some((gpu.id, gpu.claim(device, indices)?))))
-        {
+    pub fn gpus(&self) -> GpuSet {
+        self.0.iter().map(|gpu| gpu.id).collect()
+    }
+
+    pub fn claims(&self, devices: &[DeviceName], indices: &[(usize, GpuId)]) -> Claims {
+        let mut claims = Claims::default();
+        for device in devices {
+            let Some(claim) = self.0.iter().find_map(|gpu| Some((gpu.id, gpu.claim(device, indices)?))) else {
+                claims.has_unmatched |= !matches!(device, DeviceName::PciAddress(_));
+                continue;
+            };
             // Replicas of one device count once. Several of a profile count as far as there are instances.
             let most = if let Claim::Partition(candidates) = &claim.1 { candidates.len() } else { 1 };
-            if claims.iter().filter(|known| **known == claim).count() < most {
-                claims.push(claim);
+            if claims.found.iter().filter(|known| **known == claim).count() < most {
+                claims.found.push(claim);
             }
         }
-        let names_a_gpu = devices.iter().any(|device| !matches!(device, DeviceName::PciAddress(_)));
-        (!claims.is_empty() || !names_a_gpu).then_some(claims)
+        claims
     }
 }
 

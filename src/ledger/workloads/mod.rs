@@ -1,9 +1,13 @@
 //! Which cgroups are pods, jobs, containers and units, what each was allocated, and what it did on each GPU.
 
+mod bills;
 mod claims;
+mod endings;
 mod errors;
+mod grants;
 mod totals;
 
+pub use endings::FinalBills;
 pub(super) use errors::{lately_on, mark_hit};
 pub use totals::{AllocationTotals, ErrorCounts, GpuTotals, Workload};
 
@@ -14,10 +18,13 @@ use super::processes::ProcessLedger;
 use super::shares::Shares;
 use super::span::Span;
 use crate::model::{
-    Allocations, CgroupId, GpuId, GpuSet, GpuState, HostFacts, Numbering, Pace, Snapshot, WorkloadName, ancestry,
+    Allocations, Bill, CgroupId, Ending, GpuId, GpuSet, GpuState, HostFacts, LogState, Numbering, Pace, Snapshot,
+    WorkloadName, ancestry,
 };
 use crate::support::clock::SECOND;
+use bills::Stake;
 use claims::Inventory;
+use grants::Findings;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use totals::{GpuUse, Step};
@@ -33,15 +40,15 @@ pub struct WorkloadTracker {
     /// What its names were matched against.
     inventory: Inventory,
     numbering: Numbering,
-    /// A running workload was given only devices that this node is not known to have.
-    pub has_unmatched_grant: bool,
+    pub findings: Findings,
     /// Those whose records the latest step has outdated. None stands for all.
     pub changed: Option<BTreeSet<CgroupId>>,
     /// Those that had a GPU process at the latest step.
     active: BTreeSet<CgroupId>,
     all_changed_at_ns: u64,
-    /// A workload is too new for the reading to say that it has no allocation.
-    awaits_reading: bool,
+    /// A workload has ended, or has opened another GPU, which may change what it is taken to have been given.
+    must_allocate: bool,
+    stakes: Vec<Stake>,
 }
 
 /// The ledger's own parts have had their step.
@@ -55,11 +62,22 @@ pub(super) struct WorkloadInputs<'a> {
 }
 
 impl WorkloadTracker {
-    pub(super) fn step(&mut self, tree: &mut CgroupTree, inputs: &WorkloadInputs<'_>, span: Span) {
+    pub(super) fn step(
+        &mut self,
+        tree: &mut CgroupTree,
+        bills: &mut FinalBills,
+        inputs: &WorkloadInputs<'_>,
+        span: Span,
+    ) {
         let WorkloadInputs { snapshot, host, cards, processes, shares, errors } = *inputs;
         let (now_ns, numbering) = (span.end_ns, cards.numbering());
         let is_due = span.is_gap || now_ns >= self.all_changed_at_ns + QUIET_PERIOD_NS;
         let mut is_reshaped = std::mem::replace(&mut self.numbering, *numbering) != *numbering;
+        is_reshaped |= std::mem::take(&mut self.must_allocate);
+        for mut account in std::mem::take(&mut tree.evicted_workloads) {
+            let ending = if account.removed_at_ns.is_some() { Ending::Removed } else { Ending::Forgotten };
+            bills.close(&mut account, ending);
+        }
         for (cgroup, name) in &host.new_workloads {
             is_reshaped |= open(tree, *cgroup, name, now_ns);
         }
@@ -72,23 +90,38 @@ impl WorkloadTracker {
         }
         self.allocations.read_at_ns = host.allocations.read_at_ns;
         if is_reshaped {
-            merge_into_scheduled(tree);
+            merge_into_scheduled(tree, bills);
         }
 
-        let step = Step { snapshot, numbering, shares, span, in_doubt: gpus_in_doubt(snapshot, numbering, processes) };
+        let reads_kernel_log = host.log.progress.state == LogState::Reading;
+        let step = Step {
+            snapshot,
+            numbering,
+            shares,
+            span,
+            in_doubt: gpus_in_doubt(snapshot, numbering, processes),
+            reads_kernel_log,
+        };
         let uses = uses(processes, tree, &step);
         for &(id, gpu) in uses.keys() {
             if let Some(workload) = tree.workload_mut(id).filter(|workload| workload.gpu(gpu).is_none()) {
                 workload.open_gpu(gpu);
-                is_reshaped = true;
+                (is_reshaped, self.must_allocate) = (true, true);
             }
         }
         for (id, workload) in tree.workloads_mut() {
-            workload.charge(|gpu| uses.get(&(id, gpu)), &step);
+            workload.charge(id, |gpu| uses.get(&(id, gpu)), &step, &mut self.stakes);
         }
+        bills::settle(&mut self.stakes, tree, shares);
         for report in errors {
             errors::count_hits(report, tree, span);
             errors::blame(report, tree);
+        }
+
+        if !host.removed_cgroups.is_empty() {
+            for account in tree.accounts_mut().filter(|account| account.removed_at_ns.is_some()) {
+                self.must_allocate |= bills.close(account, Ending::Removed);
+            }
         }
 
         let active: BTreeSet<_> = uses.keys().map(|&(id, _)| id).collect();
@@ -101,10 +134,12 @@ impl WorkloadTracker {
 
     fn has_news(&self, reading: &Allocations, is_due: bool, cards: &Cards, snapshot: &Snapshot) -> bool {
         let known = &self.allocations;
-        let has_grants = !reading.grants.by_cgroup.is_empty();
+        let has_grants = !reading.sources_read.is_empty() || !reading.grants.by_cgroup.is_empty();
         !Arc::ptr_eq(&known.grants, &reading.grants)
             || (&known.sources_read, &known.sources_failed) != (&reading.sources_read, &reading.sources_failed)
-            || self.awaits_reading && known.read_at_ns != reading.read_at_ns
+            || (&known.sources_hidden, &known.damaged_job_files)
+                != (&reading.sources_hidden, &reading.damaged_job_files)
+            || self.findings.awaits_reading && known.read_at_ns != reading.read_at_ns
             || is_due && has_grants && self.inventory != Inventory::of(cards, &snapshot.partitions)
     }
 
@@ -117,29 +152,22 @@ impl WorkloadTracker {
             let mut indices = known.as_ref().map(|workload| workload.indices.clone()).unwrap_or_default();
             self.inventory.resolve_indices(&grant.devices, &mut indices);
             let claimed = self.inventory.claims(&grant.devices, &indices);
-            if claimed.as_ref().is_some_and(|claimed| !claimed.is_empty()) || known.is_some() {
-                granted.push((id, &grant.name, indices));
+            if !claimed.found.is_empty() || known.is_some() {
+                granted.push((id, grant, indices));
                 places.extend(ancestry(id, &grants.places));
             }
             claims.insert(id, claimed);
         }
-        self.has_unmatched_grant = claims.values().any(Option::is_none);
         tree.keep_open(&places);
-        for (id, name, indices) in granted {
-            open(tree, id, name, now_ns);
+        for (id, grant, indices) in granted {
+            open(tree, id, &grant.name, now_ns);
             let Some(account) = tree.account_mut(id) else { continue };
             let Some(workload) = &mut account.workload else { continue };
             workload.indices = indices;
+            workload.job_file.clone_from(&grant.job_file);
             account.lacks_beginning |= is_first_reading && !workload.allocation_was_known;
         }
-        self.awaits_reading = false;
-        for (id, workload) in tree.workloads_mut() {
-            let is_covered = self.allocations.covers(&workload.name);
-            let is_too_new = self.allocations.read_at_ns <= workload.first_seen_ns && !workload.allocation_was_known;
-            self.awaits_reading |= is_covered && is_too_new;
-            let otherwise = || (is_covered && !is_too_new).then(Vec::new);
-            workload.allocate(claims.remove(&id).unwrap_or_else(otherwise));
-        }
+        self.findings = grants::assign(tree, claims, &self.allocations, &self.inventory);
     }
 }
 
@@ -153,13 +181,16 @@ fn open(tree: &mut CgroupTree, id: CgroupId, name: &WorkloadName, now_ns: u64) -
 }
 
 /// A container or a unit that turns out to lie in a pod or a job is no workload of its own.
-fn merge_into_scheduled(tree: &mut CgroupTree) {
+fn merge_into_scheduled(tree: &mut CgroupTree, bills: &mut FinalBills) {
     let is_scheduled = |(_, workload): (CgroupId, &Workload)| workload.name.kind.is_scheduled();
     let unscheduled = tree.workloads().filter(|(_, workload)| !workload.name.kind.is_scheduled());
     let ids = unscheduled.map(|(account, _)| account.id);
     let parts: Vec<CgroupId> = ids.filter(|&id| tree.enclosing_workloads(id).any(is_scheduled)).collect();
     for id in parts {
         if let Some(account) = tree.account_mut(id) {
+            if account.workload.as_ref().is_some_and(|workload| workload.bill != Bill::default()) {
+                bills.close(account, Ending::Forgotten);
+            }
             account.workload = None;
         }
     }
@@ -178,14 +209,19 @@ fn uses(processes: &ProcessLedger, tree: &CgroupTree, step: &Step<'_>) -> BTreeM
             let mut own = GpuUse { units: step.shares.unit_of(process.gpu, process.instance), ..GpuUse::default() };
             own.tally.count_entry(history, process, step.shares, step.span);
             let forbids = |(_, workload): &(CgroupId, &Workload)| {
-                workload.allocation_is_known && !workload.gpu(gpu).is_some_and(|totals| totals.allows(process))
+                workload.allocation_is_known
+                    && !workload.may_also_have.contains(gpu)
+                    && !workload.gpu(gpu).is_some_and(|totals| totals.allows(process))
             };
             // The driver can list a process for a moment after its job has ended and lost its allocation.
             if !history.owner.has_ended && workloads.iter().all(forbids) {
                 own.unallocated = own.tally.held;
             }
-            for &(id, _) in &workloads {
+            for (depth, &(id, _)) in workloads.iter().enumerate() {
                 let gpu_use = uses.entry((id, gpu)).or_default();
+                if depth == 0 {
+                    gpu_use.own.add(&own.tally);
+                }
                 gpu_use.tally.add(&own.tally);
                 gpu_use.units.add(own.units);
                 gpu_use.unallocated.add(own.unallocated);
@@ -199,8 +235,12 @@ fn uses(processes: &ProcessLedger, tree: &CgroupTree, step: &Step<'_>) -> BTreeM
         }
     }
     for (cgroup, gpu, joint) in &tree.joint_work {
-        for (id, _) in tree.enclosing_workloads(*cgroup) {
-            uses.entry((id, *gpu)).or_default().tally.add(joint);
+        for (depth, (id, _)) in tree.enclosing_workloads(*cgroup).enumerate() {
+            let gpu_use = uses.entry((id, *gpu)).or_default();
+            gpu_use.tally.add(joint);
+            if depth == 0 {
+                gpu_use.own.add(joint);
+            }
         }
     }
     uses

@@ -1,14 +1,20 @@
 //! What a workload has beyond the account of its cgroup: its name, its allocation and its totals on each GPU.
 
+use super::bills::{Basis, Stake};
 use super::claims::Claim;
 use crate::ledger::energy::part_of;
 use crate::ledger::shares::{Shares, Units, WHOLE};
 use crate::ledger::span::Span;
 use crate::ledger::tally::{Tally, Usage};
 use crate::model::{
-    GpuId, GpuIndex, GpuSet, Metric, Numbering, Partition, Process, Snapshot, WorkloadName, Xid, throttle,
+    Bill, CgroupId, Ending, GpuId, GpuIndex, GpuSet, Metric, Numbering, Partition, Process, Snapshot, WorkloadName,
+    Xid, throttle,
 };
+use crate::support::clock::SECOND;
 use serde::{Deserialize, Serialize};
+
+/// Allocations are read no more often than this, so less time than that can always be missing.
+const NOTABLE_LOSS_NS: u64 = SECOND;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Workload {
@@ -23,6 +29,22 @@ pub struct Workload {
     pub indices: Vec<(usize, GpuId)>,
     /// Each that it was ever allocated or had a process on.
     pub gpus: Vec<GpuTotals>,
+    pub bill: Bill,
+    /// A release that kept no bills measured it first.
+    pub bill_lacks_beginning: bool,
+    /// Its bill is closed.
+    pub has_ended: bool,
+    /// The name of the file that last gave it its allocation, if it had one of its own.
+    pub job_file: Option<String>,
+    /// The GPUs that it may have been given without its showing.
+    #[serde(skip)]
+    pub(super) may_also_have: GpuSet,
+    /// It is newer than the latest reading of the allocations, so what it holds may turn out to be allocated.
+    #[serde(skip)]
+    pub(super) awaits_reading: bool,
+    /// Those of its GPUs for which other workloads are billed.
+    #[serde(skip)]
+    pub(super) passed_on: GpuSet,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -50,8 +72,19 @@ pub struct GpuTotals {
     pub(super) last_used_ns: Option<u64>,
     /// Time that has passed while allocation was unknown. It counts if the allocation turns out to have lasted.
     pub unconfirmed_ns: u64,
+    pub watched: Watched,
+    /// It was last seen with this GPU, and let go of it while nobody could look.
+    pub lacks_end: bool,
     #[serde(skip)]
     pub(super) claims: Vec<Claim>,
+}
+
+/// What could have been seen while a workload had a GPU. Without that, a total of 0 says nothing.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Watched {
+    pub processes: bool,
+    pub throttling: bool,
+    pub errors: bool,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -89,6 +122,31 @@ pub(super) struct GpuUse {
     pub units: Units,
     /// The part of `tally.held` that it is known not to have been allocated.
     pub unallocated: Units,
+    pub own: OwnUse,
+}
+
+/// The part of a tally that is not of a workload inside this one.
+#[derive(Clone, Copy, Default)]
+pub(super) struct OwnUse {
+    held: Units,
+    busy: u64,
+    energy_uj: Option<u64>,
+}
+
+impl OwnUse {
+    pub fn add(&mut self, tally: &Tally) {
+        self.held.add(tally.held);
+        self.busy += tally.busy;
+        self.energy_uj = [self.energy_uj, tally.energy_uj].into_iter().flatten().reduce(u64::saturating_add);
+    }
+}
+
+/// What one step adds to a workload's totals on one GPU.
+struct Charge<'a> {
+    allocation: AllocationTotals,
+    workload: CgroupId,
+    bill: &'a mut Bill,
+    stakes: &'a mut Vec<Stake>,
 }
 
 /// What one step knows of the whole node.
@@ -99,6 +157,7 @@ pub(super) struct Step<'a> {
     pub span: Span,
     /// GPUs that may have a process whose workload is not known.
     pub in_doubt: GpuSet,
+    pub reads_kernel_log: bool,
 }
 
 impl Workload {
@@ -112,6 +171,13 @@ impl Workload {
             allocation: AllocationTotals::default(),
             indices: Vec::new(),
             gpus: Vec::new(),
+            bill: Bill::default(),
+            bill_lacks_beginning: false,
+            has_ended: false,
+            job_file: None,
+            may_also_have: GpuSet::default(),
+            awaits_reading: false,
+            passed_on: GpuSet::default(),
         }
     }
 
@@ -129,16 +195,46 @@ impl Workload {
         &mut self.gpus[position]
     }
 
-    pub(super) fn charge<'a>(&mut self, use_of: impl Fn(GpuId) -> Option<&'a GpuUse>, step: &Step<'_>) {
+    pub(super) fn charge<'a>(
+        &mut self,
+        id: CgroupId,
+        use_of: impl Fn(GpuId) -> Option<&'a GpuUse>,
+        step: &Step<'_>,
+        stakes: &mut Vec<Stake>,
+    ) {
+        let only_reserves = self.name.reserves_for_others();
         for totals in &mut self.gpus {
-            let gpu_use = use_of(totals.gpu);
-            let added = totals.charge(gpu_use, self.allocation_is_known, step);
+            let (gpu_use, earlier_stakes) = (use_of(totals.gpu), stakes.len());
+            let mut charge =
+                Charge { allocation: AllocationTotals::default(), workload: id, bill: &mut self.bill, stakes };
+            totals.charge(gpu_use, self.allocation_is_known, &mut charge, step);
+            let mut added = charge.allocation;
+            if only_reserves {
+                added.unused_ns = 0;
+            }
+            if self.awaits_reading || self.passed_on.contains(totals.gpu) {
+                stakes.truncate(earlier_stakes);
+            }
             totals.allocation.add(&added);
             self.allocation.add(&added);
             if gpu_use.is_some() || totals.is_allocated && self.allocation_is_known {
                 self.last_seen_ns = step.span.end_ns;
             }
         }
+    }
+
+    pub(super) fn end(&mut self, ending: Ending) {
+        self.has_ended = true;
+        for totals in &mut self.gpus {
+            totals.lacks_end |= totals.counted_until_ns.is_some()
+                && (ending == Ending::Reboot || totals.unconfirmed_ns >= NOTABLE_LOSS_NS);
+            (totals.is_allocated, totals.counted_until_ns) = (false, None);
+            totals.claims.clear();
+        }
+    }
+
+    pub fn lacks_end(&self) -> bool {
+        self.gpus.iter().any(|totals| totals.lacks_end)
     }
 
     /// None says that its allocation is unknown.
@@ -167,32 +263,61 @@ impl GpuTotals {
         })
     }
 
-    /// Returns what this step adds to the totals of allocation.
-    fn charge(&mut self, gpu_use: Option<&GpuUse>, allocation_is_known: bool, step: &Step<'_>) -> AllocationTotals {
+    fn charge(
+        &mut self,
+        gpu_use: Option<&GpuUse>,
+        allocation_is_known: bool,
+        charge: &mut Charge<'_>,
+        step: &Step<'_>,
+    ) {
         let now_ns = step.span.end_ns;
         let is_counting = self.is_allocated || gpu_use.is_some();
         let since_ns = std::mem::replace(&mut self.counted_until_ns, is_counting.then_some(now_ns));
         let span =
             Span { length_ns: since_ns.map_or(step.span.length_ns, |ns| now_ns.saturating_sub(ns)), ..step.span };
         self.is_used_without_allocation = gpu_use.is_some_and(|gpu_use| !gpu_use.unallocated.is_empty());
-        let mut added = AllocationTotals::default();
+        if since_ns.is_some() && !self.is_allocated {
+            let in_gap_ns = if span.is_gap && !is_counting { span.length_ns } else { 0 };
+            self.lacks_end |= self.unconfirmed_ns.max(in_gap_ns) >= NOTABLE_LOSS_NS;
+        }
         let Some(index) = step.numbering.index(self.gpu).filter(|_| is_counting) else {
             self.unconfirmed_ns = 0;
-            return added;
+            return;
         };
-        if let Some(gpu_use) = gpu_use {
-            added.unallocated_ns = part_of(span.length_ns, step.shares.size_of(gpu_use.unallocated), WHOLE);
-            self.charge_use(index, gpu_use, &Step { span, ..*step });
+        let step = &Step { span, ..*step };
+        self.watched.errors |= step.snapshot.gpus[index.get()].xids_watched || step.reads_kernel_log;
+        if let Some(gpu_use @ GpuUse { own, .. }) = gpu_use {
+            charge.allocation.unallocated_ns = part_of(span.length_ns, step.shares.size_of(gpu_use.unallocated), WHOLE);
+            self.charge_use(index, gpu_use, step);
+            charge.bill.add_work(part_of(span.length_ns, own.busy, WHOLE), own.energy_uj);
+            for unit in own.held.iter() {
+                charge.stakes.push(Stake { basis: Basis::Held, ..self.stake(charge.workload, index, unit, step) });
+            }
         }
         if !self.is_allocated {
             self.unconfirmed_ns = 0;
         } else if !allocation_is_known {
             self.unconfirmed_ns = self.unconfirmed_ns.saturating_add(span.length_ns);
+            // Nobody else may be billed for what this one will be, if its allocation has lasted.
+            let whole_gpu = self.stake(charge.workload, index, step.shares.unit_of(index, None), step);
+            charge.stakes.push(Stake { time_ns: 0, watched_ns: 0, ..whole_gpu });
         } else if since_ns.is_some() {
             // Nothing shows that a new allocation was there for the time that has just passed.
-            self.charge_allocation(index, gpu_use.map(|gpu_use| gpu_use.units), &mut added, &Step { span, ..*step });
+            self.charge_allocation(index, gpu_use.map(|gpu_use| gpu_use.units), charge, step);
         }
-        added
+    }
+
+    fn stake(&self, workload: CgroupId, gpu: GpuIndex, unit: Units, step: &Step<'_>) -> Stake {
+        Stake {
+            workload,
+            gpu,
+            basis: Basis::Allocated,
+            pool: unit,
+            unit,
+            time_ns: step.span.length_ns,
+            watched_ns: if step.span.is_gap { 0 } else { step.span.length_ns },
+            may_have_unseen_process: step.in_doubt.contains(self.gpu),
+        }
     }
 
     fn charge_use(&mut self, index: GpuIndex, gpu_use: &GpuUse, step: &Step<'_>) {
@@ -213,6 +338,7 @@ impl GpuTotals {
             self.sm_measured_ns = self.sm_measured_ns.saturating_add(time_of(unit));
             self.sm_active_ns = self.sm_active_ns.saturating_add(part_of(time_of(unit), active_pct, 100));
         }
+        self.watched.throttling |= metrics[Metric::Throttle].is_some();
         let reasons = metrics[Metric::Throttle].unwrap_or(0) & !throttle::IDLE;
         if reasons != 0 && !tally.held.is_empty() {
             self.throttled_ns = self.throttled_ns.saturating_add(time_of(tally.held));
@@ -221,34 +347,35 @@ impl GpuTotals {
     }
 
     /// `present` is where it has processes; None if it has none on this GPU, not even an unseen one.
-    fn charge_allocation(
-        &mut self,
-        index: GpuIndex,
-        present: Option<Units>,
-        added: &mut AllocationTotals,
-        step: &Step<'_>,
-    ) {
+    fn charge_allocation(&mut self, index: GpuIndex, present: Option<Units>, charge: &mut Charge<'_>, step: &Step<'_>) {
         let Step { shares, span, .. } = *step;
         let whole_gpu = shares.unit_of(index, None);
         let (mut allocated, mut unused) = (Units::default(), Units::default());
+        let time_ns = span.length_ns.saturating_add(std::mem::take(&mut self.unconfirmed_ns));
+        let earlier_stakes = charge.stakes.len();
         for claim in &self.claims {
             let Claim::Partition(candidates) = claim else {
                 (allocated, unused) = (whole_gpu, if present.is_none() { whole_gpu } else { Units::default() });
+                charge.stakes.truncate(earlier_stakes);
+                charge.stakes.push(Stake { time_ns, ..self.stake(charge.workload, index, whole_gpu, step) });
                 break;
             };
             // A process that is on the GPU itself is in a partition that cannot be seen, perhaps this one.
             let is_used = |unit: &Units| present.is_some_and(|on| on.overlaps(*unit) || on.overlaps(whole_gpu));
             let units = candidates.iter().map(|&instance| shares.unit_of(index, Some(instance)));
+            let mut pool = Units::default();
+            units.clone().for_each(|unit| pool.add(unit));
             let free = units.filter(|unit| *unit != whole_gpu && !allocated.overlaps(*unit));
             if let Some(unit) = free.max_by_key(is_used) {
                 allocated.add(unit);
+                charge.stakes.push(Stake { pool, time_ns, ..self.stake(charge.workload, index, unit, step) });
                 unused.add(if is_used(&unit) { Units::default() } else { unit });
             }
         }
-        let allocated_for_ns = span.length_ns.saturating_add(std::mem::take(&mut self.unconfirmed_ns));
-        added.allocated_ns = part_of(allocated_for_ns, shares.size_of(allocated), WHOLE);
+        charge.allocation.allocated_ns = part_of(time_ns, shares.size_of(allocated), WHOLE);
         if !span.is_gap && !step.in_doubt.contains(self.gpu) {
-            added.unused_ns = part_of(span.length_ns, shares.size_of(unused), WHOLE);
+            self.watched.processes = true;
+            charge.allocation.unused_ns = part_of(span.length_ns, shares.size_of(unused), WHOLE);
         }
         self.note_size(index, allocated, step);
     }

@@ -54,6 +54,7 @@ fn account(totals: &CgroupTotals) -> Account {
 
 fn workload(record: &WorkloadRecord, left: &Records, cards: &mut Cards) -> Workload {
     let mut workload = Workload::new(workload_name(record), record.first_seen_boottime_ns);
+    (workload.bill_lacks_beginning, workload.has_ended) = (true, record.removed_boottime_ns != 0);
     workload.last_seen_ns = record.last_seen_boottime_ns;
     workload.allocation_was_known = record.valid_fields & WORKLOAD_VALID_ALLOCATION_TOTALS != 0;
     workload.allocation = AllocationTotals {

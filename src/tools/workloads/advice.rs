@@ -47,14 +47,28 @@ pub fn advise(workload: &Workload<'_>, gpus: &[&WorkloadDevice], traced: &Findin
     ];
     advice.extend(findings.into_iter().flatten().take(MOST_SENTENCES));
     if advice.is_empty() {
-        advice.push(match workload.busy_pct() {
-            Some(busy_pct) => {
-                format!("Its GPUs were busy for {busy_pct}% of the time that it held them, and nothing stands out.")
-            }
-            None => "Too little was measured to judge how well it used its GPUs.".into(),
+        let busy =
+            workload.busy_pct().map(|pct| format!("Its GPUs were busy for {pct}% of the time that it held them"));
+        advice.push(match (busy, blind_spot(workload)) {
+            (Some(busy), None) => format!("{busy}, and nothing stands out."),
+            (Some(busy), Some(reason)) => format!("{busy}. Whether it wasted any is unknown: {reason}."),
+            (None, _) => "Too little was measured to judge how well it used its GPUs.".into(),
         });
     }
     advice
+}
+
+/// Why "nothing stands out" cannot be said.
+fn blind_spot(workload: &Workload<'_>) -> Option<&'static str> {
+    if workload.lacks_beginning() || workload.lacks_end() {
+        Some("the bridge did not see all of its run")
+    } else if percent(workload.unknown_ns(), workload.totals.held_ns) >= Some(NOTABLE_PCT) {
+        Some("too much of its time is unknown")
+    } else if workload.identity.kind.is_scheduled() && workload.unused_ns().is_none() {
+        Some("it may have had other GPUs that it left unused")
+    } else {
+        None
+    }
 }
 
 fn sum(gpus: &[&WorkloadDevice], field: impl Fn(&WorkloadDevice) -> u64) -> u64 {
@@ -89,7 +103,7 @@ fn never_used(gpus: &[&WorkloadDevice]) -> Option<String> {
 
 fn often_unused(workload: &Workload<'_>) -> Option<String> {
     let allocation = workload.allocation?;
-    let unused_pct = percent(allocation.unused_ns, allocation.allocated_ns).filter(|&pct| pct >= NOTABLE_PCT)?;
+    let unused_pct = percent(allocation.unused_ns?, allocation.allocated_ns).filter(|&pct| pct >= NOTABLE_PCT)?;
     Some(format!(
         "For {unused_pct}% of the allocated time no process was on the GPU; do setup and CPU work without one."
     ))

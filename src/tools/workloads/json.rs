@@ -1,6 +1,6 @@
 //! `--workloads --format=json`.
 
-use super::{Workload, gpus_of_nobody};
+use super::{NodeAllocation, Workload};
 use crate::model::WorkloadKind as Kind;
 use crate::support::clock::Offset;
 use crate::tools::activity::Activity;
@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 
 pub fn document(view: &View, workloads: &[Workload<'_>]) -> Value {
     let mut document = view.caveats_in_json();
-    document["unallocated_gpus"] = gpus_of_nobody(view).map(indices).into();
+    let NodeAllocation { nobodys, unknown, .. } = NodeAllocation::of(view);
+    document["unallocated_gpus"] = (nobodys != 0 || unknown == 0).then(|| indices(nobodys)).into();
+    document["gpus_of_unknown_allocation"] = indices(unknown);
     document["workloads"] = workloads.iter().map(|workload| object(view, workload)).collect();
     document
 }
@@ -64,14 +66,21 @@ pub fn object(view: &View, workload: &Workload<'_>) -> Value {
         "allocated_gpus": allocation.map(|allocation| indices(allocation.gpus)),
         "ever_allocated_gpus": allocation.map(|allocation| indices(allocation.ever_allocated)),
         "allocated_ns": allocation.map(|allocation| allocation.allocated_ns),
-        "unused_ns": allocation.map(|allocation| allocation.unused_ns),
+        "unused_ns": workload.unused_ns(),
         "gpus_without_allocation": allocation.map(|allocation| indices(allocation.used_without)),
         "without_allocation_ns": allocation.map(|allocation| allocation.used_without_ns),
-        "xid_count": record.xid_count,
+        "xid_count": workload.if_errors_watched(record.xid_count),
         "caused_xid_count": totals.caused_xid_count,
         "last_caused_xid": (totals.caused_xid_count > 0).then_some(totals.last_caused_xid),
         "estimated": workload.is_estimated(),
         "unknown_ns": workload.unknown_ns(),
+        "lacks_beginning": workload.lacks_beginning(),
+        "lacks_end": workload.lacks_end(),
+        "user": identity.user,
+        "account": identity.account,
+        "team": identity.team(),
+        "run": workload.run_id(),
+        "bill": workload.bill().to_json(),
     });
     append(&mut object, from_record);
     object

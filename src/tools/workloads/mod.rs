@@ -11,15 +11,18 @@ pub mod table;
 
 pub use crate::host::names::{Identity, identify};
 pub use crate::host::node_files::NodeFiles;
-pub use allocation::{Allocation, gpus_of_nobody};
+pub use allocation::{Allocation, NodeAllocation};
 pub use select::find;
 
 use super::activity::Activity;
 use super::view::{View, if_valid};
 use crate::host::names::{self, Part};
-use crate::model::WorkloadName;
+use crate::model::{Bill, CgroupId, WorkloadName, run_id};
 use crate::records::workload_name;
-use crate::schema::{CGROUP_ESTIMATED, CGROUP_VALID_ENERGY, CgroupTotals, PID_VALID_MEMORY, Records, WorkloadRecord};
+use crate::schema::{
+    CGROUP_ESTIMATED, CGROUP_LACKS_BEGINNING, CGROUP_VALID_ENERGY, CgroupTotals, PID_VALID_MEMORY, Records,
+    WORKLOAD_LACKS_END, WORKLOAD_VALID_THROTTLING, WORKLOAD_VALID_XIDS, WorkloadRecord,
+};
 use crate::support::sorted;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -90,9 +93,53 @@ impl<'a> Workload<'a> {
         if_valid(self.totals.valid_fields, CGROUP_VALID_ENERGY, self.totals.energy_mj)
     }
 
+    pub fn unused_ns(&self) -> Option<u64> {
+        self.allocation?.unused_ns
+    }
+
+    /// None for a count of 0 where no error would have been seen.
+    pub fn if_errors_watched<Count: Default + PartialEq>(&self, count: Count) -> Option<Count> {
+        (self.has(WORKLOAD_VALID_XIDS) || count != Count::default()).then_some(count)
+    }
+
+    /// None for a time of 0 where the driver does not tell.
+    pub fn if_throttling_watched(&self, time_ns: u64) -> Option<u64> {
+        (self.has(WORKLOAD_VALID_THROTTLING) || time_ns > 0).then_some(time_ns)
+    }
+
+    pub fn bill(&self) -> Bill {
+        let record = self.record;
+        Bill {
+            allocated_ns: record.billed_allocated_ns,
+            unallocated_ns: record.billed_unallocated_ns,
+            busy_ns: record.billed_busy_ns,
+            wasted_ns: record.billed_wasted_ns,
+            unknown_ns: record.billed_unknown_ns,
+            energy_uj: self.energy_mj().map(|_| record.billed_energy_mj.saturating_mul(1000)),
+        }
+    }
+
+    pub fn run_id(&self) -> String {
+        run_id(CgroupId(self.record.cgroup_id), self.record.first_seen_boottime_ns)
+    }
+
+    /// It had a GPU before the bridge first saw it.
+    pub fn lacks_beginning(&self) -> bool {
+        self.has(CGROUP_LACKS_BEGINNING)
+    }
+
+    /// It let go of a GPU while the bridge could not look.
+    pub fn lacks_end(&self) -> bool {
+        self.has(WORKLOAD_LACKS_END)
+    }
+
+    fn has(&self, bit: u32) -> bool {
+        self.record.valid_fields & bit != 0
+    }
+
     /// Allocated and unused, or held and idle.
     fn all_waste_ns(&self) -> Option<u64> {
-        let unused_ns = self.allocation.map(|allocation| allocation.unused_ns).filter(|&unused_ns| unused_ns > 0);
+        let unused_ns = self.unused_ns().filter(|&unused_ns| unused_ns > 0);
         [self.wasted_ns(), unused_ns].into_iter().flatten().reduce(u64::saturating_add)
     }
 

@@ -56,7 +56,7 @@ impl<'a> Report<'a> {
             "allocated": self.if_allocation_known(gpu.flags & WORKLOAD_DEVICE_EVER_ALLOCATED != 0),
             "used": gpu.flags & WORKLOAD_DEVICE_EVER_USED != 0,
             "allocated_ns": self.if_allocation_known(gpu.allocated_ns),
-            "unused_ns": self.if_allocation_known(gpu.unused_ns),
+            "unused_ns": self.workload.unused_ns().map(|_| gpu.unused_ns),
             "without_allocation_ns": self.if_allocation_known(gpu.unallocated_ns),
             "held_ns": gpu.held_ns,
             "busy_ns": gpu.busy_ns,
@@ -67,9 +67,9 @@ impl<'a> Report<'a> {
             "peak_gpu_memory": unless_zero(gpu.peak_gpu_memory),
             "mem_total": unless_zero(gpu.mem_total),
             "energy_mj": energy_mj(gpu),
-            "throttled_ns": gpu.throttled_ns,
+            "throttled_ns": self.workload.if_throttling_watched(gpu.throttled_ns),
             "throttle_reasons": Value::from_iter(reasons.split_terminator(',')),
-            "xid_count": gpu.xid_count,
+            "xid_count": self.workload.if_errors_watched(gpu.xid_count),
             "last_xid": (gpu.xid_count > 0).then_some(gpu.last_xid),
             "caused_xid_count": gpu.caused_xid_count,
             "last_caused_xid": (gpu.caused_xid_count > 0).then_some(gpu.last_caused_xid),
@@ -94,8 +94,11 @@ impl<'a> Report<'a> {
         let (first, length) = (self.date(first_ns), units::duration(last_ns.saturating_sub(first_ns)));
         let number = self.workload.identity.job_number.as_ref().map(|number| format!(" (number {number})"));
         let has_gpus = self.record.process_count > 0 || self.record.allocated_mask != 0;
+        let owners = [("user", &self.workload.identity.user), ("account", &self.workload.identity.account)];
+        let owner: String =
+            owners.iter().filter_map(|(what, name)| Some(format!(", {what} {}", name.as_ref()?))).collect();
         vec![
-            format!("GPU report for {}{}", self.workload.label(), number.unwrap_or_default()),
+            format!("GPU report for {}{}{owner}", self.workload.label(), number.unwrap_or_default()),
             if has_gpus && self.view.is_fresh() {
                 format!("It has had GPUs since {first} ({length}), and is still running.")
             } else {
@@ -139,7 +142,11 @@ impl<'a> Report<'a> {
             let (time, reasons) = (units::gpu_time(gpu.throttled_ns), units::throttle_reasons(gpu.throttle_reasons));
             format!("Throttling: {} was throttled for {time} ({reasons}).", title(gpu))
         };
-        or_else(self.gpus.iter().filter(|gpu| gpu.throttled_ns > 0).map(line), "Throttling: none seen.")
+        let otherwise = match self.workload.if_throttling_watched(0) {
+            Some(_) => "Throttling: none seen.",
+            None => "Throttling: unknown, because the driver did not say.",
+        };
+        or_else(self.gpus.iter().filter(|gpu| gpu.throttled_ns > 0).map(line), otherwise)
     }
 
     fn errors(&self) -> Vec<String> {
@@ -152,7 +159,11 @@ impl<'a> Report<'a> {
             let at = self.date(gpu.last_xid_boottime_ns);
             format!("Errors: {} had {errors}, the last Xid {} at {at}. {blame}", title(gpu), gpu.last_xid)
         };
-        or_else(self.gpus.iter().filter(|gpu| gpu.xid_count > 0).map(line), "Errors: none seen.")
+        let otherwise = match self.workload.if_errors_watched(0) {
+            Some(_) => "Errors: none seen.",
+            None => "Errors: unknown, because neither the driver's events nor the kernel log could be read.",
+        };
+        or_else(self.gpus.iter().filter(|gpu| gpu.xid_count > 0).map(line), otherwise)
     }
 
     /// What the figures leave out.
@@ -167,11 +178,29 @@ impl<'a> Report<'a> {
         let notable = times.into_iter().filter(|&(time_ns, _)| time_ns > totals.held_ns / 100 && time_ns >= SECOND);
         let unknown = self.workload.allocation.is_none().then(|| "Which GPUs it was allocated is unknown.".into());
         let estimate = self.workload.is_estimated().then(|| "Under MPS, busy time and energy are estimates.".into());
+        let missed = [
+            (
+                self.workload.lacks_beginning(),
+                "It had a GPU before the bridge first saw it, so its totals are too low.",
+            ),
+            (
+                self.workload.lacks_end(),
+                "It let go of a GPU while the bridge could not look, so its totals are too low.",
+            ),
+        ];
         notable
             .map(|(time_ns, what)| format!("{} {what}.", units::gpu_time(time_ns)))
+            .chain(missed.into_iter().filter(|&(holds, _)| holds).map(|(_, sentence)| sentence.into()))
             .chain(unknown)
+            .chain(self.shared_bill())
             .chain(estimate)
             .collect()
+    }
+
+    fn shared_bill(&self) -> Option<String> {
+        let (whole_ns, billed_ns) = (self.workload.allocation?.allocated_ns, self.record.billed_allocated_ns);
+        let [whole, billed] = [whole_ns, billed_ns].map(units::gpu_time);
+        (billed_ns < whole_ns - whole_ns / 100).then(|| format!("Of the {whole} allocated, {billed} are on its bill."))
     }
 
     fn if_allocation_known<T>(&self, value: T) -> Option<T> {

@@ -12,9 +12,11 @@ pub fn find<'a, 'view>(workloads: &'a [Workload<'view>], wanted: &str) -> Result
     if let Some((name, choice)) = wanted.rsplit_once('@').filter(|_| found.is_empty()) {
         found = called(workloads, name);
         if choice == "latest" {
-            let first_seen =
-                |workload: &&Workload<'_>| (workload.record.first_seen_boottime_ns, workload.record.cgroup_id);
-            found = found.into_iter().max_by_key(first_seen).into_iter().collect();
+            // A cgroup that is only named like a job must not stand in for the one that the scheduler gave GPUs.
+            let rank = |Workload { record, .. }: &&Workload<'_>| {
+                (record.ever_allocated_mask != 0, record.first_seen_boottime_ns, record.cgroup_id)
+            };
+            found = found.into_iter().max_by_key(rank).into_iter().collect();
         } else {
             found.retain(|workload| choice.parse() == Ok(workload.totals.cgroup_id));
         }

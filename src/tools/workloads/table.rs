@@ -20,6 +20,9 @@ pub fn render(view: &View, workloads: &[Workload<'_>], columns: usize) -> String
     if workloads.iter().any(Workload::is_estimated) {
         notes.push("~ marks an estimate: MPS clients share their server's busy time and energy equally.".into());
     }
+    if workloads.iter().any(|workload| workload.lacks_beginning() || workload.lacks_end()) {
+        notes.push("+ marks totals that are too low: the bridge did not see their beginning or their end.".into());
+    }
     let unplaced = view.records.pid_info.iter().filter(|(_, info)| info.cgroup_id == 0).count();
     if unplaced > 0 {
         notes.push(format!("Left out: {} whose cgroup is unknown.", text::counted(unplaced, "process", "processes")));
@@ -33,20 +36,23 @@ pub fn render(view: &View, workloads: &[Workload<'_>], columns: usize) -> String
 pub fn lines(workloads: &[Workload<'_>], columns: usize) -> Vec<String> {
     #[rustfmt::skip]
     let titles = [
-        "WORKLOAD", "ALLOCATED", "GPUS", ">MEMORY", ">HELD", ">BUSY", ">WASTED", ">UNUSED", ">UNKNOWN", ">ENERGY",
+        "WORKLOAD", "USER", "ACCOUNT", "ALLOCATED", "GPUS", ">MEMORY", ">HELD", ">BUSY", ">WASTED", ">UNUSED", ">UNKNOWN", ">ENERGY",
         "CAUSED", "NOW",
     ];
     let row = |workload: &Workload<'_>| {
-        let Workload { totals, allocation, .. } = workload;
+        let Workload { identity, totals, allocation, .. } = workload;
+        let or_more = if workload.lacks_beginning() || workload.lacks_end() { "+" } else { "" };
         vec![
             workload.label() + if workload.has_nested { " (with all below)" } else { "" },
+            or_absent(identity.user.as_ref(), String::clone),
+            or_absent(identity.account.as_ref(), String::clone),
             allocation.map_or("?".into(), |allocation| units::gpu_list(allocation.gpus)),
             units::gpu_list(totals.device_mask),
             or_absent(workload.memory.filter(|_| totals.process_count > 0), units::bytes),
-            units::gpu_time(totals.held_ns),
+            units::gpu_time(totals.held_ns) + or_more,
             or_absent(workload.busy_pct(), |pct| format!("{}{pct}%", if workload.is_estimated() { "~" } else { "" })),
             or_absent(workload.wasted_ns(), units::gpu_time),
-            or_absent(allocation.map(|allocation| allocation.unused_ns), units::gpu_time),
+            or_absent(workload.unused_ns(), units::gpu_time),
             units::gpu_time(workload.unknown_ns()),
             or_absent(workload.energy_mj(), units::energy),
             match totals.caused_xid_count {
@@ -64,6 +70,12 @@ pub fn lines(workloads: &[Workload<'_>], columns: usize) -> Vec<String> {
     let mut table = Table::new(&titles, workloads.iter().map(row));
     if workloads.iter().all(|workload| workload.unknown_ns() <= workload.totals.held_ns / 100) {
         table.remove("UNKNOWN");
+    }
+    if workloads.iter().all(|workload| workload.identity.user.is_none()) {
+        table.remove("USER");
+    }
+    if workloads.iter().all(|workload| workload.identity.account.is_none()) {
+        table.remove("ACCOUNT");
     }
     if workloads.iter().all(|workload| workload.allocation.is_none()) {
         table.remove("ALLOCATED");

@@ -48,6 +48,8 @@ fn other_paths_are_named_by_their_shape() {
         ("/user.slice/user-1000.slice/user@1000.service/app.slice/notebook.service/kernel", "notebook.service"),
         ("/system.slice/_cpu.service", "cpu.service"),
         ("/batch/job_42", "/batch/job_42"),
+        ("/system.slice/slurm-tests.service/job_42", "slurm-tests.service"),
+        ("/user.slice/user-1000.slice/user@1000.service/app.slice/slurmstepd.scope/job_42", "slurmstepd.scope"),
         ("/podcasts/s8FR2K0M9QZT00", "/podcasts/s8FR2K0M9QZT00"),
         ("/", "/"),
     ];

@@ -1,11 +1,19 @@
 //! The metrics of pods, jobs, containers and units.
 
-use super::exposition::{Exposition, Labels, Unit::*, family};
+use super::exposition::{
+    Exposition, Labels,
+    Unit::{Milli, Nano, Same},
+    family,
+};
 use super::gpus;
 use crate::schema::ALLOCATION_SOURCE_BITS;
+use crate::support::clock::Offset;
 use crate::tools::text::units;
 use crate::tools::view::View;
-use crate::tools::workloads::{self, NodeFiles, Workload};
+use crate::tools::workloads::{self, NodeAllocation, NodeFiles, Workload};
+
+/// No namespace can have this name.
+const NO_TEAM: &str = "(none)";
 
 pub fn add(out: &mut Exposition, view: &View, node: &NodeFiles) {
     for workload in workloads::list(view, node) {
@@ -19,6 +27,13 @@ pub fn add(out: &mut Exposition, view: &View, node: &NodeFiles) {
             // Scrapers in a cluster put their own "namespace" and "pod" on every series.
             .with("pod_namespace", namespace);
         let details = labels.with("id", &identity.id).with("cgroup_path", &workload.path).with("pod_name", pod_name);
+        let owner = |labels: &Labels| {
+            let labels = labels.with("run", &workload.run_id()).with("team", identity.team().unwrap_or(NO_TEAM));
+            labels.with("user", identity.user.as_deref().unwrap_or_default())
+        };
+        let details = owner(&details)
+            .with("account", identity.account.as_deref().unwrap_or_default())
+            .with("job_number", identity.job_number.as_deref().unwrap_or_default());
         out.add(family("workload_info", Same, "What the workload is."), &details, Some(1));
         let mut add_gpus = |name, help, mask| {
             for index in units::set_bits(mask) {
@@ -35,6 +50,7 @@ pub fn add(out: &mut Exposition, view: &View, node: &NodeFiles) {
             );
         }
         figures(out, &labels, &workload);
+        bill(out, &owner(&Labels::default()), &workload, Offset(view.records.meta.clock_offset_ns));
     }
     node_allocation(out, view);
 }
@@ -49,19 +65,31 @@ fn node_allocation(out: &mut Exposition, view: &View) {
             is_present.then_some((status.allocation_sources & bit != 0).into()),
         );
     }
-    let Some(of_nobody) = workloads::gpus_of_nobody(view) else { return };
-    for gpu in view.gpus() {
+    let NodeAllocation { allocated, unknown, .. } = NodeAllocation::of(view);
+    for gpu in view.gpus().filter(|gpu| unknown >> gpu.index & 1 == 0) {
         out.add(
             family("gpu_allocated", Same, "1 if it, or a part of it, is allocated to a running workload."),
             &gpus::identify(&Labels::default(), view, gpu.index),
-            Some((of_nobody >> gpu.index & 1 == 0).into()),
+            Some((allocated >> gpu.index & 1).into()),
         );
     }
+}
+
+fn bill(out: &mut Exposition, labels: &Labels, workload: &Workload<'_>, offset: Offset) {
+    let (bill, start_ns) = (workload.bill(), offset.to_wall(workload.record.first_seen_boottime_ns));
+    out.add(family("workload_start_timestamp_seconds", Nano, "When it was first seen."), labels, Some(start_ns));
+    for (name, time_ns) in bill.times() {
+        let help = "GPU time on its bill, where a shared GPU is divided.";
+        out.add(family("workload_billed_seconds_total", Nano, help), &labels.with("use", name), Some(time_ns));
+    }
+    out.add(family("workload_billed_joules_total", Milli, "Energy on its bill."), labels, bill.energy_mj());
 }
 
 fn figures(out: &mut Exposition, labels: &Labels, workload: &Workload<'_>) {
     let Workload { totals, allocation, record, .. } = workload;
     let mut add = |name, unit, help, value| out.add(family(name, unit, help), labels, value);
+    let help = "1 if it had a GPU before the bridge first saw it, so that its totals are too low.";
+    add("workload_lacks_beginning", Same, help, Some(workload.lacks_beginning().into()));
     add("workload_processes", Same, "Its processes that hold a GPU.", Some(totals.process_count.into()));
     add("workload_memory_used_bytes", Same, "Its GPU memory.", workload.memory);
     add("workload_idle_seconds", Nano, "How long it has been idle; 0 while busy.", workload.activity.idle_ns());
@@ -74,10 +102,15 @@ fn figures(out: &mut Exposition, labels: &Labels, workload: &Workload<'_>) {
     add("workload_energy_joules_total", Milli, "Its share of its GPUs' energy.", workload.energy_mj());
     if let Some(allocation) = allocation {
         add("workload_allocated_seconds_total", Nano, "GPU time allocated.", Some(allocation.allocated_ns));
-        add("workload_unused_seconds_total", Nano, "GPU time allocated, with no process.", Some(allocation.unused_ns));
+        add("workload_unused_seconds_total", Nano, "GPU time allocated, with no process.", allocation.unused_ns);
         let help = "GPU time held without an allocation.";
         add("workload_unallocated_seconds_total", Nano, help, Some(allocation.used_without_ns));
     }
-    add("workload_xids_total", Same, "Xids on its GPUs while it had them.", Some(record.xid_count.into()));
+    add(
+        "workload_xids_total",
+        Same,
+        "Xids on its GPUs while it had them.",
+        workload.if_errors_watched(record.xid_count.into()),
+    );
     add("workload_caused_xids_total", Same, "Xids that its own processes caused.", Some(totals.caused_xid_count));
 }
