@@ -1,5 +1,5 @@
 # Prometheus recording rules that give the metrics of gpu-ebpf-bridge the names, units and labels of dcgm-exporter.
-# dcgm-exporter.md says what differs. The rules of a group run in order, and the later ones use the earlier.
+# monitoring.md says what differs. The rules of a group run in order, and the later ones use the earlier.
 groups:
   - name: gpu-ebpf-bridge-dcgm
     rules:
@@ -21,20 +21,23 @@ groups:
           )
           and on (job, instance) (time() - gpu_bridge_snapshot_timestamp_seconds < 120)
 
-      # The host's name is the one that node_exporter gives, or else the instance without its port.
+      # The host's name is the one that node_exporter gives, or else the instance without its port. dcgm-exporter
+      # has spelled the label both ways.
       - record: gpu_bridge:dcgm_host
         expr: |
-          gpu_bridge:dcgm_identity * on (job, instance) group_left (Hostname)
-            label_replace(node_uname_info, "Hostname", "$1", "nodename", "(.*)")
-          or on (job, instance, gpu, uuid)
-            label_replace(gpu_bridge:dcgm_identity, "Hostname", "$1", "instance", "(.*?)(:[0-9]+)?")
+          label_replace(
+            gpu_bridge:dcgm_identity * on (job, instance) group_left (Hostname)
+              label_replace(node_uname_info, "Hostname", "$1", "nodename", "(.*)")
+            or on (job, instance, gpu, uuid)
+              label_replace(gpu_bridge:dcgm_identity, "Hostname", "$1", "instance", "(.*?)(:[0-9]+)?"),
+            "hostname", "$1", "Hostname", "(.*)")
 
       # One for each pod or Slurm job, and each GPU that it was given or has opened.
       - record: gpu_bridge:dcgm_user
         expr: |
-          max by (job, instance, gpu, uuid, kind, id, pod_namespace, pod_name) (
+          max by (job, instance, gpu, uuid, kind, id, job_number, pod_namespace, pod_name) (
             (gpu_bridge_workload_allocated_gpu_info or gpu_bridge_workload_gpu_info)
-              * on (job, instance, cgroup_id) group_left (id, pod_namespace, pod_name)
+              * on (job, instance, cgroup_id) group_left (id, job_number, pod_namespace, pod_name)
             gpu_bridge_workload_info{kind=~"pod|job"}
           )
 
@@ -55,7 +58,9 @@ groups:
       - record: gpu_bridge:dcgm_gpu
         expr: |
           gpu_bridge:dcgm_pod * on (job, instance, gpu, uuid) group_left (hpc_job)
-            label_replace(gpu_bridge:dcgm_sole_user{kind="job"}, "hpc_job", "$1", "id", "(.*)")
+            label_replace(label_replace(gpu_bridge:dcgm_sole_user{kind="job"},
+              "hpc_job", "$1", "id", "(.*)"),
+              "hpc_job", "$1", "job_number", "(.+)")
           or on (job, instance, gpu, uuid) gpu_bridge:dcgm_pod
 
       # The GPUs that are not split by MIG.
@@ -66,12 +71,29 @@ groups:
       - record: gpu_bridge:dcgm_partition
         expr: |
           gpu_bridge:dcgm_host * on (job, instance, gpu, uuid) group_right (
-              UUID, device, pci_bus_id, modelName, Hostname, DCGM_FI_DRIVER_VERSION)
+              UUID, device, pci_bus_id, modelName, Hostname, hostname, DCGM_FI_DRIVER_VERSION)
             max without (profile, partition_uuid, namespace, pod, container) (
               label_replace(label_replace(gpu_bridge_partition_info,
                 "GPU_I_ID", "$1", "partition", "(.*)"),
                 "GPU_I_PROFILE", "$1", "profile", "(.*)")
             )
+
+      # One for each GPU, with the number of its latest Xid and the name of the common ones.
+      - record: gpu_bridge:dcgm_xid
+        expr: |
+          label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(label_replace(
+          label_replace(label_replace(label_replace(
+              count_values by (job, instance, gpu, uuid) ("err_code", gpu_bridge_gpu_last_xid),
+            "err_msg", "Xid $1", "err_code", "(.*)"),
+            "err_msg", "No Error", "err_code", "0"),
+            "err_msg", "Graphics Engine Exception", "err_code", "13"),
+            "err_msg", "GPU memory page fault", "err_code", "31"),
+            "err_msg", "GPU stopped processing", "err_code", "43"),
+            "err_msg", "Double Bit ECC Error", "err_code", "48"),
+            "err_msg", "NVLINK Error", "err_code", "74"),
+            "err_msg", "GPU has fallen off the bus", "err_code", "79"),
+            "err_msg", "Uncontained ECC error", "err_code", "95"),
+            "err_msg", "GSP RPC Timeout", "err_code", "119")
 
       # ---- What belongs to the whole GPU, also under MIG. ----
 
@@ -112,8 +134,8 @@ groups:
 
       - record: DCGM_FI_DEV_XID_ERRORS
         expr: |
-          gpu_bridge:dcgm_gpu * on (job, instance, gpu, uuid) group_left ()
-            gpu_bridge_gpu_last_xid
+          gpu_bridge:dcgm_gpu * on (job, instance, gpu, uuid) group_left (err_code, err_msg)
+            (gpu_bridge:dcgm_xid * on (job, instance, gpu, uuid) group_left () gpu_bridge_gpu_last_xid)
 
       - record: DCGM_FI_DEV_ECC_SBE_VOL_TOTAL
         expr: |

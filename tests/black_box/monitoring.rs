@@ -7,11 +7,11 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 const PROMETHEUS: &str = "127.0.0.1:9090";
-const EXPORTER: &str = "127.0.0.1:9100";
 
 /// Returns once each metric of the manual is there.
 fn all_metrics(node: &BusyNode) -> String {
@@ -56,33 +56,43 @@ fn answers(expression: &str) {
     eventually(expression, || query(expression).is_some_and(|series| !series.is_empty()));
 }
 
-/// From the bridge through node_exporter into Prometheus, with all the shipped rules, in a network of the test's own.
-fn serve_metrics(node: &BusyNode) -> [Daemon; 3] {
+/// Prometheus with all the shipped rules, in a network of the test's own. Each of those folders has a node_exporter.
+fn serve(here: &Path, textfile_folders: &[PathBuf]) -> Vec<Daemon> {
     unshare(CloneFlags::CLONE_NEWNET).unwrap();
     assert_eq!(run(Command::new("ip").args(["link", "set", "lo", "up"])).code, Some(0));
+    for rules in ["alerts.yml", "billing-rules.yml", "dcgm-rules.yml"] {
+        let hurried = checkout_file(&format!("packaging/monitoring/{rules}")).replace("interval: 5m", "interval: 2s");
+        fs::write(here.join(format!("rules-{rules}")), hurried).unwrap();
+    }
+    let exporters: Vec<String> = (0..textfile_folders.len()).map(exporter).collect();
     let settings = format!(
         "global: {{scrape_interval: 1s, evaluation_interval: 1s}}\n\
-         rule_files: ['{CHECKOUT}/packaging/monitoring/*.yml']\n\
-         scrape_configs: [{{job_name: node, static_configs: [{{targets: ['{EXPORTER}']}}]}}]\n"
+         rule_files: ['rules-*.yml']\n\
+         scrape_configs: [{{job_name: node, static_configs: [{{targets: {exporters:?}}}]}}]\n"
     );
-    let here = node.sandbox.path("");
     fs::write(here.join("prometheus.yml"), settings).unwrap();
-    let serve = |program: &str, address: &str, flags: &str| {
+    let start = |program: &str, address: &str, flags: &str, folder: &Path| {
         let listen = format!("--web.listen-address={address}");
-        Daemon::spawn(debian(program).arg(listen).args(flags.split(' ')).current_dir(&here).env_clear())
+        Daemon::spawn(debian(program).arg(listen).args(flags.split(' ')).current_dir(folder).env_clear())
     };
-    let running = [
-        Daemon::spawn(node.tool("--watch --format=prometheus --output=gpu.prom").current_dir(&here)),
-        serve(
-            "prometheus-node-exporter",
-            EXPORTER,
-            "--collector.disable-defaults --collector.textfile --collector.textfile.directory=.",
-        ),
-        serve("prometheus", PROMETHEUS, "--config.file=prometheus.yml --storage.tsdb.path=data"),
-    ];
-    answers("up == 1");
-    answers("node_textfile_scrape_error == 0");
+    let mut running =
+        vec![start("prometheus", PROMETHEUS, "--config.file=prometheus.yml --storage.tsdb.path=data", here)];
+    for (address, folder) in exporters.iter().zip(textfile_folders) {
+        let flags = "--collector.disable-defaults --collector.textfile --collector.textfile.directory=.";
+        running.push(start("prometheus-node-exporter", address, flags, folder));
+    }
+    answers(&format!("count(node_textfile_scrape_error == 0) == {}", exporters.len()));
     running
+}
+
+fn exporter(node: usize) -> String {
+    format!("127.0.0.1:{}", 9100 + node)
+}
+
+fn serve_metrics(node: &BusyNode) -> (Daemon, Vec<Daemon>) {
+    let here = node.sandbox.path("");
+    let writer = Daemon::spawn(node.tool("--watch --format=prometheus --output=gpu.prom").current_dir(&here));
+    (writer, serve(&here, std::slice::from_ref(&here)))
 }
 
 #[test]
@@ -125,7 +135,8 @@ fn every_query_of_the_dashboard_has_an_answer() {
     all_metrics(&node);
     let _running = serve_metrics(&node);
     let dashboard: Value = serde_json::from_str(&checkout_file("packaging/monitoring/dashboard.json")).unwrap();
-    let targets = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
+    let targets =
+        dashboard["panels"].as_array().unwrap().iter().filter_map(|panel| panel["targets"].as_array()).flatten();
     let expressions: Vec<&str> = targets.map(|target| target["expr"].as_str().unwrap()).collect();
     assert!(expressions.len() > 15);
     for expression in expressions {
@@ -148,6 +159,8 @@ fn every_query_of_the_dashboard_has_an_answer() {
     answers(r#"gpu_bridge_gpu_health{gpu="2", state="reset-required"} == 1 and on () gpu_bridge_fresh == 0"#);
     assert_eq!(query(r#"gpu_bridge_gpu_health{state="ok"} == 1"#), Some(Vec::new()));
 }
+
+mod fleet_bill;
 
 mod captures {
     use super::*;
@@ -181,9 +194,11 @@ mod captures {
         }
         let labels =
             r#"UUID="GPU-51a1a7ed-0000-4000-8000-000000000003", device="nvidia3", pci_bus_id="0000000F:A3:00.0""#;
-        let names = r#"modelName="NVIDIA H100 80GB HBM3", Hostname="127.0.0.1", namespace="recommendations""#;
+        let names = r#"modelName="NVIDIA H100 80GB HBM3", Hostname="127.0.0.1", hostname="127.0.0.1", namespace="recommendations""#;
         answers(&format!("DCGM_FI_DEV_GPU_UTIL{{{labels}, {names}}} == 0"));
-        answers(r#"DCGM_FI_DEV_XID_ERRORS{gpu="0", hpc_job="4812"} == 31"#);
+        answers(
+            r#"DCGM_FI_DEV_XID_ERRORS{gpu="0", hpc_job="4812", err_code="31", err_msg="GPU memory page fault"} == 31"#,
+        );
         answers(r#"DCGM_FI_PROF_SM_ACTIVE{GPU_I_ID="5", GPU_I_PROFILE="3g.40gb"} == 0.6"#);
     }
 
@@ -191,8 +206,8 @@ mod captures {
     #[ignore = "needs captures: make test-captures"]
     fn each_default_metric_of_dcgm_exporter_has_a_rule_or_is_listed_as_lacking() {
         let (rules, manual) =
-            (checkout_file("packaging/monitoring/dcgm-rules.yml"), checkout_file("docs/dcgm-exporter.md"));
-        let lacking = manual.split("## What is missing").nth(1).unwrap();
+            (checkout_file("packaging/monitoring/dcgm-rules.yml"), checkout_file("docs/monitoring.md"));
+        let lacking = manual.split("| Missing |").nth(1).unwrap();
         let counters = capture("default-counters.csv");
         for line in counters.lines().filter(|line| line.starts_with("DCGM_") && !line.contains(" label,")) {
             let name = line.split(',').next().unwrap().trim();

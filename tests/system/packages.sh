@@ -17,7 +17,7 @@ for listing in "dpkg-deb --contents $deb" "rpm -qlp $rpm" "tar -tf $tarball"; do
 	for file in "bin/$name" "libexec/$name/pins" "system/$name.service" "system/$name-pins.service" \
 		"system/$name-metrics.timer" "$name/alerts.yml" "$name/dashboard.json" \
 		"etc/(default|sysconfig)/$name|$name/default" include/gpu_ebpf_bridge.h "man8/$name.8" "completions/$name" "/_$name" \
-		bin/gpu-stalls man8/gpu-stalls.8 completions/gpu-stalls /_gpu-stalls examples/Makefile "$name/dcgm-rules.yml" \
+		bin/gpu-stalls man8/gpu-stalls.8 completions/gpu-stalls /_gpu-stalls examples/Makefile "$name/"{dcgm,billing}-rules.yml \
 		"libexec/$name/slurm-"{prolog,epilog,health-check} "$name/node-problem-detector.json"; do
 		grep -qE "$file" <<<"$files" || missing+=" $file"
 	done
