@@ -59,7 +59,10 @@ check "  and the node is idle" eventually is "idle: none" state
 
 # usage: figures JOB JQ_FILTER
 figures() { $unit --pin-dir=/sys/fs/bpf/gpu --report="$1" --format=json | jq -c "$2"; }
-job=$(sbatch --parsable --gres=gpu:4 --output=/tmp/job.out --wrap='echo $$ >/tmp/job.pid; until [ -e /tmp/done ]; do sleep 1; done')
+useradd ada && useradd bob
+# usage: as USER COMMAND...
+as() { (cd /tmp && runuser -u "$1" -- "${@:2}"); }
+job=$(as ada sbatch --parsable --account=physics --gres=gpu:4 --output=/tmp/job.out --wrap='echo $$ >/tmp/job.pid; until [ -e /tmp/done ]; do sleep 1; done')
 check "a job that has opened no GPU is known to have four" eventually is "[0,1,2,3]" figures "$job" .allocated_gpus
 eventually test -s /tmp/job.pid
 scenario "gpu index=2 sm=90" "process gpu=2 pid=$(</tmp/job.pid) memory=$((60 << 30)) sm=90"
@@ -67,10 +70,55 @@ check "  and then works on one" eventually is "[false,false,true,false]" figures
 scenario
 touch /tmp/done
 report=/var/log/gpu-reports/$job.$node.txt
-check "the epilog saves its report" eventually says "GPU report for job $job.It had GPUs from.*3 of 4 GPUs were never used" cat "$report"
+check "the epilog saves its report" eventually says "GPU report for job $job, user ada, account physics.It had GPUs from.*3 of 4 GPUs were never used" cat "$report"
 cat "$report"
+check "  which its owner can read" quietly as ada cat "$report"
+check "  and nobody else" fails as bob cat "$report"
+check "  nor the allocations" fails as bob ls /run/$unit/allocations
 check "  and ends the allocation" eventually is "[]" figures "$job" .allocated_gpus
 check "  and the GPUs' figures add up to the job's" is true figures "$job" '.allocated_ns == ([.gpus[].allocated_ns] | add)'
+eventually is "idle: none" state
+
+# usage: ended JOB JQ_FILTER. Of the list of that job's lines in the journal.
+ended() { journal | jq -Rnc "[inputs | fromjson? | select(.id? == \"$1\")] | $2"; }
+check "the journal has one line with its bill" eventually is '[["ada","physics",true]]' \
+	ended "$job" "map([.user, .team, .bill == $(figures "$job" .bill)])"
+
+# A namesake that a user's own systemd could make, with a process on a GPU.
+session=$((job + 1))
+namesake=/sys/fs/cgroup/user.slice/user@1000.service/slurmstepd.scope/job_$session
+mkdir -p "$namesake"
+sleep 600 &
+echo $! >"$namesake/cgroup.procs"
+scenario "process gpu=3 pid=$!"
+as bob salloc --quiet --account=$'bio\ngpus=3 #' --gres=gpu:2 sleep 20
+check "a session without a step is billed" eventually is "[true]" ended $session 'map(.bill.allocated_ns > 2 * 19e9)'
+ended $session '"billed for \(.[0].bill.allocated_ns / 2e9) s"' | cat
+scontrol show job $session | grep -o 'RunTime=[^ ]*'
+check "  and its report is not its namesake's" eventually says "user bob, account bio_gpus=3 _.*2 of 2 GPUs were never used" \
+	cat "/var/log/gpu-reports/$session.$node.txt"
+kill $!
+scenario
+
+job=$(as bob sbatch --parsable --requeue --gres=gpu:1 --output=/dev/null --wrap='sleep 600')
+for _ in first second; do
+	patience=200 eventually is "[0]" figures "$job@latest" .allocated_gpus
+	if [[ -e /var/log/gpu-reports/$job.$node.txt ]]; then scancel "$job"; else scontrol requeue "$job"; fi
+	eventually says "^(PENDING)?$" squeue --noheader --jobs="$job" --format=%T
+	scontrol update JobId="$job" StartTime=now 2>/dev/null
+done
+check "a job that is requeued keeps both reports" eventually quietly ls /var/log/gpu-reports/"$job".{,1.}$node.txt
+check "  and has a line for each run, billed to its user" eventually is '["bob","bob"]' ended "$job" 'map(.team)'
+check "the manual's command adds up the teams" says 'bob.*physics' bash team-hours.sh
+
+# Slurm finds MIG instances only through the real NVML, so the prolog is given what Slurm would give it.
+# usage: prolog_notes SLURM_JOB_GPUS CUDA_VISIBLE_DEVICES
+prolog_notes() {
+	env -i SLURM_JOB_ID=999 SLURM_JOB_GPUS="$1" CUDA_VISIBLE_DEVICES="$2" $hooks/slurm-prolog
+	grep gpus= /run/$unit/allocations/slurm-999 && rm /run/$unit/allocations/slurm-999
+}
+check "MIG instances are noted by their UUIDs" is gpus=MIG-a,MIG-b prolog_notes 2,3 MIG-a,MIG-b
+check "  and a whole GPU beside them is not guessed" is gpus=unknown,MIG-b prolog_notes 0,3 0,MIG-b
 eventually is "idle: none" state
 
 scenario "xid gpu=2 code=48"
