@@ -191,7 +191,7 @@ def gil():
 
     threading.Thread(target=format_records, name="logger", daemon=True).start()
     # Like each of PyTorch's operations, this lets go of the GIL.
-    train(step=0.05, between=lambda: [time.sleep(0) for _ in range(3)])
+    train(step=0.05, between=lambda: [time.sleep(0.0001) for _ in range(3)])
 
 
 def checkpoint():

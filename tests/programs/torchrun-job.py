@@ -81,8 +81,8 @@ def train():
             take_lock_twice()
         if is_odd_rank and scenario == "checkpoint":
             save_checkpoint(ballast)
-        loss = model(batch).sum()
         with gpu.busy():
+            loss = model(batch).sum()
             time.sleep({"long_steps": 3, "checkpoint": 0.5, "healthy": 0.1}.get(scenario, 0.05))
             if is_odd_rank and step == 2 and scenario == "hang_in_other_collective":
                 dist.barrier(other_group)

@@ -65,7 +65,7 @@ fn trace_and_print(options: &Options, stop: &StopSignals) -> Result<(), Problem>
     for (flag, path) in [(SVG, &options.svg), (TRACE, &options.timeline)] {
         path.as_deref().map_or(Ok(()), |path| files::check(flag, path))?;
     }
-    let trace = session::run(&targets, &options.pin_dir, options.duration_ns, stop)?;
+    let trace = session::run(&targets, options, options.duration_ns, stop)?;
     let mut reports: Vec<_> = trace.observations.iter().map(|seen| (seen, analysis::report(seen, &trace))).collect();
     reports.sort_by(|(_, one), (_, other)| urgency(other).total_cmp(&urgency(one)));
     print_reports(options, &reports.iter().map(|(_, report)| report).collect::<Vec<_>>())?;

@@ -37,7 +37,7 @@ fn round(options: &Options, saving: &Saving, stop: &StopSignals) -> Result<(), P
         if targets.is_empty() {
             return Ok(Vec::new());
         }
-        let trace = session::run(targets, &options.pin_dir, duration_ns, stop)?;
+        let trace = session::run(targets, options, duration_ns, stop)?;
         Ok(trace.observations.iter().map(|seen| analysis::report(seen, &trace)).collect())
     };
     let targets = target::find(options)?;

@@ -8,7 +8,15 @@ use serde_json::{Value, json};
 fn start(ranks: usize, scenario: &str) -> PythonJob {
     let torchrun = std::env::var("TORCHRUN").unwrap_or("torchrun".into());
     let ranks_flag = format!("--nproc-per-node={ranks}");
-    let runner = ["env", "GLOO_SOCKET_IFNAME=lo", &torchrun, "--standalone", "--local-addr=127.0.0.1", &ranks_flag];
+    let runner = [
+        "env",
+        "GLOO_SOCKET_IFNAME=lo",
+        "OMP_NUM_THREADS=1",
+        &torchrun,
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        &ranks_flag,
+    ];
     PythonJob::start_with(&runner, "torchrun-job.py", ranks, scenario)
 }
 

@@ -1,7 +1,7 @@
 //! Finds a hang: some GPU reads busy, and the host shows no progress in the whole trace.
 
 use super::movement::{self, LOOP_LINES, Movement};
-use super::ranks::{Rank, is_in_collective};
+use super::ranks::{Rank, is_in_backward_pass, is_in_collective};
 use super::{no_work, wording};
 use crate::report::{Group, Hang, Helper, largest_first};
 use crate::trace::Trace;
@@ -134,6 +134,7 @@ fn describe(group: &[&Standing], trace: &Trace) -> Group {
         Some(Blocker::Lock | Blocker::Computing) | None if is_in_collective(first.frames) => {
             "the other ranks, in a collective".into()
         }
+        Some(Blocker::Lock) if is_in_backward_pass(first.frames) => "the backward pass".into(),
         Some(Blocker::Computing) | None if first.is_gpu_busy => "the GPU, it seems: it spins".into(),
         _ => wording::awaited(first.tid, trace),
     };

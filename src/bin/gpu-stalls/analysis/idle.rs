@@ -4,7 +4,7 @@
 //! spins, or fetches the next batch. So what is known to be a wait for the GPU is set aside, and the idle time is dealt
 //! out over the rest in the order of suspicion.
 
-use super::ranks::{Rank, is_in_collective};
+use super::ranks::{Rank, is_in_backward_pass, is_in_collective};
 use crate::cause::Cause;
 use crate::report::largest_first;
 use crate::trace::Trace;
@@ -163,9 +163,8 @@ fn frames_of<'a>(activity: &Activity, trace: &'a Trace) -> &'a [Frame] {
 fn is_gpu_wait(activity: &Activity, trace: &Trace) -> bool {
     let frames = frames_of(activity, trace);
     let synchronizes = |frame: &Frame| ["synchronize", "block_until_ready"].contains(&&*frame.function);
-    // DistributedDataParallel's collectives lie inside the backward pass.
-    let is_reducing = |frame: &Frame| frame.file.contains("/torch/autograd/") && activity.lead.state.is_io();
-    is_in_collective(frames) || frames.first().is_some_and(|frame| synchronizes(frame) || is_reducing(frame))
+    let is_reducing = is_in_backward_pass(frames) && activity.lead.state.is_io();
+    is_in_collective(frames) || is_reducing || frames.first().is_some_and(synchronizes)
 }
 
 /// Stalls that outlast the driver's window show in the readings.

@@ -115,6 +115,12 @@ fn standing_out<'a>(
 
 /// Whether the innermost frames are those of a call that waits for the other ranks.
 pub fn is_in_collective(frames: &[Frame]) -> bool {
-    const FILES: [&str; 4] = ["/distributed_c10d.py", "/_functional_collectives.py", "/horovod/", "/mpi4py/"];
+    const FILES: [&str; 5] =
+        ["/distributed_c10d.py", "/nn/parallel/distributed.py", "/_functional_collectives.py", "/horovod/", "/mpi4py/"];
     frames.first().is_some_and(|frame| FILES.iter().any(|file| frame.file.contains(file)))
+}
+
+/// DistributedDataParallel's collectives lie inside it.
+pub fn is_in_backward_pass(frames: &[Frame]) -> bool {
+    frames.first().is_some_and(|frame| frame.file.contains("/torch/autograd/"))
 }

@@ -138,7 +138,12 @@ fn thread_stack(tid: u32, trace: &StackTrace) -> Option<ThreadStack> {
         let line = u32::try_from(frame.line).ok().filter(|&line| line > 0)?;
         Some(Frame { function: as_text(unqualified(&frame.name)), file: as_text(&frame.filename), line })
     };
-    let frames: Vec<Frame> = trace.frames.iter().take(MOST_FRAMES).map(frame).collect::<Option<_>>()?;
+    // Beyond this lie the frames that a worker's parent had when it forked.
+    let is_own = |frame: &&py_spy::Frame| {
+        !frame.filename.ends_with("/multiprocessing/popen_fork.py") || !frame.name.ends_with("_launch")
+    };
+    let frames: Vec<Frame> =
+        trace.frames.iter().take_while(is_own).take(MOST_FRAMES).map(frame).collect::<Option<_>>()?;
     let name = trace.thread_name.as_deref().map(as_text);
     (tid != 0 && !frames.is_empty()).then_some(ThreadStack { tid, name, holds_gil: trace.owns_gil, frames })
 }

@@ -8,6 +8,7 @@ use super::sampler::{Interest, Sampler};
 use super::signals::StopSignals;
 use super::target::Target;
 use super::tracer::Tracer;
+use crate::flags::Options;
 use crate::trace::feeder::Feeder;
 use crate::trace::process::{Doing, Process, Unfinished};
 use crate::trace::record::TurnRecord;
@@ -47,11 +48,12 @@ struct Session<'a> {
     trace: Trace,
 }
 
-pub fn run(targets: &[Target], pin_dir: &Path, duration_ns: u64, stop: &StopSignals) -> Result<Trace, Problem> {
+pub fn run(targets: &[Target], options: &Options, duration_ns: u64, stop: &StopSignals) -> Result<Trace, Problem> {
+    let pin_dir = &options.pin_dir;
     let mut session = Session::start(Tracer::load(pin_dir)?, targets)?;
     let started_ns = session.trace.started_ns;
     let labels: Vec<&str> = targets.iter().map(|target| target.subject.label.as_str()).collect();
-    let mut progress = Progress::start(&labels, duration_ns);
+    let mut progress = options.saving.is_none().then(|| Progress::start(&labels, duration_ns));
     let (mut next_sample_ns, mut samples) = (started_ns, 0);
     loop {
         let now_ns = clock::boot_ns();
@@ -62,7 +64,9 @@ pub fn run(targets: &[Target], pin_dir: &Path, duration_ns: u64, stop: &StopSign
                 session.call_the_roll();
             }
             samples += 1;
-            progress.show(now_ns - started_ns);
+            if let Some(progress) = &mut progress {
+                progress.show(now_ns - started_ns);
+            }
         }
         session.take_turns();
         session.sampler.take_answers(&mut session.trace);

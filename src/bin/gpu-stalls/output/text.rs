@@ -120,7 +120,9 @@ fn details(cause: &CauseReport, is_first: bool) -> Vec<String> {
     let lines =
         lines_of(cause).into_iter().enumerate().filter(|(index, (_, pct))| *index == 0 || *pct >= LEAST_SHOWN_PCT);
     let lines = lines.take(MOST_NAMES).map(|(_, (line, pct))| format!("{pct:3.0}%  {line}"));
-    let threads: Vec<String> = cause.threads.iter().map(|share| share.thread.label()).collect();
+    let largest_pct = cause.threads.first().map_or(0.0, |share| share.pct);
+    let notable = cause.threads.iter().filter(|share| share.pct >= largest_pct / 10.0);
+    let threads: Vec<String> = notable.map(|share| share.thread.label()).collect();
     let holders = cause.cpu_holders.iter().flatten().map(|holder| format!("{} (PID {})", holder.name, holder.pid));
     let has_advice = !cause.advice.is_empty() && (is_first || cause.pct >= 25.0);
     let rest = [

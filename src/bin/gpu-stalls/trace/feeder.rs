@@ -114,7 +114,12 @@ pub fn choose(threads: &[(u32, &Thread)], busy_share: f64, traced_ns: u64) -> Op
     let is_active = |thread: &Thread| active_share(thread) >= (busy_share / 4.0).max(LEAST_ACTIVE_SHARE);
     let distance = |thread: &Thread| (active_share(thread) - busy_share).abs();
     let main = threads.iter().find(|(tid, thread)| *tid == thread.pid);
-    main.filter(|(_, thread)| is_active(thread))
+    // One that sleeps while the GPU works shows by waiting for other threads for as long as the GPU is idle.
+    let waits_while_idle = |thread: &Thread| {
+        let waiting_share = 1.0 - thread.time_in(|_| true) as f64 / traced_ns.max(1) as f64;
+        (0.1..0.9).contains(&waiting_share) && (waiting_share + busy_share - 1.0).abs() <= 0.2
+    };
+    main.filter(|(_, thread)| is_active(thread) || waits_while_idle(thread))
         .or_else(|| {
             let active = threads.iter().filter(|(_, thread)| is_active(thread));
             active.min_by(|one, other| distance(one.1).total_cmp(&distance(other.1)))

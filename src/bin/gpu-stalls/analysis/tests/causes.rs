@@ -65,16 +65,18 @@ fn a_known_wait_for_the_gpu_is_no_candidate() {
 
 #[test]
 fn a_thread_that_holds_the_gil_is_named_before_the_feeder() {
-    let mut script = Script::lasting(10_000);
-    script.trace.stacks.names.insert(11, "logger".into());
-    let timeout = (Wait(libc::SYS_futex, BY_TIMER), 5, "launch");
-    let report = (script.rank(TRAINER, None, 0, 70))
-        .main(TRAINER, &[timeout, timeout, (WaitFor(11), 20, "launch"), (Run, 70, "step")])
-        .thread(TRAINER, 11, 0..10_000, &[(Run, 30, "format"), (SLEEP, 70, "run")])
-        .report();
-    assert_eq!((shares(&report), first_line(&report)), (vec![("cpu", 100)], (TRAINER, "format")));
-    assert_eq!(report.causes[0].threads.iter().map(|it| &*it.thread.name).collect::<Vec<_>>(), ["logger"]);
-    assert!(report.causes[0].advice.contains("GIL"));
+    for kernel in [Run, SLEEP] {
+        let mut script = Script::lasting(10_000);
+        script.trace.stacks.names.insert(11, "logger".into());
+        let timeout = (Wait(libc::SYS_futex, BY_TIMER), 5, "launch");
+        let report = (script.rank(TRAINER, None, 0, 70))
+            .main(TRAINER, &[timeout, timeout, (WaitFor(11), 20, "launch"), (kernel, 70, "step")])
+            .thread(TRAINER, 11, 0..10_000, &[(Run, 30, "format"), (SLEEP, 70, "run")])
+            .report();
+        assert_eq!((shares(&report), first_line(&report)), (vec![("cpu", 100)], (TRAINER, "format")));
+        assert_eq!(report.causes[0].threads.iter().map(|it| &*it.thread.name).collect::<Vec<_>>(), ["logger"]);
+        assert!(report.causes[0].advice.contains("GIL"));
+    }
 }
 
 #[test]
