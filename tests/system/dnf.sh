@@ -16,12 +16,12 @@ check "  and no stop" fails grep -E 'stop|disable' "$root/calls"
 check "  and keeps edited options" grep -q mine "$options"
 check "  and the pins" is "$map_count" pins "$root"
 
-# usage: purge_reads DESCRIPTION PRINTF_FORMAT. The removal must find --pin-dir in a file that was saved like that.
+# usage: purge_reads DESCRIPTION PRINTF_FORMAT [ENCODING]. The removal must find --pin-dir in a file that was saved like that.
 purge_reads() {
 	mkdir "$root/sys/fs/bpf/saved"
 	ln "$root/sys/fs/bpf/mine/gpu_per_pid" "$root/sys/fs/bpf/saved"
 	# shellcheck disable=SC2059 # the format is the file
-	printf "$2" --pin-dir=/sys/fs/bpf/saved >"$options"
+	printf "$2" --pin-dir=/sys/fs/bpf/saved | iconv -f UTF-8 -t "${3:-UTF-8}" >"$options"
 	chroot "$root" /usr/libexec/$name/pins purge
 	check "removal reads options with $1" is "" ls "$root/sys/fs/bpf/saved"
 	rm -r "$root/sys/fs/bpf/saved"

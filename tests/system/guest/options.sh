@@ -11,7 +11,7 @@ check "the example in the defaults file works without its #" says " --idle-if-no
 service_reads() {
 	local flag=--poll-interval=$((100 + ++round))ms
 	# shellcheck disable=SC2059 # the format is the file
-	printf "$2" $flag >"$defaults"
+	printf "$2" $flag | iconv -f UTF-8 -t "${3:-UTF-8}" >"$defaults"
 	check "the service reads options with $1" says "--mode=real (--log-level=info )?$flag --keep-pins$" flags_after_restart
 }
 # shellcheck source=tests/system/guest/saved-options.sh

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # usage: for_each_way_of_saving FUNCTION
-# Calls it with a description, and a printf format for a defaults file in which %s stands for a flag.
+# Calls it with a description, a printf format for a defaults file in which %s stands for a flag, and any other encoding.
 for_each_way_of_saving() {
 	"$1" "Windows line ends and a byte order mark" '\xef\xbb\xbfOPTIONS="--log-level=info %s"\r\n'
 	"$1" "single quotes and no final newline" "# OPTIONS=--pin-dir=/old\nOPTIONS='--log-level=info %s'"
@@ -8,5 +8,5 @@ for_each_way_of_saving() {
 	"$1" "typographic quotes and spaces" 'OPTIONS=\xe2\x80\x9c--log-level=info\xc2\xa0%s\xe2\x80\x9d\n'
 	"$1" "export, and a comment after it" 'export OPTIONS="%s" # not --pin-dir=/old\n'
 	"$1" "a continued line" 'OPTIONS="--pin-dir=/old"\r\nOPTIONS="--log-level=info \\\r\n  %s"\r\n'
-	"$1" "the bytes of UTF-16" '\xff\xfeO\0P\0T\0I\0O\0N\0S\0=\0%s\r\0\n\0'
+	"$1" "UTF-16" 'OPTIONS=%s\r\n' UTF-16
 }
