@@ -42,8 +42,8 @@ fn maps_without_workloads_are_not_taken_for_an_empty_node() {
 fn watch_shows_sixteen_gpus_a_fault_and_whole_names_in_80_columns() {
     let node = BusyNode::start(16);
     let terminal = Terminal::open(&node.sandbox, &format!("NO_COLOR=1 $watch {}", node.host_flag()));
-    let screen = terminal.screen_with("GPU 2 needs a reset");
-    assert_contains(&screen, &["RESET", "\n 15  H100", "\nGPU 2 needs a reset"]);
+    let screen = terminal.screen_with(") needs a reset");
+    assert_contains(&screen, &["RESET", "\n 15  H100", "\nGPU 2 (GPU-51a1a7ed-"]);
     terminal.tmux(&["resize-window", "-x160", "-y50"]);
     let screen = terminal.screen_with("PROFILE");
     assert_contains(
