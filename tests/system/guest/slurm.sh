@@ -80,7 +80,7 @@ check "  and the GPUs' figures add up to the job's" is true figures "$job" '.all
 eventually is "idle: none" state
 
 # usage: ended JOB JQ_FILTER. Of the list of that job's lines in the journal.
-ended() { journal | jq -Rnc "[inputs | fromjson? | select(.id? == \"$1\")] | $2"; }
+ended() { journal --boot | jq -Rnc "[inputs | fromjson? | select(.id? == \"$1\")] | $2"; }
 check "the journal has one line with its bill" eventually is '[["ada","physics",true]]' \
 	ended "$job" "map([.user, .team, .bill == $(figures "$job" .bill)])"
 
