@@ -148,7 +148,12 @@ impl Poller {
     }
 
     fn due_ns(&self) -> u64 {
-        let has_work = |supervisor: &Supervisor| supervisor.lifecycle_due_ns(!self.is_released, &self.ticker.tick);
+        let has_work = |supervisor: &Supervisor| {
+            let due_ns = supervisor.lifecycle_due_ns(!self.is_released, &self.ticker.tick);
+            // Most nodes lack some vendor. Looking for it again can wait for a tick, and needs no wake-up of its own.
+            let is_absent = supervisor.unavailable.as_ref().is_some_and(|why| why.absence == Absence::NotInstalled);
+            if is_absent && self.is_ticking() { due_ns.saturating_add(clock::SECOND) } else { due_ns }
+        };
         let lifecycle_ns = self.supervisors.iter().map(has_work).min().unwrap_or(u64::MAX);
         match self.is_ticking() {
             true => lifecycle_ns.min(self.ticker.due_ns()),
