@@ -112,6 +112,11 @@ check "  and others still cannot read" says "missing privilege" runuser -u nobod
 
 systemctl stop $unit
 check "without the bridge the timer says only that" eventually is "gpu_bridge_fresh 0" grep -v -e '^#' -e node_health $metrics
+old_metrics=$metrics
+metrics=/var/lib/prometheus/node-exporter/$unit-moved.prom
+echo "METRICS_FILE=$metrics" >>/etc/default/$unit
+check "a changed METRICS_FILE is written" eventually test -e $metrics
+check "  and the old file goes" test ! -e $old_metrics
 systemctl stop $unit-metrics.timer
 check "stopping the timer removes the file" eventually test ! -e $metrics
 systemctl start $unit-metrics.timer
