@@ -12,6 +12,7 @@
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 #define MAX_THREADS 32768
+#define HINTS 65536
 /* A thread outside the workload is watched once it has woken one inside, and so is whoever wakes that. */
 #define MAX_DISTANCE 2
 
@@ -66,6 +67,14 @@ struct {
 	__type(value, struct turn);
 } stalls_threads SEC(".maps");
 
+/* By thread id modulo HINTS: 0 if no such thread was ever watched. It spares the rest of the machine the hashing. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, HINTS);
+	__type(key, __u32);
+	__type(value, __u64);
+} stalls_hints SEC(".maps");
+
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 4 << 20);
@@ -100,13 +109,26 @@ static __always_inline void report(struct turn *turn)
 		count_loss(LOST_TURNS);
 }
 
+static __always_inline __u64 *hint_of(__u32 tid)
+{
+	__u32 index = tid % HINTS;
+
+	return bpf_map_lookup_elem(&stalls_hints, &index);
+}
+
 static __always_inline struct turn *turn_of(__u32 tid)
 {
-	return tid ? bpf_map_lookup_elem(&stalls_threads, &tid) : 0;
+	__u64 *hint = hint_of(tid);
+
+	return hint && *hint ? bpf_map_lookup_elem(&stalls_threads, &tid) : 0;
 }
 
 static __always_inline void watch(struct turn *turn)
 {
+	__u64 *hint = hint_of(turn->tid);
+
+	if (hint)
+		*hint = 1;
 	if (bpf_map_update_elem(&stalls_threads, &turn->tid, turn, BPF_ANY))
 		count_loss(LOST_THREADS);
 }

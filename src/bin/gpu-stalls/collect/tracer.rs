@@ -19,6 +19,7 @@ pub struct Tracer {
     programs: Ebpf,
     kernel_types: Btf,
     threads: HashMap<MapData, u32, TurnRecord>,
+    hints: Array<MapData, u64>,
     turns: RingBuf<MapData>,
     losses: Array<MapData, u64>,
     refused_threads: u64,
@@ -56,8 +57,8 @@ impl Tracer {
             .load(aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/stalls.bpf.o")))?;
         let mut map = |name| programs.take_map(name).ok_or("a map is missing");
         let (threads, turns) = (map("stalls_threads")?.try_into()?, map("stalls_turns")?.try_into()?);
-        let losses = map("stalls_losses")?.try_into()?;
-        Ok(Self { programs, kernel_types, threads, turns, losses, refused_threads: 0 })
+        let (hints, losses) = (map("stalls_hints")?.try_into()?, map("stalls_losses")?.try_into()?);
+        Ok(Self { programs, kernel_types, threads, hints, turns, losses, refused_threads: 0 })
     }
 
     pub fn attach(&mut self) -> Result<(), Problem> {
@@ -107,7 +108,8 @@ impl Tracer {
         // Equal times mean that it has not been seen yet, and may be running or not.
         let now_ns = clock::boot_ns();
         let turn = TurnRecord { pid, tid, ran_at_ns: now_ns, left_at_ns: now_ns, ..TurnRecord::default() };
-        self.refused_threads += u64::from(self.threads.insert(tid, turn, 0).is_err());
+        let watched = self.hints.set(tid % self.hints.len(), 1, 0).and_then(|()| self.threads.insert(tid, turn, 0));
+        self.refused_threads += u64::from(watched.is_err());
     }
 
     pub fn next_turn(&mut self) -> Option<TurnRecord> {
