@@ -109,7 +109,11 @@ fn blame(activity: &Activity, state: State, idle_ns: f64, rank: &Rank, trace: &T
     let (pid, samples) = if is_python { (thread.pid, &own) } else { (rank.who.pid, &activity.samples) };
     let whole = weight(samples);
     let stacks = samples.iter().map(|sample| ((pid, sample.stack), sample.weight_ns as f64 / whole));
-    let holds_gil = is_python && 2 * own.iter().filter(|sample| sample.holds_gil).count() > own.len();
+    let holds_gil = 2 * own.iter().filter(|sample| sample.holds_gil).count() > own.len();
+    // Beside a main thread that sleeps while the GPU works, the thread that keeps it waiting can pass for the feeder.
+    let main = trace.history.threads.get(&thread.pid);
+    let delays_main = holds_gil && main.is_some_and(|main| main.wakeups.contains_key(&Wait::Thread(thread.tid)));
+    let place = if place == Place::Feeder && delays_main { Place::OtherThread } else { place };
     let (stacks, is_candidate) = (crate::report::largest_first(stacks), activity.is_candidate);
     Blame { thread, place, state, idle_ns, stacks, holds_gil, is_candidate }
 }
