@@ -6,7 +6,9 @@ use super::support::{Daemon, PythonJob, StalledJob, built, eventually};
 use aya::programs::BtfTracePoint;
 use aya::{Btf, Ebpf};
 use nix::sched::{CpuSet, sched_setaffinity};
+use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::Signal;
+use nix::sys::time::TimeValLike;
 use nix::unistd::Pid;
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};
@@ -94,6 +96,11 @@ fn short_steps(window: Duration) -> Vec<Target> {
     vec![("throughput that a job with steps of 4 ms loses, %".into(), loss_pct(alone, traced), 2.0)]
 }
 
+fn cpu_of_ended_children() -> Duration {
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
+    Duration::from_micros((usage.user_time() + usage.system_time()).num_microseconds().unsigned_abs())
+}
+
 /// The job keeps two CPUs busy, and all of its GPUs are idle enough that every process's stacks are read.
 fn ranks(window: Duration) -> Vec<Target> {
     const START: Duration = Duration::from_secs(1);
@@ -110,36 +117,42 @@ fn ranks(window: Duration) -> Vec<Target> {
         let stamps = &stamps()[first..];
         (stamps[stamps.len() - 1] - stamps[0]) / (stamps.len() - 1) as f64
     };
-    let mut py_spy = Command::new("py-spy");
-    py_spy.args(["record", "--nonblocking", "--subprocesses", "--pid", &job.launcher.pid().to_string(), "--output"]);
-    py_spy.arg(job.sandbox.path("flames.svg")).stdout(Stdio::null());
-    let has_py_spy = Command::new("py-spy").arg("--version").output().is_ok();
-    let py_spy = std::cell::RefCell::new(py_spy);
+    // A py-spy that is missing, or has ended, gives no figure.
+    let beside_py_spy = || {
+        let mut command = Command::new("py-spy");
+        command.args(["record", "--nonblocking", "--subprocesses", "--pid", &job.launcher.pid().to_string()]);
+        command.arg("--output").arg(job.sandbox.path("flames.svg")).stdout(Stdio::null());
+        Command::new("py-spy").arg("--version").output().ok()?;
+        let mut py_spy = Daemon::spawn(&mut command);
+        Some(step_after(START)).filter(|_| py_spy.is_running())
+    };
     let [alone, traced, spied] = shortest(|| {
         let start_tracing = || Daemon::spawn(job.command("--duration=1h").stdout(Stdio::null()));
-        let spied = || beside(Daemon::spawn(&mut py_spy.borrow_mut()), || step_after(START));
-        [
-            step_after(Duration::ZERO),
-            beside(start_tracing(), || step_after(START)),
-            if has_py_spy { spied() } else { 0.0 },
-        ]
+        let (alone, traced) = (step_after(Duration::ZERO), beside(start_tracing(), || step_after(START)));
+        [alone, traced, beside_py_spy().unwrap_or(f64::INFINITY)]
     });
-    match has_py_spy {
+    match spied.is_finite() {
         true => println!("py-spy record --nonblocking --subprocesses costs 8 ranks {:.1}%.\n", loss_pct(alone, spied)),
-        false => println!("SKIPPED the comparison with py-spy, which is not on the PATH: pip install py-spy\n"),
+        false => println!("SKIPPED the comparison with py-spy, which did not run: pip install py-spy\n"),
     }
-    let report = job.report(3);
+    let before = cpu_of_ended_children();
+    let report = job.report(10);
+    println!(
+        "A whole trace of 10 s, with its start and its readers, takes {:.2?} of CPU.\n",
+        cpu_of_ended_children() - before
+    );
     assert!(report["causes"][0]["stacks"][0].is_object(), "no stacks were read: {report:#}");
     vec![("throughput that 8 Python ranks lose, with stacks on, %".into(), loss_pct(alone, traced), 2.0)]
 }
 
-fn many_threads(window: Duration) -> Vec<Target> {
+/// The threads fill the history in 20 s. From then on it must not grow.
+fn many_threads(_: Duration) -> Vec<Target> {
     let job = StalledJob::start("threads 100 10000", "");
     eventually("the threads", || {
         std::fs::read_dir(format!("/proc/{}/task", job.trainer.pid())).unwrap().count() > 10_000
     });
     let mut tracer = start_tracing(&job);
-    let [early_mib, late_mib] = [window, window * 2].map(|pause| {
+    let [early_mib, late_mib] = [Duration::from_secs(21); 2].map(|pause| {
         std::thread::sleep(pause);
         tracer.resident_kib() as f64 / 1024.0
     });
@@ -152,7 +165,7 @@ fn many_threads(window: Duration) -> Vec<Target> {
     );
     vec![
         ("resident memory with 10,000 threads, MiB".into(), late_mib, 128.0),
-        ("the same, as a multiple of that after a third of the time".into(), late_mib / early_mib, 1.25),
+        ("the same, as a multiple of that after half of the time".into(), late_mib / early_mib, 1.25),
     ]
 }
 

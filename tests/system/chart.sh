@@ -38,6 +38,11 @@ check "the values for flags reach them too" is '["--ready","--vendors=amd,intel"
 	--set-json='bridges.gpu={"vendors":["amd","intel"],"drmClients":true,"profiling":false,"pinGroup":4000000}'
 check "the Prometheus file gets a container" is '["--output=/textfile/gpu-ebpf-bridge.prom","/prom"]' \
 	pod '[.containers[1].args[-1], .volumes[1].hostPath.path]' --set=bridges.gpu.metrics.enabled=true,bridges.gpu.metrics.directory=/prom
+check "gpu-stalls gets a container, with the pin directory alone of the daemon's flags" \
+	is '["--save","--every=3m","--metrics=/textfile/gpu-stalls.prom","--pin-dir=/sys/fs/bpf/a"]' pod '.containers[2].args' \
+	--set=bridges.gpu.{stalls,metrics}.enabled=true --set='bridges.gpu.extraArgs={--drm-clients,--pin-dir=/sys/fs/bpf/a}'
+check "  and without metrics still has a volume for each mount" is '[]' \
+	pod '[.containers[].volumeMounts[].name] - [.volumes[].name]' --set=bridges.gpu.stalls.enabled=true
 mounts='[.containers[0].volumeMounts[1:-1][] | [.mountPath, .readOnly]]' allocations=--set=bridges.gpu.allocations
 check "allocations mount two folders, read-only" is '[["/var/lib/kubelet/device-plugins",true],["/var/log/pods",true]]' \
 	pod "$mounts" "$allocations.enabled=true"
