@@ -16,7 +16,7 @@
  *		event->gpu_bytes = gpu.used_gpu_memory_total;
  *
  * A helper exists when all the maps that it reads were asked for. User-space
- * code gets the records and constants only. maps.md describes every field.
+ * code gets the records and constants only. maps.md has the rules behind them.
  * Sizes and offsets never change; new fields take the place of _reserved.
  */
 #ifndef GPU_EBPF_BRIDGE_H
@@ -134,11 +134,11 @@ struct gpu_status {
 	__u64 tick_ns; /* how long the latest poll took */
 	__u64 overruns;
 	__u64 nvml_errors;
-	__u64 restored_entries;
-	__u32 dropped_pids;
+	__u64 restored_entries; /* vanished from a map, and were put back */
+	__u32 dropped_pids; /* the dropped ones do not fit at present */
 	__u32 dropped_devices;
 	__u32 helper_pid; /* equals gpu_meta's while this daemon is the writer */
-	__u32 writer_cpu;
+	__u32 writer_cpu; /* the one CPU that writes the maps */
 	char driver_version[80];
 	__u64 driver_ns; /* what the poll thread spent in the driver for the latest tick */
 	__u32 stretch_pct; /* the period of the reading that is furthest behind; 100 is on time */
@@ -336,8 +336,8 @@ struct gpu_pid_info {
 	__u32 valid_fields; /* GPU_PID_VALID_* */
 	__u32 device_mask;
 	__u32 kinds; /* GPU_KIND_* */
-	__u64 numa_mask;
-	__u64 cgroup_id;
+	__u64 numa_mask; /* a bit for each node, below 64, that is near one of its GPUs */
+	__u64 cgroup_id; /* as bpf_get_current_cgroup_id() gives it */
 	__u64 start_boottime_ns;
 	__u64 peak_gpu_memory;
 	__u32 activity; /* GPU_ACTIVITY_* */
@@ -438,7 +438,7 @@ struct gpu_workload {
 	__u64 first_seen_boottime_ns;
 	__u64 last_seen_boottime_ns; /* with a GPU process or an allocation */
 	__u64 removed_boottime_ns;
-	__u64 allocated_ns; /* from here to caused_xid_count: the sums over its gpu_workload_device entries */
+	__u64 allocated_ns; /* from here to caused_xid_count: the sums over its GPUs */
 	__u64 unused_ns; /* the part of allocated_ns with no process of it on the GPU */
 	__u64 unallocated_ns; /* the part of held_ns without an allocation */
 	__u64 held_ns;
@@ -490,7 +490,7 @@ struct gpu_workload_device {
 	__u64 mem_total; /* of the GPU, or of the partitions that it had */
 	__u64 sm_active_ns; /* over sm_measured_ns, its mean sm_active_pct */
 	__u64 sm_measured_ns;
-	__u64 throttled_ns;
+	__u64 throttled_ns; /* the part of held_ns in which the GPU was throttled */
 	__u64 throttle_reasons;
 	__u64 last_xid_boottime_ns;
 	__u32 xid_count;
@@ -562,7 +562,7 @@ struct gpu_event {
 	__u32 previous; /* the health or state before */
 	__u32 fault_causes; /* of the GPU, after the event */
 	__u32 warnings;
-	__u32 throttle_reasons;
+	__u32 throttle_reasons; /* all that were seen while it lasted */
 	__u32 device_mask; /* all the GPUs that the process had */
 	__u64 count; /* how many Xids this stands for */
 	__u64 duration_ns; /* of the throttling, or of the process's time on GPUs */
