@@ -16,7 +16,7 @@ mod workloads;
 pub use cgroups::{Cgroups, cgroup_v1_problem, join_host_namespace};
 pub use workloads::{NodeReader, NodeReading};
 
-use crate::model::{EmptyCgroups, HostFacts, LogFacts, LogProgress, Pid};
+use crate::model::{EmptyCgroups, HealthRules, HostFacts, LogFacts, LogProgress, Pid};
 use kernel_log::KernelLog;
 use owners::Owners;
 use std::path::Path;
@@ -42,10 +42,17 @@ impl Host {
         Self { kernel_log, owners: Owners::new(), workloads, facts, has_warned_of_v1: false }
     }
 
-    /// The facts have an owner for each of these PIDs, and for each that the kernel log names.
-    pub fn gather(&mut self, pids: impl Iterator<Item = Pid>, node: Option<NodeReading>) -> &mut HostFacts {
+    /// The facts have an owner for each of these PIDs, and for each that the kernel log blames.
+    pub fn gather(
+        &mut self,
+        pids: impl Iterator<Item = Pid>,
+        node: Option<NodeReading>,
+        rules: &HealthRules,
+    ) -> &mut HostFacts {
         let log = self.kernel_log.as_mut().map_or_else(LogFacts::default, KernelLog::take_facts);
-        let named = log.errors.iter().filter_map(|error| Some(error.line.details.process?.pid));
+        // A bystander that a line merely names must not become a workload.
+        let blaming = log.errors.iter().filter(|error| rules.blames_process(error.line.xid, &error.line.details));
+        let named = blaming.filter_map(|error| Some(error.line.details.process?.pid));
         self.owners.identify(pids.chain(named), &mut self.facts);
         self.facts.log = log;
         self.workloads.update(node, &mut self.facts);

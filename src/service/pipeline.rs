@@ -33,7 +33,7 @@ pub trait Output: Send {
     fn publish(&mut self, records: &Records, ledger: &Ledger, poller: &Poller) -> Result<(), Problem>;
 
     /// Does whatever else is due by `until_ns`. Returns when to come back at the latest, or None if all is done.
-    fn attend(&mut self, records: &Records, poller: &Poller, until_ns: u64) -> Option<u64>;
+    fn between_ticks(&mut self, records: &Records, poller: &Poller, until_ns: u64) -> Option<u64>;
 
     fn stop(&mut self, last: &Records, ledger: &Ledger, poller: &Poller, has_failed: bool);
 }
@@ -48,7 +48,7 @@ pub struct Pipeline {
     builder: Builder,
     health_log: HealthLog,
     bill_log: BillLog,
-    cgroup_turn: usize,
+    cgroup_batch: usize,
     bus_search_due_ns: u64,
 }
 
@@ -63,7 +63,7 @@ impl Pipeline {
             builder: Builder::default(),
             health_log: HealthLog::default(),
             bill_log: BillLog::default(),
-            cgroup_turn: 0,
+            cgroup_batch: 0,
             bus_search_due_ns: 0,
         })
     }
@@ -100,7 +100,7 @@ impl Service for Pipeline {
         let listed = snapshot.processes.iter().map(|process| process.pid);
         let named = snapshot.xids.iter().filter_map(|report| Some(report.process?.pid));
         let remembered = self.ledger.processes.histories().map(|history| history.pid);
-        let facts = host.gather(listed.chain(named).chain(remembered), node_files.take_newest());
+        let facts = host.gather(listed.chain(named).chain(remembered), node_files.take_newest(), &self.ledger.rules);
         facts.uncounted_cards = uncounted_cards_on_bus(&self.ledger.cards, snapshot);
         facts.cleared_cards = self.output.take_cleared_cards();
         facts.cards_on_bus.clear();
@@ -117,25 +117,25 @@ impl Service for Pipeline {
         let records = self.builder.build(snapshot, &self.ledger, std::process::id());
         self.output.publish(records, &self.ledger, &self.poller)?;
 
-        let turns = (CGROUP_ROUND_NS / snapshot.interval_ns).max(1) as usize;
-        self.cgroup_turn = (self.cgroup_turn + 1) % turns;
-        host.recheck(&self.ledger.cgroups.empty_cgroups(self.cgroup_turn, turns));
+        let batches = (CGROUP_ROUND_NS / snapshot.interval_ns).max(1) as usize;
+        self.cgroup_batch = (self.cgroup_batch + 1) % batches;
+        host.recheck(&self.ledger.cgroups.empty_cgroups(self.cgroup_batch, batches));
         Ok(())
     }
 
-    fn attend(&mut self, mut until_ns: u64) -> Option<u64> {
+    fn between_ticks(&mut self, mut until_ns: u64) -> Option<u64> {
         if let Some(log) = self.host.as_mut().and_then(|(host, _)| host.kernel_log.as_mut()) {
             // Each snapshot reads the log. That is not enough in a storm, or while there are no snapshots.
-            if log.next_turn_ns().is_some() || !self.poller.is_ticking() {
+            if log.next_read_ns().is_some() || !self.poller.is_ticking() {
                 log.read_news();
             }
             if log.has_errors() && !self.poller.is_ticking() {
                 self.poller.ask_for_snapshot();
                 until_ns = 0;
             }
-            until_ns = until_ns.min(log.next_turn_ns().unwrap_or(u64::MAX));
+            until_ns = until_ns.min(log.next_read_ns().unwrap_or(u64::MAX));
         }
-        let wake_ns = self.output.attend(self.builder.records(), &self.poller, until_ns)?;
+        let wake_ns = self.output.between_ticks(self.builder.records(), &self.poller, until_ns)?;
         if self.output.has_requests() {
             self.poller.ask_for_snapshot();
             return Some(if self.poller.is_ticking() { wake_ns } else { 0 });
