@@ -3,7 +3,7 @@
 use crate::model::{Metric, throttle};
 use crate::schema::{PACE_HELD, PARTITION_VALID_SM_ACTIVE_PCT, PidMetrics, spec, split_pid_device_key};
 use crate::support::problem::Problem;
-use crate::tools::view::{Gpu, View, if_valid};
+use crate::tools::view::{GpuView, View, if_valid};
 use crate::tools::workloads::{self, NodeFiles, Workload};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -101,7 +101,7 @@ impl Reading {
         Unit { gpu, instance: is_partitioned.then_some(entry.mig_instance.into()) }
     }
 
-    fn busy_pct(&self, gpu: &Gpu<'_>, unit: Unit) -> Result<u64, &'static str> {
+    fn busy_pct(&self, gpu: &GpuView<'_>, unit: Unit) -> Result<u64, &'static str> {
         if gpu.metrics.timestamp_ns == 0 || gpu.info.is_some_and(|info| info.pace == PACE_HELD) {
             return Err("the GPU did not answer");
         }

@@ -98,15 +98,15 @@ impl CgroupTree {
         }
     }
 
-    /// Nothing tells when a cgroup is removed, so those without a GPU process take turns to be looked for. This gives
-    /// those of one turn out of `turns`.
-    pub fn empty_cgroups(&self, turn: usize, turns: usize) -> Vec<EmptyCgroups> {
+    /// Nothing tells when a cgroup is removed, so those without a GPU process are looked for in batches. This gives
+    /// one of that many batches.
+    pub fn empty_cgroups(&self, batch: usize, batches: usize) -> Vec<EmptyCgroups> {
         let mut by_parent: BTreeMap<usize, Vec<_>> = BTreeMap::new();
         for &(child, parent) in &self.links {
             let account = &self.accounts[child];
-            // Siblings with cut names share a turn, because one listing of their parent finds them all.
-            let own_turn = if account.place.name.is_full() { parent } else { child } % turns;
-            if own_turn == turn && account.empty_since_ns.is_some() && account.removed_at_ns.is_none() {
+            // Siblings with cut names share a batch, because one listing of their parent finds them all.
+            let own_batch = if account.place.name.is_full() { parent } else { child } % batches;
+            if own_batch == batch && account.empty_since_ns.is_some() && account.removed_at_ns.is_none() {
                 by_parent.entry(parent).or_default().push((account.id, account.place.name));
             }
         }

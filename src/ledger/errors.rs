@@ -6,7 +6,7 @@ use super::processes::ProcessLedger;
 use super::span::Span;
 use crate::model::{
     Age, Condition, Device, GpuError, GpuId, GpuSet, HealthRules, HostFacts, Identity, LogLine, LoggedError,
-    NamedProcess, PciAddress, Severity, Snapshot, State, Vendor, Witness, Xid, XidDetails,
+    NamedProcess, PciAddress, ReportedBy, Severity, Snapshot, State, Vendor, Xid, XidDetails,
 };
 use crate::support::{clock::SECOND, text::Text};
 use serde::{Deserialize, Serialize};
@@ -42,7 +42,7 @@ pub struct ErrorDeduplicator {
 struct RecentXid {
     gpu: GpuId,
     xid: Xid,
-    /// By `Witness`. The highest is how many errors there were.
+    /// By `ReportedBy`. The highest is how many errors there were.
     counts: [u64; 4],
     last_ns: u64,
 }
@@ -80,7 +80,7 @@ impl ErrorDeduplicator {
             let details = XidDetails { process: line.details.process.filter(is_known), ..line.details };
             for gpu in gpus.iter() {
                 let count = if age == Age::Old { 0 } else { count };
-                let report = self.report(gpu, line.xid, line.witness, &details, count, inputs);
+                let report = self.report(gpu, line.xid, line.reported_by, &details, count, inputs);
                 reports.push(ErrorReport { age, is_over, ..report });
             }
         }
@@ -89,7 +89,7 @@ impl ErrorDeduplicator {
             let Some(gpu) = cards.numbering().id(event.gpu) else { continue };
             let details = XidDetails { process: event.process, ..XidDetails::default() };
             let xid = self.numbered(gpu, event.xid);
-            let report = self.report(gpu, xid, Witness::Driver, &details, event.count, inputs);
+            let report = self.report(gpu, xid, ReportedBy::Driver, &details, event.count, inputs);
             let awaits_culprit = inputs.host.log.may_lag && inputs.rules.blames_process(event.xid, &details);
             if report.error.count > 0 {
                 reports.push(ErrorReport { at_ns: event.at_ns, awaits_culprit, ..report });
@@ -102,7 +102,7 @@ impl ErrorDeduplicator {
         &mut self,
         gpu: GpuId,
         xid: Xid,
-        witness: Witness,
+        reported_by: ReportedBy,
         details: &XidDetails,
         count: u64,
         ErrorInputs { snapshot, host, rules, processes }: &ErrorInputs<'_>,
@@ -113,7 +113,7 @@ impl ErrorDeduplicator {
             error: GpuError {
                 xid,
                 severity: rules.classify(xid, details),
-                count: self.count_new(gpu, xid, witness, count, snapshot.taken_at_ns),
+                count: self.count_new(gpu, xid, reported_by, count, snapshot.taken_at_ns),
                 instance: details.instance,
                 culprit: named.map(|named| processes.culprit(named, host.owners.get(&named.pid))),
             },
@@ -133,7 +133,7 @@ impl ErrorDeduplicator {
     }
 
     /// How many of these errors nothing else has reported.
-    fn count_new(&mut self, gpu: GpuId, xid: Xid, witness: Witness, count: u64, now_ns: u64) -> u64 {
+    fn count_new(&mut self, gpu: GpuId, xid: Xid, reported_by: ReportedBy, count: u64, now_ns: u64) -> u64 {
         let find = |xid| self.recent.iter().position(|recent| (recent.gpu, recent.xid) == (gpu, xid));
         let known = find(xid).or_else(|| find(Xid::UNKNOWN).filter(|_| xid.may_come_without_number()));
         let position = known.unwrap_or_else(|| {
@@ -142,9 +142,9 @@ impl ErrorDeduplicator {
         });
         let recent = &mut self.recent[position];
         let before = recent.counts.into_iter().max().unwrap_or(0);
-        recent.counts[witness as usize] += count;
+        recent.counts[reported_by as usize] += count;
         (recent.xid, recent.last_ns) = (xid, now_ns);
-        recent.counts[witness as usize].saturating_sub(before)
+        recent.counts[reported_by as usize].saturating_sub(before)
     }
 }
 

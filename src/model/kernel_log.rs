@@ -42,13 +42,13 @@ pub struct LoggedError {
 pub struct LogLine {
     pub device: Device,
     pub xid: Xid,
-    pub witness: Witness,
+    pub reported_by: ReportedBy,
     pub details: XidDetails,
 }
 
 impl LogLine {
     pub fn new(device: Device, xid: Xid) -> Self {
-        Self { device, xid, witness: Witness::Line, details: XidDetails::default() }
+        Self { device, xid, reported_by: ReportedBy::Line, details: XidDetails::default() }
     }
 }
 
@@ -64,7 +64,7 @@ pub enum Device {
 
 /// One error can be reported once by each of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Witness {
+pub enum ReportedBy {
     /// An NVML event, or a DRM driver's uevent.
     Driver,
     Line,

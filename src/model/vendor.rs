@@ -1,6 +1,6 @@
 //! The makers of GPUs, in one table. docs/code-walk.md says how to add one.
 
-use super::header::*;
+use super::header::{VENDOR_AMD, VENDOR_INTEL, VENDOR_NVIDIA};
 use serde::{Deserialize, Serialize};
 
 /// A row is `Variant = HEADER_CONSTANT, "name in flags and metrics", "name in sentences", PCI vendor id, PCI classes;`.

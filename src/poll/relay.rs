@@ -27,7 +27,7 @@ pub trait Service: Send {
     fn publish(&mut self) -> Result<(), Problem>;
 
     /// Does whatever else is due by `until_ns`. Returns when to come back at the latest, or None to end.
-    fn attend(&mut self, until_ns: u64) -> Option<u64>;
+    fn between_ticks(&mut self, until_ns: u64) -> Option<u64>;
 
     fn stop(&mut self, has_failed: bool);
 }
@@ -144,7 +144,7 @@ impl Relay {
                 Some(Message::Command(command)) => {
                     service.poller().handle_command(command);
                     // "Released" must be withdrawn before the driver is opened. It is announced only once it is true.
-                    Ok(matches!(command, Command::Release) || service.attend(now_ns).is_some())
+                    Ok(matches!(command, Command::Release) || service.between_ticks(now_ns).is_some())
                 }
                 Some(Message::Back { job, from_main }) => match finish(&mut *service, job, 0) {
                     Ok(()) if from_main => {
@@ -171,10 +171,10 @@ impl Relay {
                     }
                     Ok(Step::Publish) => {
                         lock(&self.workers).keep_only(|id| service.poller().needs_worker(id));
-                        service.publish().map(|()| service.attend(now_ns).is_some())
+                        service.publish().map(|()| service.between_ticks(now_ns).is_some())
                     }
                     Ok(Step::Wait(until_ns)) => {
-                        let wake_ns = service.attend(until_ns);
+                        let wake_ns = service.between_ticks(until_ns);
                         woken_by = wake_ns.and_then(|wake_ns| self.sleep(&mut sleeper, wake_ns));
                         Ok(wake_ns.is_some())
                     }

@@ -2,7 +2,10 @@
 
 use super::mirror::Mirrors;
 use crate::maps::MapSet;
-use crate::schema::*;
+use crate::schema::{
+    CgroupMetrics, CgroupTotals, DeviceInfo, DeviceMetrics, Meta, PartitionRecord, PidInfo, PidMetrics, PidTotals,
+    Records, Status, WorkloadDevice, WorkloadRecord, spec, with_maps,
+};
 use std::io;
 
 macro_rules! all_mirrors {

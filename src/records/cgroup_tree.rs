@@ -2,7 +2,10 @@
 
 use crate::ledger::{Account, CgroupTree};
 use crate::model::Numbering;
-use crate::schema::*;
+use crate::schema::{
+    ACTIVITY_NUMBERS, CGROUP_ESTIMATED, CGROUP_LACKS_BEGINNING, CGROUP_VALID_ENERGY, CgroupTotals, HASH_ENTRIES,
+    PID_VALID_BUSY_PCT, PID_VALID_MEMORY, bit_if, number_of,
+};
 use std::cmp::Reverse;
 
 /// Returns how many did not fit.

@@ -2,7 +2,12 @@
 
 use crate::ledger::{GpuHistory, IdleWatch};
 use crate::model::{Condition, GpuState, Pace, Partition};
-use crate::schema::*;
+use crate::schema::{
+    ACTIVITY_NUMBERS, DOUBT_BITS, DeviceInfo, DeviceMetrics, FAULT_BITS, GpuRecords, HEALTH_NUMBERS, PACE_HELD,
+    PACE_HUNG, PACE_NORMAL, PACE_SLOW, PARTITION_VALID_MEM_TOTAL, PARTITION_VALID_MEM_USED,
+    PARTITION_VALID_SM_ACTIVE_PCT, PARTITION_VALID_TENSOR_ACTIVE_PCT, PartitionRecord, VALID_MINOR, VALID_NUMA_NODE,
+    VALID_TIMESTAMP_NS, VALID_XIDS, WARNING_BITS, bit_if, bits_of, number_of,
+};
 use crate::support::clock::Offset;
 
 pub fn records(gpu: &GpuState, history: &GpuHistory, offset: Offset) -> (DeviceMetrics, DeviceInfo) {

@@ -1,7 +1,11 @@
 //! The records of gpu_events.
 
 use crate::model::{Event, EventKind, GpuError, Numbering, Pid, ProcessSummary, Severity};
-use crate::schema::*;
+use crate::schema::{
+    EVENT_CLEARED, EVENT_HEALTH, EVENT_NO_DEVICE, EVENT_PROCESS_EXIT, EVENT_PROCESS_START, EVENT_STATE, EVENT_THROTTLE,
+    EVENT_XID, EventRecord, FAULT_BITS, HEALTH_NUMBERS, QueuedEvent, Records, STATE_NUMBERS, WARNING_BITS,
+    XID_CLASS_NUMBERS, bits_of, number_of,
+};
 use crate::support::{clock::Offset, text::Text};
 
 /// The publisher adds the sequence numbers.

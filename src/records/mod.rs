@@ -12,7 +12,10 @@ pub use reading::{devices_of, verdict_of, workload_name};
 
 use crate::ledger::Ledger;
 use crate::model::{MAX_GPUS, Origin, Snapshot, State, fresh_for_ns};
-use crate::schema::*;
+use crate::schema::{
+    DeviceInfo, DeviceMetrics, FORMAT, KERNEL_LOG_NUMBERS, Meta, Records, SCHEMA_VERSION, SOURCE_DRM, SOURCE_MOCK,
+    SOURCE_NVML, STATE_NUMBERS, STATE_STOPPED, Status, VALID_SM_UTIL_PCT, number_of, spec,
+};
 use crate::support::clock::MILLISECOND;
 
 /// Turns each snapshot into records, and keeps the latest.

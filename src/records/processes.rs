@@ -2,7 +2,11 @@
 
 use crate::ledger::{ProcessHistory, ProcessLedger};
 use crate::model::{Numbering, Pid, Process, Snapshot, total_memory};
-use crate::schema::*;
+use crate::schema::{
+    ACTIVITY_NUMBERS, CgroupMetrics, DEVICE_PRIMARY_MULTI, KIND_BITS, MOST_ENTRIES, PID_VALID_BUSY_PCT,
+    PID_VALID_CGROUP_ID, PID_VALID_MEMORY, PID_VALID_NUMA_MASK, PID_VALID_START_TIME, PID_VALID_UTILIZATION, PidInfo,
+    PidMetrics, PidTotals, Records, bit_if, bits_of, number_of, pid_device_key,
+};
 use crate::support::clock::Offset;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -3,7 +3,13 @@
 use super::cgroup_tree;
 use crate::ledger::{Account, Cards, GpuTotals, Ledger, Usage, Workload};
 use crate::model::{AllocationSource, CgroupId, MAX_GPUS};
-use crate::schema::*;
+use crate::schema::{
+    ACTIVITY_NUMBERS, ALLOCATION_HIDDEN, ALLOCATION_SOURCE_BITS, ALLOCATION_UNMATCHED, CGROUP_VALID_ENERGY,
+    HASH_ENTRIES, Records, WORKLOAD_DEVICE_ALLOCATED, WORKLOAD_DEVICE_ENTRIES, WORKLOAD_DEVICE_EVER_ALLOCATED,
+    WORKLOAD_DEVICE_EVER_USED, WORKLOAD_DEVICE_HIT, WORKLOAD_KIND_NUMBERS, WORKLOAD_LACKS_END,
+    WORKLOAD_VALID_ALLOCATION, WORKLOAD_VALID_ALLOCATION_TOTALS, WORKLOAD_VALID_THROTTLING, WORKLOAD_VALID_UNUSED,
+    WORKLOAD_VALID_XIDS, WorkloadDevice, WorkloadRecord, bit_if, bits_of, number_of, workload_device_key,
+};
 use crate::support::text::Text;
 use std::cmp::Reverse;
 

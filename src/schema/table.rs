@@ -2,7 +2,10 @@
 //!
 //! The header declares the maps, and build.rs takes their names and shapes from there. The table adds the Rust types.
 
-use super::structs::*;
+use super::structs::{
+    CgroupMetrics, CgroupTotals, DeviceInfo, DeviceMetrics, Meta, PartitionRecord, PidInfo, PidMetrics, PidTotals,
+    Status, WorkloadDevice, WorkloadRecord,
+};
 use crate::model::MAX_GPUS;
 
 /// Calls a macro with the table. A row is the field in `Records`, the map's `spec`, and its types. Hashes are written

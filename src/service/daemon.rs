@@ -56,7 +56,7 @@ pub fn run(options: ServeOptions) -> Result<(), Problem> {
     match claimed {
         Err(Refusal::Taken(problem)) => return Err(problem),
         Ok(()) if !lock(&pins).is_locked() => {
-            other_writer::refuse_beside_one(&pin_dir, false)?;
+            other_writer::fail_if_running(&pin_dir, false)?;
             warn!("something that is no live bridge has locked {}; going on without the lock", pin_dir.display());
         }
         // Any other trouble with the directory can wait until there is something to publish.
@@ -115,7 +115,7 @@ impl Output for Daemon {
         let pin_dir = &self.options.pin_dir;
         lock(&self.pins).claim()?;
         let is_locked = lock(&self.pins).is_locked();
-        other_writer::refuse_beside_one(pin_dir, is_locked)?;
+        other_writer::fail_if_running(pin_dir, is_locked)?;
         let (state_dir, is_mock) = (self.state_dir.get().cloned(), origin == Origin::Mock);
         let (writer, ledger) = MapWriter::open(&mut lock(&self.pins), state_dir, is_mock, &mut self.systemd)?;
         self.writer = Some(writer);
@@ -146,7 +146,7 @@ impl Output for Daemon {
         Ok(())
     }
 
-    fn attend(&mut self, records: &Records, poller: &Poller, until_ns: u64) -> Option<u64> {
+    fn between_ticks(&mut self, records: &Records, poller: &Poller, until_ns: u64) -> Option<u64> {
         // Mends the maps without making their data look newer. Before the first snapshot there is nothing to write.
         if self.upkeep(clock::boot_ns())
             && let Some(writer) = self.writer.as_mut().filter(|_| records.has_status())

@@ -11,7 +11,7 @@ use std::thread;
 use std::time::Duration;
 
 /// `is_locked` says whether this daemon has the lock. If not, its holder may be a writer whose PID we cannot see.
-pub fn refuse_beside_one(directory: &Path, is_locked: bool) -> Result<(), Problem> {
+pub fn fail_if_running(directory: &Path, is_locked: bool) -> Result<(), Problem> {
     find(directory, is_locked).map_or(Ok(()), |pid| Err(directory::taken(directory, pid)))
 }
 

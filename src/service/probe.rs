@@ -44,7 +44,7 @@ impl Output for Printer {
         Ok(())
     }
 
-    fn attend(&mut self, _: &Records, _: &Poller, until_ns: u64) -> Option<u64> {
+    fn between_ticks(&mut self, _: &Records, _: &Poller, until_ns: u64) -> Option<u64> {
         (clock::boot_ns() < self.end_ns).then_some(until_ns.min(self.end_ns))
     }
 

@@ -7,7 +7,11 @@ use crate::maps::directory::{self, Idle};
 use crate::maps::{MapSet, contents, open_pinned, privilege};
 use crate::model::{Metric, Verdict, Warning, fresh_for_ns};
 use crate::records::{verdict_of, workload_name};
-use crate::schema::*;
+use crate::schema::{
+    ACTIVITY_BUSY, ACTIVITY_IDLE, DeviceInfo, DeviceMetrics, GpuRecords, HEALTH_NO_DEVICE, HEALTH_OK, HEALTH_UNKNOWN,
+    PACE_SLOW, PartitionRecord, PidInfo, Records, SOURCE_MOCK, STATE_PUBLISHING, STATE_RECOVERING, STATE_RELEASED,
+    STATE_RELEASING, STATE_STOPPED, STATE_WAITING, Status, WORKLOAD_DEVICE_HIT, WorkloadDevice, spec,
+};
 use crate::support::{clock, problem::Problem, sorted};
 use serde_json::json;
 use std::path::Path;
@@ -110,9 +114,9 @@ impl View {
     }
 
     /// Every GPU that there is something to say about.
-    pub fn gpus(&self) -> impl Iterator<Item = Gpu<'_>> {
+    pub fn gpus(&self) -> impl Iterator<Item = GpuView<'_>> {
         let slots = self.records.devices.iter().zip(&self.records.device_info).enumerate();
-        let gpus = slots.map(|(index, (metrics, info))| Gpu {
+        let gpus = slots.map(|(index, (metrics, info))| GpuView {
             index,
             is_counted: index < self.records.meta.n_devices as usize,
             is_fresh: self.is_fresh(),
@@ -123,7 +127,7 @@ impl View {
     }
 
     /// The workloads that had this GPU when it got the faults that it has.
-    pub fn workloads_hit(&self, gpu: &Gpu<'_>) -> Vec<String> {
+    pub fn workloads_hit(&self, gpu: &GpuView<'_>) -> Vec<String> {
         let has_faults = gpu.info.is_some_and(|info| info.fault_causes != 0);
         let is_hit =
             |on: &&WorkloadDevice| has_faults && on.device as usize == gpu.index && on.flags & WORKLOAD_DEVICE_HIT != 0;
@@ -161,7 +165,7 @@ impl View {
     }
 }
 
-pub struct Gpu<'a> {
+pub struct GpuView<'a> {
     /// Its slot. That is its index only if it is counted; otherwise it may have been a healthy card's.
     pub index: usize,
     pub is_counted: bool,
@@ -171,7 +175,7 @@ pub struct Gpu<'a> {
     pub info: Option<&'a DeviceInfo>,
 }
 
-impl Gpu<'_> {
+impl GpuView<'_> {
     /// "GPU 3", or "the GPU at 0000:3b:00.0" if it has no index.
     pub fn title(&self) -> String {
         match self.info.filter(|_| !self.is_counted) {

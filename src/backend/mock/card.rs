@@ -30,7 +30,10 @@ pub fn identity(index: usize) -> Identity {
 
 /// What never changes. A metric that the mock knows nothing of is absent.
 pub fn constant(metric: Metric) -> Option<u64> {
-    use Metric::*;
+    use Metric::{
+        ComputeMode, Decoder, EccCorrected, EccUncorrected, Encoder, MemClock, MemReserved, MemTotal, MigEnabled,
+        NvlinkRx, NvlinkTx, PowerLimit, RecoveryAction, Throttle,
+    };
     match metric {
         MemTotal => Some(DEVICE_MEMORY),
         MemReserved => Some(RESERVED_MEMORY),

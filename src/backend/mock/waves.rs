@@ -1,6 +1,8 @@
 //! A GPU of the mock that has no scenario: always busy, and rising and falling every 20 seconds.
 
-use super::card::*;
+use super::card::{
+    EnergyMeter, MADE_UP_PIDS, MIB, POWER_LIMIT_MW, USABLE_MEMORY, constant, fill_profile, identity, is_alive,
+};
 use crate::backend::failure::Failure;
 use crate::backend::interface::{Answer, Context, GpuReader, Listed, Sample};
 use crate::backend::reading::Reading;

@@ -20,7 +20,11 @@ impl Error {
     }
 
     pub fn next(self) -> Next {
-        use ffi::*;
+        use ffi::{
+            ARGUMENT_VERSION_MISMATCH, DEPRECATED, DRIVER_NOT_LOADED, FUNCTION_NOT_FOUND, GPU_IS_LOST, GPU_NOT_FOUND,
+            INSUFFICIENT_POWER, IRQ_ISSUE, LIB_RM_VERSION_MISMATCH, NO_PERMISSION, NOT_READY, NOT_SUPPORTED,
+            OPERATING_SYSTEM, RESET_REQUIRED, UNINITIALIZED,
+        };
         match self.code {
             NOT_SUPPORTED | NO_PERMISSION | FUNCTION_NOT_FOUND | ARGUMENT_VERSION_MISMATCH | DEPRECATED => Next::Absent,
             // OPERATING_SYSTEM is a device cgroup's refusal, which a new session would only meet again.

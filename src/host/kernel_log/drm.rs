@@ -1,15 +1,15 @@
 //! The hangs, page faults, fatal errors and resets that amdgpu, i915 and xe log.
 
 use super::record::unescape_name;
-use crate::model::{Device, LogLine, MAX_GPUS, NamedProcess, PciAddress, Pid, Witness, Xid, XidDetails};
-use Witness::{Line, SecondLine, ThirdLine};
+use crate::model::{Device, LogLine, MAX_GPUS, NamedProcess, PciAddress, Pid, ReportedBy, Xid, XidDetails};
+use ReportedBy::{Line, SecondLine, ThirdLine};
 
 /// How a message begins, with `#` for any number, and what it counts as. Lines that come together for one error have
 /// different witnesses.
-type Meaning = (&'static str, Xid, Witness);
+type Meaning = (&'static str, Xid, ReportedBy);
 
 const OF_ANY_DRIVER: &[Meaning] = &[
-    ("device wedged, needs recovery", Xid::RECOVERY_FAILED, Witness::Driver),
+    ("device wedged, needs recovery", Xid::RECOVERY_FAILED, ReportedBy::Driver),
     ("PCIe Bus Error: severity=Uncorrectable (Fatal)", Xid::HARDWARE_ERROR, ThirdLine),
     ("PCIe Bus Error: severity=Uncorrected (Fatal)", Xid::HARDWARE_ERROR, ThirdLine),
 ];
@@ -104,7 +104,7 @@ impl DrmParser {
         let starts = ["Process information: process ", "for process ", "in process ", "Process ", "process "];
         let named = starts.into_iter().find_map(|start| message.strip_prefix(start))?;
         let (_, xid) = self.awaiting_process.extract_if(.., |(awaiting, _)| *awaiting == device).next()?;
-        Some(naming(Some(amd_process(named)?), LogLine { witness: SecondLine, ..LogLine::new(device, xid) }))
+        Some(naming(Some(amd_process(named)?), LogLine { reported_by: SecondLine, ..LogLine::new(device, xid) }))
     }
 }
 
@@ -123,9 +123,9 @@ fn newly_registered(text: &str) -> Option<Device> {
 }
 
 fn look_up(meanings: &[Meaning], device: Device, message: &str) -> Option<LogLine> {
-    let &(_, xid, witness) =
+    let &(_, xid, reported_by) =
         meanings.iter().chain(OF_ANY_DRIVER).find(|(start, ..)| after(start, message).is_some())?;
-    Some(LogLine { witness, ..LogLine::new(device, xid) })
+    Some(LogLine { reported_by, ..LogLine::new(device, xid) })
 }
 
 /// What follows that start, in which `#` stands for a number.

@@ -29,7 +29,7 @@ pub struct KernelLog {
     collector: Collector,
     /// While lines pour in, the log must be read between ticks, or the kernel overwrites it.
     storm_until_ns: u64,
-    next_turn_ns: Option<u64>,
+    next_read_ns: Option<u64>,
     problem_log: ChangeLog<Option<Problem>>,
     loss_log: ChangeLog<u64>,
 }
@@ -41,7 +41,7 @@ impl KernelLog {
             reader: LineReader::open(path).map_err(|error| unreadable(path, &error)),
             collector: Collector::default(),
             storm_until_ns: 0,
-            next_turn_ns: None,
+            next_read_ns: None,
             problem_log: ChangeLog::default(),
             loss_log: ChangeLog::default(),
         }
@@ -86,12 +86,12 @@ impl KernelLog {
             self.storm_until_ns = now_ns + SECOND;
         }
         let pause_ns = if batch == Batch::Behind { MILLISECOND / 10 } else { 2 * MILLISECOND };
-        self.next_turn_ns = (now_ns < self.storm_until_ns).then_some(now_ns + pause_ns);
+        self.next_read_ns = (now_ns < self.storm_until_ns).then_some(now_ns + pause_ns);
     }
 
     /// When to read again, if that cannot wait for the next tick.
-    pub fn next_turn_ns(&self) -> Option<u64> {
-        self.next_turn_ns
+    pub fn next_read_ns(&self) -> Option<u64> {
+        self.next_read_ns
     }
 
     pub fn has_errors(&self) -> bool {

@@ -4,7 +4,7 @@
 //! of the line, and the details from its end, by phrases that are longer than any name.
 
 use super::record::unescape_name;
-use crate::model::{Device, InstanceId, LogLine, NamedProcess, PciAddress, Pid, Witness, Xid, XidDetails};
+use crate::model::{Device, InstanceId, LogLine, NamedProcess, PciAddress, Pid, ReportedBy, Xid, XidDetails};
 
 pub fn parse(text: &str) -> Option<LogLine> {
     if let Some(rest) = text.strip_prefix("nvidia-nvswitch") {
@@ -89,7 +89,7 @@ fn notice(line: &str) -> Option<LogLine> {
         || line.starts_with("The") && what.contains("fallen off the bus and is not responding");
     if has_fallen {
         // It can come with an Xid 79 or without.
-        return Some(LogLine { witness: Witness::SecondLine, ..LogLine::new(device, Xid::FALLEN_OFF_THE_BUS) });
+        return Some(LogLine { reported_by: ReportedBy::SecondLine, ..LogLine::new(device, Xid::FALLEN_OFF_THE_BUS) });
     }
     what.starts_with(" RmInitAdapter failed!").then(|| LogLine::new(device, Xid::FAILED_TO_START))
 }

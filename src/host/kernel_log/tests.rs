@@ -1,6 +1,6 @@
 use super::collector::Collector;
 use super::*;
-use crate::model::{Device, InstanceId, LogLine, NamedProcess, PciAddress, Pid, Witness, Xid, XidDetails};
+use crate::model::{Device, InstanceId, LogLine, NamedProcess, PciAddress, Pid, ReportedBy, Xid, XidDetails};
 use crate::support::text::Text;
 use std::io::Write;
 
@@ -27,7 +27,7 @@ fn line(device: Device, xid: u32, details: XidDetails) -> LogLine {
 }
 
 fn second(line: LogLine) -> LogLine {
-    LogLine { witness: Witness::SecondLine, ..line }
+    LogLine { reported_by: ReportedBy::SecondLine, ..line }
 }
 
 #[test]

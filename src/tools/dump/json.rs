@@ -1,6 +1,6 @@
 //! `--dump --format=json`: every map by name, with the C field names in C order.
 
-use crate::schema::*;
+use crate::schema::{Record, Records, Value, spec, split_pid_device_key, with_maps};
 use crate::support::{problem::Problem, text};
 use crate::tools::view::View;
 use serde_json::{Value as Json, json};

@@ -1,11 +1,11 @@
 //! `--dump --format=table`: the maps for people.
 
 use crate::model::Metric;
-use crate::schema::*;
+use crate::schema::{VALID_NUMA_NODE, VALID_XIDS};
 use crate::tools::tables::{partitions, processes, summary, trouble};
 use crate::tools::text::grid::{self, Table, paragraphs};
 use crate::tools::text::units::{self, known, or_absent, with_unit};
-use crate::tools::view::{Gpu, View};
+use crate::tools::view::{GpuView, View};
 use crate::tools::workloads::{self, NodeFiles};
 
 pub fn render(view: &View, node: &NodeFiles, columns: usize) -> String {
@@ -27,7 +27,7 @@ pub fn render(view: &View, node: &NodeFiles, columns: usize) -> String {
 
 fn loads(view: &View) -> Table<'static> {
     let titles = [">GPU", "NAME", "HEALTH", ">SM", ">MEM-IO", ">MEMORY", ">OF", ">TEMP", ">POWER", ">CAP", "THROTTLE"];
-    let row = |gpu: Gpu<'_>| {
+    let row = |gpu: GpuView<'_>| {
         vec![
             gpu.index_cell(),
             gpu.name(),
@@ -47,7 +47,7 @@ fn loads(view: &View) -> Table<'static> {
 
 /// Only of the GPUs that have any.
 pub fn profiling(view: &View) -> Table<'static> {
-    let row = |gpu: Gpu<'_>| {
+    let row = |gpu: GpuView<'_>| {
         let shares = [
             gpu.measured(Metric::SmActive),
             gpu.measured(Metric::Occupancy),
@@ -63,7 +63,7 @@ pub fn profiling(view: &View) -> Table<'static> {
 pub fn links(view: &View) -> Table<'static> {
     let titles =
         [">GPU", ">SM-CLOCK", ">MEM-CLOCK", ">PCIE-TX", ">PCIE-RX", ">NVLINK-TX", ">NVLINK-RX", ">ENC", ">DEC", ">FAN"];
-    let row = |gpu: Gpu<'_>| {
+    let row = |gpu: GpuView<'_>| {
         let rate = |metric| or_absent(gpu.measured(metric), units::rate);
         vec![
             gpu.index_cell(),
@@ -83,7 +83,7 @@ pub fn links(view: &View) -> Table<'static> {
 
 pub fn identities(view: &View) -> Table<'static> {
     let titles = [">GPU", "UUID", "PCI", ">NUMA", "MIG", ">IDLE", ">ECC-FIXED", ">ECC-BAD", "XIDS"];
-    let row = |gpu: Gpu<'_>| {
+    let row = |gpu: GpuView<'_>| {
         let info = gpu.info.copied().unwrap_or_default();
         let xids = match info.xid_count {
             0 => known((info.valid_fields & VALID_XIDS != 0).then_some(0)),

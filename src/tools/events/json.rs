@@ -1,7 +1,11 @@
 //! The lines of `--events`.
 
 use crate::model::{Member, Xid};
-use crate::schema::*;
+use crate::schema::{
+    EVENT_CLEARED, EVENT_HEALTH, EVENT_NO_DEVICE, EVENT_PROCESS_EXIT, EVENT_PROCESS_START, EVENT_STATE, EVENT_THROTTLE,
+    EVENT_XID, EventRecord, FAULT_BITS, Records, SOURCE_MOCK, STATE_PUBLISHING, STATE_RECOVERING, STATE_RELEASED,
+    STATE_RELEASING, STATE_STOPPED, STATE_WAITING, WARNING_BITS, XID_CLASS_NUMBERS, name_of, names_in,
+};
 use crate::support::clock;
 use crate::tools::text::json::append;
 use crate::tools::text::{units, verdict};

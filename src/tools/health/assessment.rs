@@ -11,7 +11,7 @@ use crate::schema::{
 };
 use crate::support::{clock::Offset, problem::Problem, text};
 use crate::tools::text::verdict::{self, Finding, Weight};
-use crate::tools::view::{Gpu, View};
+use crate::tools::view::{GpuView, View};
 use std::path::Path;
 
 pub struct Assessment {
@@ -94,7 +94,7 @@ fn shortfall(view: &Result<View, Problem>, pin_dir: &Path, expected: usize) -> O
         if view.is_mock() {
             return Some(Problem::new("no real GPU was counted: this is MOCK data", "run the bridge with --mode=real"));
         }
-        let is_card = |gpu: &Gpu<'_>| gpu.is_counted && gpu.info.is_some_and(|info| info.integrated == 0);
+        let is_card = |gpu: &GpuView<'_>| gpu.is_counted && gpu.info.is_some_and(|info| info.integrated == 0);
         view.gpus().filter(is_card).count().saturating_add(dropped)
     };
     let cause = format!("found {}, expected {expected}", text::counted(counted, "GPU", "GPUs"));
@@ -120,7 +120,7 @@ fn unread_cards(view: &View, dropped: u32) -> Vec<Problem> {
 }
 
 impl JudgedGpu {
-    fn of(gpu: &Gpu<'_>, view: &View, ignored: Set<Warning>) -> Option<Self> {
+    fn of(gpu: &GpuView<'_>, view: &View, ignored: Set<Warning>) -> Option<Self> {
         let (info, mut verdict) = (*gpu.info?, gpu.verdict()?);
         verdict.warnings = verdict.warnings.without(ignored);
         let mut findings = verdict::findings(&verdict, Offset(view.records.meta.clock_offset_ns));

@@ -1,6 +1,9 @@
 //! The table of MIG instances and other partitions.
 
-use crate::schema::*;
+use crate::schema::{
+    PARTITION_VALID_MEM_TOTAL, PARTITION_VALID_MEM_USED, PARTITION_VALID_SM_ACTIVE_PCT,
+    PARTITION_VALID_TENSOR_ACTIVE_PCT, PartitionRecord,
+};
 use crate::tools::text::grid::Table;
 use crate::tools::text::units::{self, known, or_absent, with_unit};
 use crate::tools::view::{View, if_valid};

@@ -2,7 +2,10 @@
 
 use crate::host::procfs;
 use crate::model::Pid;
-use crate::schema::*;
+use crate::schema::{
+    KIND_COMPUTE, KIND_GRAPHICS, KIND_MPS, PID_VALID_MEMORY, PID_VALID_UTILIZATION, PidInfo, PidMetrics,
+    split_pid_device_key,
+};
 use crate::support::{clock::Offset, text};
 use crate::tools::text::grid::Table;
 use crate::tools::text::units::{self, known, or_absent, with_unit};

@@ -1,6 +1,8 @@
 //! Numbers as people read them.
 
-use crate::schema::*;
+use crate::schema::{
+    HEALTH_FAULTED, HEALTH_LOST, HEALTH_OK, HEALTH_RESET_REQUIRED, HEALTH_UNKNOWN, PACE_HUNG, PACE_SLOW,
+};
 use crate::support::clock::{MILLISECOND, SECOND};
 use crate::tools::activity::Activity;
 

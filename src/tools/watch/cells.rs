@@ -6,15 +6,15 @@ use crate::schema::{HEALTH_OK, PACE_SLOW};
 use crate::support::text;
 use crate::tools::activity::Activity;
 use crate::tools::text::units::{self, or_absent, with_unit};
-use crate::tools::view::{Gpu, View};
+use crate::tools::view::{GpuView, View};
 
-pub fn load(view: &View, gpu: &Gpu<'_>, bar_width: usize) -> String {
+pub fn load(view: &View, gpu: &GpuView<'_>, bar_width: usize) -> String {
     let sm = gpu.measured(Metric::SmUtil);
     let partitions = busy_partitions(view, gpu.index).filter(|_| sm.is_none());
     partitions.unwrap_or_else(|| format!("{}{:>4}", bar(sm, 100, bar_width), with_unit(sm, "%")))
 }
 
-pub fn throttling(gpu: &Gpu<'_>) -> String {
+pub fn throttling(gpu: &GpuView<'_>) -> String {
     or_absent(gpu.measured(Metric::Throttle), worst_first)
 }
 
@@ -44,7 +44,7 @@ fn worst_first(reasons: u64) -> String {
     }
 }
 
-pub fn sickness(gpu: &Gpu<'_>) -> Option<&'static str> {
+pub fn sickness(gpu: &GpuView<'_>) -> Option<&'static str> {
     gpu.info.filter(|info| info.health != HEALTH_OK || info.pace >= PACE_SLOW).and(gpu.health_cell())
 }
 

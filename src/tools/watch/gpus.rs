@@ -8,14 +8,14 @@ use crate::tools::tables::trouble;
 use crate::tools::text::grid::{self, Table};
 use crate::tools::text::units::{known, or_absent, with_unit};
 use crate::tools::text::verdict::Weight;
-use crate::tools::view::{Gpu, View};
+use crate::tools::view::{GpuView, View};
 
 pub fn table(view: &View, history: &History, columns: usize) -> Vec<Line> {
     // These fill 80 columns, and grow with what there is beyond.
     let spare = columns.saturating_sub(80);
     let (name_width, bar_width) = (8 + (spare / 5).min(22), (spare / 7).min(20));
     let history_width = (7 + spare / 4).min(LONGEST_HISTORY);
-    let row = |gpu: Gpu<'_>| {
+    let row = |gpu: GpuView<'_>| {
         let (used, total) = (gpu.measured(Metric::MemUsed), gpu.measured(Metric::MemTotal));
         let gibibytes =
             |bytes: u64| format!("{:.*}", usize::from(bytes < 100 << 30), bytes as f64 / f64::from(1 << 30));

@@ -7,7 +7,7 @@ use crate::support::{problem::Problem, text};
 use crate::tools::tables::{partitions, processes, summary, trouble};
 use crate::tools::text::grid::{self, Table};
 use crate::tools::text::units::{self, or_absent, with_unit};
-use crate::tools::view::{Gpu, View};
+use crate::tools::view::{GpuView, View};
 use crate::tools::workloads::NodeFiles;
 
 const COLUMNS: usize = 120;
@@ -35,7 +35,7 @@ fn wrapped(sentences: Vec<String>) -> Vec<String> {
 }
 
 fn gpus(view: &View, history: &History) -> Vec<String> {
-    let row = |gpu: Gpu<'_>| {
+    let row = |gpu: GpuView<'_>| {
         let used = gpu.measured(Metric::MemUsed);
         vec![
             gpu.index_cell(),

@@ -7,7 +7,7 @@ use super::card_files::{CardFiles, Place};
 use super::files;
 use super::history::History;
 use super::rate::Rate;
-use super::sensors::*;
+use super::sensors::{MICRO, MOST_BYTES, MOST_CELSIUS, MOST_MHZ, MOST_WATTS, ReadContext, Sensors, Values, one};
 use crate::backend::failure::Failure;
 use crate::backend::reading::Reading;
 use crate::support::clock::{self, MILLISECOND, SECOND};

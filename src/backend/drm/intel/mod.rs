@@ -6,7 +6,10 @@ use super::card_files::{CardFiles, Place};
 use super::cards::Driver;
 use super::files;
 use super::rate::Rate;
-use super::sensors::*;
+use super::sensors::{
+    HW_THERMAL, MICRO, MOST_BYTES, MOST_CELSIUS, MOST_MHZ, MOST_WATTS, POWER_CAP, ReadContext, SW_THERMAL, Sensors,
+    Values, one,
+};
 use crate::backend::failure::Failure;
 use crate::backend::reading::Reading;
 use crate::support::clock::MILLISECOND;

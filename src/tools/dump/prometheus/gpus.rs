@@ -1,12 +1,20 @@
 //! The metrics of GPUs and of their partitions.
 
-use super::exposition::{Exposition, Labels, Unit::*, family};
+use super::exposition::{
+    Exposition, Labels,
+    Unit::{Kibi, Mega, Milli, Nano, Percent, Same},
+    family,
+};
 use crate::model::{Member, Metric, Vendor, Verdict, with_metrics};
-use crate::schema::*;
+use crate::schema::{
+    DeviceInfo, HEALTH_FAULTED, HEALTH_LOST, HEALTH_OK, HEALTH_RESET_REQUIRED, HEALTH_UNKNOWN,
+    PARTITION_VALID_MEM_TOTAL, PARTITION_VALID_MEM_USED, PARTITION_VALID_SM_ACTIVE_PCT,
+    PARTITION_VALID_TENSOR_ACTIVE_PCT, PartitionRecord, VALID_XIDS, VENDOR_NVIDIA,
+};
 use crate::tools::health::{assessment::Assessment, node::NodeVerdict};
 use crate::tools::text::units::THROTTLE_NAMES;
 use crate::tools::text::verdict::health_name;
-use crate::tools::view::{Gpu, View, if_valid};
+use crate::tools::view::{GpuView, View, if_valid};
 
 /// A fault must go on paging when it has made the data stale. But nothing vouches for an old "ok".
 pub fn add_health(out: &mut Exposition, view: &View) {
@@ -101,7 +109,7 @@ macro_rules! plain_metrics {
                       [$($name:literal, $unit:ident, $help:literal)?];)* }
         internal { $($rest:tt)* }
     ) => {
-        fn plain_metrics(out: &mut Exposition, labels: &Labels, gpu: &Gpu<'_>) {
+        fn plain_metrics(out: &mut Exposition, labels: &Labels, gpu: &GpuView<'_>) {
             $($(out.add(family($name, $unit, $help), labels, gpu.measured(Metric::$metric));)?)*
         }
     };
@@ -109,7 +117,7 @@ macro_rules! plain_metrics {
 
 with_metrics!(plain_metrics);
 
-fn labelled_metrics(out: &mut Exposition, labels: &Labels, gpu: &Gpu<'_>) {
+fn labelled_metrics(out: &mut Exposition, labels: &Labels, gpu: &GpuView<'_>) {
     let rates = [
         ("pcie", "transmit", Metric::PcieTx),
         ("pcie", "receive", Metric::PcieRx),

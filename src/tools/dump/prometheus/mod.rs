@@ -10,7 +10,11 @@ use crate::support::{clock::Offset, problem::Problem};
 use crate::tools::health::assessment::Assessment;
 use crate::tools::view::View;
 use crate::tools::workloads::NodeFiles;
-use exposition::{Exposition, Labels, Unit::*, family};
+use exposition::{
+    Exposition, Labels,
+    Unit::{Nano, Same},
+    family,
+};
 use std::path::Path;
 
 pub fn render(view: &Result<View, Problem>, pin_dir: &Path, node: &NodeFiles) -> String {
