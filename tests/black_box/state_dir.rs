@@ -1,8 +1,8 @@
 //! What `--state-dir` keeps over a stop and over a reboot, and what happens when its disk fails.
 
 use crate::support::{
-    CGROUP_LACKS_BEGINNING, Daemon, FAULT_MISSING, HEALTH_FAULTED, HEALTH_OK, MS, Node, Rig, SECOND, Sandbox,
-    assert_contains, eventually, gpus_named, mount_new,
+    CGROUP_LACKS_BEGINNING, Daemon, FAULT_MISSING, FAULT_XID, HEALTH_FAULTED, HEALTH_OK, MS, Node, Rig, SECOND,
+    Sandbox, assert_contains, eventually, gpus_named, mount_new,
 };
 use nix::mount::{MsFlags, mount};
 use nix::sys::{signal::Signal, stat::Mode};
@@ -192,4 +192,21 @@ fn a_disk_that_hangs_delays_no_snapshot_and_no_stop_for_long() {
     eventually("more snapshots", || maps.stamp() > first + SECOND);
     assert_eq!(daemon.stop(Signal::SIGTERM), Some(0));
     assert_contains(&daemon.log(), &["cannot write", "state/state within 5s"]);
+}
+
+/// tests/support/format-4.state is what release 0.4.0 saved of a job on GPUs a and b. GPU b had Xid 48, and c was missing.
+#[test]
+fn a_released_state_file_opens_whole() {
+    let left = start("").rig.end(Signal::SIGTERM).booted_as("format-4");
+    left.sandbox.write("state/state", include_bytes!("../support/format-4.state"));
+    // Later than the file's own times, however long this machine has been up.
+    let rig = left.restart(86_400_000, &gpus_named("ab"));
+    assert_eq!(faults(&rig), [("GPU-b".to_string(), FAULT_XID), ("GPU-c".to_string(), FAULT_MISSING)]);
+    let job = rig.maps.get("gpu_workload", rig.maps.keys("gpu_workload")[0]).unwrap();
+    assert_eq!((job.text("id"), job.text("user"), job.text("account")), ("101".into(), "ada".into(), "vision".into()));
+    assert_eq!(
+        job.pick("held_ns busy_ns billed_busy_ns energy_mj xid_count"),
+        [18_800 * MS, 11_241 * MS, 11_241 * MS, 4_250_008, 1]
+    );
+    assert_eq!(rig.sandbox.events_of("xid").len(), 1);
 }

@@ -57,9 +57,13 @@ impl Leftovers {
     /// The next daemon finds no pins, another boot id and an empty kernel log.
     pub fn rebooted(self) -> Self {
         let name = format!("boot-{}", self.now_ns);
-        self.sandbox.write(&name, &name);
+        self.booted_as(&name)
+    }
+
+    pub fn booted_as(self, name: &str) -> Self {
+        self.sandbox.write(name, name);
         let (boot_id, none) = ("/proc/sys/kernel/random/boot_id", None::<&str>);
-        mount(Some(&self.sandbox.path(&name)), boot_id, none, MsFlags::MS_BIND, none).unwrap();
+        mount(Some(&self.sandbox.path(name)), boot_id, none, MsFlags::MS_BIND, none).unwrap();
         self.sandbox.write("kmsg", "");
         self.without_pins()
     }
