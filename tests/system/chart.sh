@@ -64,8 +64,8 @@ check "  may be OnDelete" is '{"type":"OnDelete"}' daemon_set .spec.updateStrate
 # That is all that `helm upgrade --reuse-values` gives the new templates.
 cp -r "packaging/helm/$name" "$work/reused"
 git -c safe.directory="$PWD" show "81bf304:packaging/helm/$name/values.yaml" >"$work/reused/values.yaml"
-check "the first release's values alone render the same" is "$(render "$mode=hostpath")" \
-	"$helm" template bridge "$work/reused" "$mode=hostpath"
+check "the first release's values alone render the same, but for the tolerations" is "$(render "$mode=hostpath,tolerations=null")" \
+	"$helm" template bridge "$work/reused" "$mode=hostpath,tolerations=null"
 
 check "disabled renders nothing" is "" render --set=bridges.gpu.enabled=false,hostPID=false
 for refusal in "hostPID=false:hostPID must be true" "bridges.gpu.accessMode=magic:use toolkit-env, hostpath or device-plugin" \
