@@ -200,7 +200,7 @@ fn a_released_state_file_opens_whole() {
     let left = start("").rig.end(Signal::SIGTERM).booted_as("format-4");
     left.sandbox.write("state/state", include_bytes!("../support/format-4.state"));
     // Later than the file's own times, however long this machine has been up.
-    let rig = left.restart(86_400_000, &gpus_named("ab"));
+    let rig = left.restart(86_400_000, &(gpus_named("ab") + "gpu energy_since_ms=1"));
     assert_eq!(faults(&rig), [("GPU-b".to_string(), FAULT_XID), ("GPU-c".to_string(), FAULT_MISSING)]);
     let job = rig.maps.get("gpu_workload", rig.maps.keys("gpu_workload")[0]).unwrap();
     assert_eq!((job.text("id"), job.text("user"), job.text("account")), ("101".into(), "ada".into(), "vision".into()));
