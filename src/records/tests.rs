@@ -4,6 +4,7 @@ mod validity;
 
 use super::*;
 use crate::model::*;
+use crate::schema::{EVENT_XID, HEALTH_FAULTED, HEALTH_OK, MOST_ENTRIES, PidMetrics};
 use crate::support::{clock::Offset, sorted, text::Text};
 use fastrand::Rng;
 use std::collections::{BTreeMap, BTreeSet};

@@ -53,7 +53,7 @@ macro_rules! records {
 
         #[test]
         fn the_table_agrees_with_the_header() {
-            use super::{Record, spec};
+            use super::{EventRecord, Record, spec};
             let rows = [
                 (spec::GPU_EVENTS, EventRecord::layout_claims()),
                 (spec::GPU_CHECKPOINT, Vec::new()),
