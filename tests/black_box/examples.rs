@@ -85,7 +85,7 @@ fn the_demo_tells_its_story() {
         "was killed by signal 9 holding 30720 MiB",
         r#""xid""#,
         r#""process_exit""#,
-        "GPU 0 was idle for ",
+        "rank 2 (GPU 2",
     ] {
         rest = rest.split_once(part).unwrap_or_else(|| panic!("no {part:?} in its place:\n{}", demo.stdout)).1;
     }

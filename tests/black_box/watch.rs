@@ -46,7 +46,7 @@ fn keys_turn_the_pages_and_scroll_under_a_heading_that_stays() {
         terminal.screen_with(awaited)
     };
     let health = press(&[], "FAULTED");
-    assert_contains(&health, &["HEALTH", "10.0/79.6 GiB", "250/700 W", "GPU 0 raised Xid 48", "[q]uit"]);
+    assert_contains(&health, &["HEALTH", "10.0/79.6 GiB", "250/700 W", "a0:00.0) raised Xid 48", "[q]uit"]);
     assert!(press(&["p", "Down", "Down"], "3-24 of 62").lines().nth(1).unwrap().contains("COMMAND"));
     assert_contains(&press(&["End"], "41-62 of 62"), &[" root ", " workload idle\n"]);
     press(&["PageUp"], "20-41 of 62");

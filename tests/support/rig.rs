@@ -56,7 +56,7 @@ impl Leftovers {
 
     /// The next daemon finds no pins, another boot id and an empty kernel log.
     pub fn rebooted(self) -> Self {
-        let name = format!("boot-{}", self.now_ns);
+        let name = format!("boot-{}", boot_ns());
         self.booted_as(&name)
     }
 
