@@ -122,7 +122,7 @@ check "  and a whole GPU beside them is not guessed" is gpus=unknown,MIG-b prolo
 eventually is "idle: none" state
 
 scenario "xid gpu=2 code=48"
-drained="drained: $unit: GPU 2 raised Xid 48, an uncorrectable memory error"
+drained="drained: $unit: GPU 2 raised Xid 48, an uncorrectable memory error [000f:a2:00.0]"
 check "Slurm drains the node for Xid 48, with our reason" eventually is "$drained" state
 scenario "xid gpu=2 code=48" "gpu index=1 action=2"
 check "  and the reason follows the worst cause" eventually says "^drained: $unit: GPU 1 .*reboot.*; 1 more unfit" state
@@ -132,6 +132,9 @@ check "  while the GPUs are released, the bridge cannot tell" eventually verdict
 check "  and the node stays drained" stays "$drained"
 scenario
 systemctl kill --kill-whom=main --signal=USR2 $unit
+eventually verdict_is 1
+check "  also once they are resumed" eventually says "^drained: $unit: GPU 2 raised Xid 48" state
+$unit --clear-faults=2 >/dev/null
 check "  and after the repair it is resumed" eventually is "idle: none" state
 
 systemctl stop $unit
@@ -145,7 +148,7 @@ scenario "gpu index=0 action=1"
 eventually verdict_is 1
 check "  nor taken over when a GPU fails" stays "drained: new disks"
 scontrol update NodeName=$node State=RESUME
-check "  but we drain once the operator resumes" eventually is "drained: $unit: GPU 0 needs a reset, says its driver" state
+check "  but we drain once the operator resumes" eventually is "drained: $unit: GPU 0 needs a reset, says its driver [000f:a0:00.0]" state
 scenario
 eventually is "idle: none" state
 

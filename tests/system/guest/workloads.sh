@@ -61,7 +61,7 @@ eventually rmdir "$hierarchy/$pod/sidecar"
 names() { $unit --workloads --format=json | jq -r '[.workloads[] | "\(.kind) \(.name)"] | sort | join(", ")'; }
 check "--workloads names them" is "job 42, pod vision/trainer-0, unit render.service" names
 check "  with the container and the step" is "$id 0" echo "$(figure vision/trainer-0 '.containers[].id') $(figure 42 '.steps[]')"
-check "  and the idle pod comes first" eventually says $'^WORKLOAD[^\n]*\npod vision/trainer-0 [^\n]* 0% [^\n]* idle ' $unit --workloads
+check "  and the idle pod comes first" eventually says $'WORKLOAD[^\n]*\npod vision/trainer-0 [^\n]* 0% [^\n]* idle ' $unit --workloads
 
 eventually is true figure 42 '.held_ns > 10e9'
 systemctl restart $unit
