@@ -12,7 +12,7 @@ service_reads() {
 	local flag=--poll-interval=$((100 + ++round))ms
 	# shellcheck disable=SC2059 # the format is the file
 	printf "$2" $flag | iconv -f UTF-8 -t "${3:-UTF-8}" >"$defaults"
-	check "the service reads options with $1" says "--mode=real (--log-level=info )?$flag --keep-pins$" flags_after_restart
+	check "the service reads options with $1" says "--state-dir=[^ ]+ (--log-level=info )?$flag --keep-pins$" flags_after_restart
 }
 # shellcheck source=tests/system/guest/saved-options.sh
 . saved-options.sh
