@@ -134,7 +134,7 @@ scenario
 systemctl kill --kill-whom=main --signal=USR2 $unit
 eventually verdict_is 1
 check "  also once they are resumed" eventually says "^drained: $unit: GPU 2 raised Xid 48" state
-$unit --clear-faults=2 >/dev/null
+$unit --pin-dir=/sys/fs/bpf/gpu --clear-faults=2 >/dev/null
 check "  and after the repair it is resumed" eventually is "idle: none" state
 
 systemctl stop $unit
