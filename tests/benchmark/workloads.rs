@@ -66,7 +66,7 @@ pub fn measure_all(_: Option<&str>, window: Duration) -> Vec<Target> {
     let (tenth, full) = (allocated_pods(100, window), allocated_pods(1000, window));
     println!();
     [
-        ("1,000 pods: age at p99, ms", full.age_p99_ms, 150.0),
+        ("1,000 pods: age at p99, ms", full.age_p99_ms, 130.0),
         ("1,000 pods: resident memory, MiB", full.resident_mib, 20.0),
         ("1,000 pods: CPU, as a multiple of that for 100", full.cpu_us / tenth.cpu_us, 10.0),
         ("1,000 pods: memory, as a multiple of that for 100", full.resident_mib / tenth.resident_mib, 10.0),
