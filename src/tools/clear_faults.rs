@@ -1,5 +1,6 @@
 //! `--clear-faults`: tells the running daemon that a card was repaired, or removed on purpose.
 
+use super::card_name::names_card;
 use super::view::View;
 use crate::maps::{Map, directory, open_for_writing, privilege};
 use crate::model::{Member, PciAddress};
@@ -48,14 +49,11 @@ pub fn clear_faults(pin_dir: &Path, name: &str) -> Result<bool, Problem> {
     Ok(all_are_clear)
 }
 
-/// The slots that the name stands for. A missing card has no index.
+/// The slots that the name stands for.
 fn choose(view: &View, name: &str) -> Result<Vec<(u32, DeviceInfo)>, Problem> {
-    let (wanted_index, wanted_address) = (name.parse::<u32>().ok(), PciAddress::parse_short(name));
-    let is_meant = |(index, info): &(u32, DeviceInfo)| {
-        name.eq_ignore_ascii_case("all")
-            || wanted_index == Some(*index) && *index < view.records.meta.n_devices
-            || !name.is_empty() && name.as_bytes().eq_ignore_ascii_case(info.uuid.bytes())
-            || wanted_address.is_some() && wanted_address == PciAddress::parse(info.pci_address.bytes())
+    let is_meant = |(slot, info): &(u32, DeviceInfo)| {
+        let index = (*slot < view.records.meta.n_devices).then_some(*slot as usize);
+        names_card(name, index, info.uuid.bytes(), PciAddress::parse(info.pci_address.bytes()))
     };
     let slots = (0..).zip(view.records.device_info).filter(|(_, info)| info.health != HEALTH_NO_DEVICE);
     let chosen: Vec<_> = slots.filter(is_meant).collect();

@@ -1,6 +1,7 @@
 //! The tools that look at a bridge from outside. None takes a lock, and only `--clear-faults` writes to a map.
 
 mod activity;
+mod card_name;
 mod check;
 mod clear_faults;
 pub mod dump;

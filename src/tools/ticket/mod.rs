@@ -2,6 +2,7 @@
 
 mod driver;
 
+use super::card_name::names_card;
 use super::health::assessment::{Assessment, JudgedGpu};
 use super::health::gpus::about;
 use super::patience::Patience;
@@ -102,10 +103,7 @@ impl Card<'_> {
     }
 
     fn answers_to(&self, wanted: &str) -> bool {
-        wanted.eq_ignore_ascii_case("all")
-            || !wanted.is_empty() && wanted.eq_ignore_ascii_case(&self.names()[0])
-            || wanted.parse::<usize>().is_ok_and(|index| self.index() == Some(index))
-            || PciAddress::parse_short(wanted) == Some(self.address)
+        names_card(wanted, self.index(), self.names()[0].as_bytes(), Some(self.address))
     }
 
     fn facts(&self, failures: &[Problem]) -> Vec<String> {
