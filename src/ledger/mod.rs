@@ -30,18 +30,14 @@ pub use tally::Usage;
 pub use workloads::{AllocationTotals, ErrorCounts, FinalBills, GpuTotals, Workload};
 
 use crate::model::{
-    Condition, Ending, Event, EventGpu, EventKind, GpuId, GpuIndex, GpuSet, GpuState, Health, HealthRules, HostFacts,
-    Identity, LogFacts, LogProgress, LogState, Snapshot, State, Vendor, fresh_for_ns,
+    Condition, Ending, Event, EventGpu, EventKind, GpuId, GpuIndex, GpuSet, GpuState, HUNG_AFTER_NS, Health,
+    HealthRules, HostFacts, Identity, LogFacts, LogProgress, LogState, Snapshot, State, Vendor, fresh_for_ns,
 };
-use crate::support::clock::SECOND;
 use errors::{ErrorDeduplicator, ErrorInputs, ErrorReport};
 use serde::{Deserialize, Serialize};
 use shares::Shares;
 use span::Span;
 use workloads::{WorkloadInputs, WorkloadTracker};
-
-/// A call that takes longer counts as hung.
-const LONGEST_OBSERVED_TICK_NS: u64 = 5 * SECOND;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Ledger {
@@ -84,7 +80,7 @@ impl Ledger {
         let length_ns = self.stepped_at_ns.replace(now_ns).map_or(0, |before_ns| now_ns.saturating_sub(before_ns));
         let is_first = !std::mem::replace(&mut self.has_stepped, true);
         // A slow driver makes the data stale for a gadget, but the time that it takes to read the GPUs is observed.
-        let longest_ns = fresh_for_ns(snapshot.interval_ns) + snapshot.tick_ns.min(LONGEST_OBSERVED_TICK_NS);
+        let longest_ns = fresh_for_ns(snapshot.interval_ns) + snapshot.tick_ns.min(HUNG_AFTER_NS);
         let span = Span { end_ns: now_ns, length_ns, is_gap: is_first || length_ns > longest_ns };
         self.needs_cgroup_v2 = host.needs_cgroup_v2;
         self.note_log(&host.log);
@@ -141,7 +137,7 @@ impl Ledger {
         self.note_state(State::Stopped, now_ns);
     }
 
-    pub fn event_gpu(&self, id: GpuId) -> Option<EventGpu> {
+    fn event_gpu(&self, id: GpuId) -> Option<EventGpu> {
         let history = self.cards.get(id)?;
         let (identity, verdict) = (history.identity, history.health.verdict);
         Some(EventGpu { id, index: self.cards.own_index(history), identity, verdict, workloads: Vec::new() })

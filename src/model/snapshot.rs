@@ -1,9 +1,12 @@
 //! What is known about the GPUs at one tick.
 
 use super::{GpuIndex, InstanceId, MAX_GPUS, Metrics, NamedProcess, Process, Vendor, Xid};
-use crate::support::clock::{MILLISECOND, Offset};
+use crate::support::clock::{MILLISECOND, Offset, SECOND};
 use crate::support::text::Text;
 use serde::{Deserialize, Serialize};
+
+/// A driver call that takes longer counts as hung.
+pub const HUNG_AFTER_NS: u64 = 5 * SECOND;
 
 /// For how long after its stamp a snapshot counts as fresh.
 pub fn fresh_for_ns(interval_ns: u64) -> u64 {

@@ -12,10 +12,8 @@ use super::workers::WorkerId;
 use crate::backend::failure::{Failure, Next};
 use crate::backend::interface::Context;
 use crate::backend::reading::Reading;
-use crate::model::{Condition, GpuState, Identity, Pace};
-use crate::support::{backoff::Backoff, clock::SECOND};
-
-const HUNG_AFTER_NS: u64 = 5 * SECOND;
+use crate::model::{Condition, GpuState, HUNG_AFTER_NS, Identity, Pace};
+use crate::support::backoff::Backoff;
 
 /// A job that is out.
 #[derive(Clone, Copy)]
