@@ -152,7 +152,7 @@ impl Answer {
 }
 
 /// An entry in one of the process lists.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Listed {
     pub pid: Pid,
     pub kind: Kind,

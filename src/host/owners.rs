@@ -5,7 +5,7 @@ use super::exits::Exits;
 use super::{depth, procfs};
 use crate::model::{EmptyCgroups, HostFacts, Owner, Pid};
 use crate::support::clock::{self, MILLISECOND, SECOND};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::OwnedFd;
 
@@ -101,8 +101,13 @@ impl Owners {
 
     /// Keeps what is known of these PIDs, and nothing of the others.
     fn follow(&mut self, pids: impl Iterator<Item = Pid>) {
-        let pids: BTreeSet<Pid> = pids.collect();
-        self.tracked.retain(|pid, _| pids.contains(pid));
+        let mut pids: Vec<Pid> = pids.collect();
+        pids.sort();
+        pids.dedup();
+        if self.tracked.keys().eq(&pids) {
+            return;
+        }
+        self.tracked.retain(|pid, _| pids.binary_search(pid).is_ok());
         for pid in pids {
             self.tracked.entry(pid).or_default();
         }

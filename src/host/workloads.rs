@@ -40,7 +40,7 @@ impl Workloads {
     pub fn update(&mut self, reading: Option<NodeReading>, facts: &mut HostFacts) {
         facts.new_workloads.clear();
         let in_use =
-            |facts: &HostFacts| facts.owners.values().filter_map(|owner| owner.cgroup).collect::<BTreeSet<_>>();
+            |facts: &HostFacts| facts.owners.iter().filter_map(|(_, owner)| owner.cgroup).collect::<BTreeSet<_>>();
         if let Some(reading) = reading {
             facts.allocations = reading.allocations;
             if !Arc::ptr_eq(&self.names, &reading.names) {

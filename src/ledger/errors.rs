@@ -8,7 +8,7 @@ use crate::model::{
     Age, Condition, Device, GpuError, GpuId, GpuSet, HealthRules, HostFacts, Identity, LogLine, LoggedError,
     NamedProcess, PciAddress, ReportedBy, Severity, Snapshot, State, Vendor, Xid, XidDetails,
 };
-use crate::support::{clock::SECOND, text::Text};
+use crate::support::{clock::SECOND, sorted, text::Text};
 use serde::{Deserialize, Serialize};
 
 /// Reports of one Xid on one GPU that follow each other within this time may be of the same error.
@@ -115,7 +115,7 @@ impl ErrorDeduplicator {
                 severity: rules.classify(xid, details),
                 count: self.count_new(gpu, xid, reported_by, count, snapshot.taken_at_ns),
                 instance: details.instance,
-                culprit: named.map(|named| processes.culprit(named, host.owners.get(&named.pid))),
+                culprit: named.map(|named| processes.culprit(named, sorted::find(&host.owners, named.pid))),
             },
             at_ns: snapshot.taken_at_ns,
             blamed: count,

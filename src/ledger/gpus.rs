@@ -74,7 +74,7 @@ impl GpuHistory {
         if gpu.condition == Condition::Readable {
             self.last_answered_ns = Some(gpu.read_at_ns);
         }
-        self.health.widest_link = self.health.widest_link.max(widest_link_of_its_like(gpu, &snapshot.gpus));
+        self.health.widest_link = self.health.widest_link.max(widest_link_of_its_like(gpu, snapshot.counted_gpus()));
         let is_missing = self.presence == Presence::Missing;
         let inputs = HealthInputs { is_missing, rules, now_ns: span.end_ns, interval_ns: snapshot.interval_ns };
         self.health.step(gpu, own(), &inputs);
@@ -116,6 +116,7 @@ impl GpuHistory {
 /// Among the GPUs of the same model and capability, itself included. Many cards have fewer lanes than they could use.
 pub fn widest_link_of_its_like(gpu: &GpuState, all: &[GpuState]) -> u64 {
     let model = |gpu: &GpuState| (gpu.identity.name, gpu.metrics[Metric::MaxLinkWidth]);
-    let alike = all.iter().filter(|other| model(other) == model(gpu));
-    alike.filter_map(|other| other.metrics[Metric::LinkWidth]).max().unwrap_or(0)
+    let width = |gpu: &GpuState| gpu.metrics[Metric::LinkWidth].unwrap_or(0);
+    let wider = all.iter().filter(|other| width(other) > width(gpu) && model(other) == model(gpu));
+    wider.map(width).max().unwrap_or(width(gpu))
 }

@@ -7,7 +7,7 @@ use crate::model::{
     Activity, Culprit, EventKind, GpuId, GpuSet, GpuState, Load, Metric, NamedProcess, Numbering, Owner, Pid, Process,
     ProcessSummary, Snapshot, total_memory,
 };
-use crate::support::clock::SECOND;
+use crate::support::{clock::SECOND, sorted};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
@@ -70,7 +70,8 @@ impl ProcessLedger {
 
     /// Each process with its entries, by PID. One that is only remembered as unseen has no entries.
     pub fn all(&self) -> impl Iterator<Item = (&ProcessHistory, &[Process])> {
-        self.histories.iter().map(|history| (history, entries_of(history.pid, &self.entries)))
+        let mut rest = &self.entries[..];
+        self.histories.iter().map(move |history| (history, take_those_of(history.pid, &mut rest, |entry| entry.pid)))
     }
 
     pub fn listed(&self) -> impl Iterator<Item = (&ProcessHistory, &[Process])> {
@@ -121,7 +122,7 @@ impl ProcessLedger {
         }
     }
 
-    pub(super) fn step(&mut self, snapshot: &Snapshot, numbering: &Numbering, owners: &BTreeMap<Pid, Owner>) {
+    pub(super) fn step(&mut self, snapshot: &Snapshot, numbering: &Numbering, owners: &[(Pid, Owner)]) {
         let now_ns = snapshot.taken_at_ns;
         let those = |is_known: bool| -> GpuSet {
             let gpus = numbering.iter().filter(|(index, _)| snapshot.gpus[index.get()].processes_known == is_known);
@@ -134,10 +135,11 @@ impl ProcessLedger {
         let exit_of = |history: &ProcessHistory| {
             (!history.lacks_start_event).then(|| EventKind::ProcessExit(history.summary(now_ns)))
         };
-        let left = earlier.iter().filter(|history| !owners.contains_key(&history.pid));
+        let left = earlier.iter().filter(|history| sorted::find(owners, history.pid).is_none());
         self.starts_and_exits.extend(left.filter_map(exit_of));
-        for (&pid, &owner) in owners {
-            let listed = entries_of(pid, &snapshot.processes);
+        let (mut later_entries, mut later_samples) = (&snapshot.processes[..], &earlier_samples[..]);
+        for &(pid, owner) in owners {
+            let listed = take_those_of(pid, &mut later_entries, |process| process.pid);
             let listed_on: GpuSet = listed.iter().filter_map(|process| numbering.id(process.gpu)).collect();
             let before = history_of(pid, &earlier);
             let same = before.filter(|history| history.is_of(&owner));
@@ -165,11 +167,10 @@ impl ProcessLedger {
             if is_there {
                 self.histories.push(history);
             }
-            let own_samples = &earlier_samples[earlier_samples.partition_point(|sample| sample.0 < pid)..];
+            let own_samples = take_those_of(pid, &mut later_samples, |sample| sample.0);
             for process in listed {
                 let gpu = numbering.id(process.gpu);
-                let mut own = own_samples.iter().take_while(|sample| sample.0 == pid);
-                let before_ns = own.find(|sample| Some(sample.1) == gpu).map(|sample| sample.2);
+                let before_ns = own_samples.iter().find(|sample| Some(sample.1) == gpu).map(|sample| sample.2);
                 let entry = corrected(process, before_ns, history.born_ns, &snapshot.gpus[process.gpu.get()]);
                 self.samples.extend(gpu.zip(entry.sampled_at_ns).map(|(gpu, at_ns)| (pid, gpu, at_ns)));
                 self.entries.push(entry);
@@ -191,8 +192,9 @@ impl ProcessLedger {
     }
 
     pub(super) fn judge(&mut self, shares: &Shares, span: Span) {
+        let mut rest = &self.entries[..];
         for history in &mut self.histories {
-            let entries = entries_of(history.pid, &self.entries);
+            let entries = take_those_of(history.pid, &mut rest, |entry| entry.pid);
             history.busy_pct = shares.busy_pct(entries).filter(|_| history.unseen_on.is_empty());
             let seen = entries.iter().map(|process| shares.activity_of(process));
             let unseen = (!history.unseen_on.is_empty()).then_some(Activity::Unknown);
@@ -270,8 +272,9 @@ fn history_of(pid: Pid, histories: &[ProcessHistory]) -> Option<&ProcessHistory>
     histories.get(histories.binary_search_by_key(&pid, |history| history.pid).ok()?)
 }
 
-/// `entries` must be sorted by PID.
-fn entries_of(pid: Pid, entries: &[Process]) -> &[Process] {
-    let rest = &entries[entries.partition_point(|process| process.pid < pid)..];
-    &rest[..rest.iter().take_while(|process| process.pid == pid).count()]
+/// For one pass through a list that is sorted by PID. Leaves in `rest` what comes after that process's items.
+fn take_those_of<'a, Item>(pid: Pid, rest: &mut &'a [Item], pid_of: impl Fn(&Item) -> Pid) -> &'a [Item] {
+    let (reached, later) = rest.split_at(rest.iter().take_while(|item| pid_of(item) <= pid).count());
+    *rest = later;
+    &reached[reached.iter().take_while(|item| pid_of(item) < pid).count()..]
 }

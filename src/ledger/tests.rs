@@ -62,7 +62,7 @@ fn random_step(random: &mut Rng, now_ns: u64, energy_mj: &mut [u64; GPUS]) -> (S
     for pid in (1..30).map(Pid) {
         let cgroup = 4 + u64::from(pid.0) * 7 % 60;
         add_ancestry(cgroup, &mut host);
-        host.owners.insert(pid, Owner { started_at_ns: Some(1), cgroup: Some(CgroupId(cgroup)), ..Default::default() });
+        host.owners.push((pid, Owner { started_at_ns: Some(1), cgroup: Some(CgroupId(cgroup)), ..Default::default() }));
         for gpu in GpuIndex::all().take(GPUS) {
             if snapshot.gpus[gpu.get()].processes_known && random.u32(..10) < pid.0 % 4 {
                 snapshot.processes.push(Process {
@@ -149,7 +149,7 @@ fn when_the_tree_is_full_the_removed_go_first_and_the_living_never() {
         host.new_cgroups.insert(ROOT, CgroupPlace::default());
         for (pid, id) in cgroups.map(|id| (Pid(id as u32), CgroupId(id))) {
             host.new_cgroups.insert(id, CgroupPlace { parent: Some(ROOT), level: 1, ..Default::default() });
-            host.owners.insert(pid, Owner { cgroup: Some(id), ..Default::default() });
+            host.owners.push((pid, Owner { cgroup: Some(id), ..Default::default() }));
             snapshot.processes.push(Process { pid, ..Default::default() });
         }
         ledger.step(&snapshot, &host);

@@ -10,7 +10,8 @@ pub const START_TIME_STEP_NS: u64 = 10_000_000;
 
 #[derive(Default)]
 pub struct HostFacts {
-    pub owners: BTreeMap<Pid, Owner>,
+    /// Sorted by PID.
+    pub owners: Vec<(Pid, Owner)>,
     /// Each cgroup that a process has been found in since the last snapshot, and its ancestors.
     pub new_cgroups: BTreeMap<CgroupId, CgroupPlace>,
     pub removed_cgroups: Vec<CgroupId>,

@@ -9,8 +9,8 @@ const LOAD_LIFETIME_NS: u64 = 1900 * MILLISECOND;
 
 #[derive(Default)]
 pub struct ProcessTable {
-    /// The latest answer of each of the three lists.
-    listed: Vec<Listed>,
+    /// The latest answer of each kind of list.
+    lists: [Vec<Listed>; 3],
     /// Sorted by PID. The merge fills in their GPU.
     processes: Vec<Process>,
 }
@@ -22,12 +22,15 @@ impl ProcessTable {
 
     /// Returns whether a PID is new.
     pub fn replace_list(&mut self, kind: Kind, entries: &[Listed]) -> bool {
-        self.listed.retain(|entry| entry.kind != kind);
-        self.listed.extend_from_slice(entries);
-        self.listed.sort_unstable_by_key(|entry| (entry.pid, entry.instance));
+        if self.lists[kind as usize] == entries {
+            return false;
+        }
+        self.lists[kind as usize] = entries.to_vec();
+        let mut listed = self.lists.concat();
+        listed.sort_unstable_by_key(|entry| (entry.pid, entry.instance));
         let previous = std::mem::take(&mut self.processes);
         let mut any_new = false;
-        for entries in self.listed.chunk_by(|one, other| one.pid == other.pid) {
+        for entries in listed.chunk_by(|one, other| one.pid == other.pid) {
             let pid = entries[0].pid;
             let known = previous.binary_search_by_key(&pid, |known| known.pid).ok().map(|position| previous[position]);
             any_new |= known.is_none();

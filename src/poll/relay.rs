@@ -146,7 +146,7 @@ impl Relay {
                     // "Released" must be withdrawn before the driver is opened. It is announced only once it is true.
                     Ok(matches!(command, Command::Release) || service.between_ticks(now_ns).is_some())
                 }
-                Some(Message::Back { job, from_main }) => match finish(&mut *service, job, 0) {
+                Some(Message::Back { job, from_main }) => match finish(&mut *service, job, None) {
                     Ok(()) if from_main => {
                         let _ = self.for_main.0.send(service);
                         return StopReason::Replaced;
@@ -163,7 +163,7 @@ impl Relay {
                             return StopReason::Replaced;
                         };
                         service = unclaimed;
-                        finish(&mut *service, job, clock::boot_ns() - now_ns).map(|()| true)
+                        finish(&mut *service, job, Some(now_ns)).map(|()| true)
                     }
                     Ok(Step::RunOnWorker(id, job)) => {
                         self.send_to_worker(id, job);
@@ -239,9 +239,10 @@ impl Relay {
     }
 }
 
-/// `took_ns` is how long the poll thread was kept by the job.
-fn finish(service: &mut dyn Service, job: Job, took_ns: u64) -> Result<(), Problem> {
-    service.poller().finish(job, took_ns, clock::boot_ns())?;
+/// `started_ns` is None unless the poll thread ran the job itself.
+fn finish(service: &mut dyn Service, job: Job, started_ns: Option<u64>) -> Result<(), Problem> {
+    let now_ns = clock::boot_ns();
+    service.poller().finish(job, now_ns - started_ns.unwrap_or(now_ns), now_ns)?;
     service.after_job()
 }
 

@@ -35,6 +35,7 @@ pub struct Request {
     pub answer: Answer,
     pub attempts: Vec<Attempt>,
     pub failure_to_open: Option<Failure>,
+    started_ns: u64,
     pub took_ns: u64,
 }
 
@@ -48,12 +49,13 @@ impl Request {
             answer: Answer::default(),
             attempts: Vec::new(),
             failure_to_open: None,
+            started_ns: 0,
             took_ns: 0,
         })
     }
 
     pub fn run(&mut self) {
-        let started_ns = clock::boot_ns();
+        (self.started_ns, self.took_ns) = (clock::boot_ns(), 0);
         self.attempts.clear();
         self.answer.listed.clear();
         self.answer.samples.clear();
@@ -63,7 +65,6 @@ impl Request {
             Task::Round { due, expects_utilization } => self.take_round(due, expects_utilization),
             Task::Secondary(reading) => self.take(reading),
         }
-        self.took_ns = clock::boot_ns() - started_ns;
     }
 
     pub fn any_succeeded(&self) -> bool {
@@ -78,6 +79,7 @@ impl Request {
 
     fn open(&mut self) {
         self.failure_to_open = self.reader.open().err();
+        self.took_ns = clock::boot_ns() - self.started_ns;
         if self.failure_to_open.is_none() {
             self.answer.identity = Default::default();
             for reading in Reading::AT_OPENING {
@@ -105,9 +107,11 @@ impl Request {
     }
 
     fn take(&mut self, reading: Reading) {
-        let started_ns = clock::boot_ns();
+        let started_ns = self.started_ns + self.took_ns;
         let result = self.reader.read(reading, &self.context, &mut self.answer);
-        self.attempts.push(Attempt { reading, started_ns, took_ns: clock::boot_ns() - started_ns, result });
+        let took_ns = clock::boot_ns() - started_ns;
+        self.took_ns += took_ns;
+        self.attempts.push(Attempt { reading, started_ns, took_ns, result });
     }
 }
 

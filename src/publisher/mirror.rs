@@ -57,8 +57,8 @@ impl<Key: Plain + Ord, Value: Plain> Mirrors<Key, Value> {
                     mirror.delete(&departed).map_err(naming(self.spec))?;
                 }
             }
-            let is_news = |(key, value): &&(Key, Value)| sorted::find(&mirror.contents, *key) != Some(value);
-            let changes: Vec<_> = wanted.iter().filter(is_news).collect();
+            let pairs = sorted::join(wanted, &mirror.contents);
+            let changes: Vec<_> = pairs.filter(|(entry, now)| *now != Some(&entry.1)).map(|(entry, _)| entry).collect();
             for batch in changes.chunks(LARGEST_BATCH) {
                 mirror.write(batch.iter().map(|entry| **entry)).map_err(naming(self.spec))?;
             }
@@ -102,7 +102,7 @@ impl<Key: Plain + Ord, Value: Plain> Mirror<Key, Value> {
 
     /// Sorted.
     fn departed(&self, wanted: &[(Key, Value)]) -> Vec<Key> {
-        self.contents.iter().map(|&(key, _)| key).filter(|&key| sorted::find(wanted, key).is_none()).collect()
+        sorted::join(&self.contents, wanted).filter(|(_, wanted)| wanted.is_none()).map(|(entry, _)| entry.0).collect()
     }
 
     fn write(&mut self, changes: impl Iterator<Item = (Key, Value)>) -> io::Result<()> {

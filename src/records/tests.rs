@@ -22,7 +22,7 @@ struct Steps {
 
 impl Steps {
     fn build(&mut self, (snapshot, owners): &Input) -> &Records {
-        self.ledger.step(snapshot, &HostFacts { owners: owners.iter().copied().collect(), ..HostFacts::default() });
+        self.ledger.step(snapshot, &HostFacts { owners: owners.clone(), ..HostFacts::default() });
         self.builder.build(snapshot, &self.ledger, 7)
     }
 }

@@ -7,7 +7,6 @@ use crate::records::Builder;
 use crate::schema::Records;
 use crate::support::clock::{MILLISECOND, SECOND};
 use crate::support::{sorted, text::Text};
-use std::collections::btree_map::Entry;
 
 pub const ROOT: u64 = 1;
 
@@ -65,9 +64,9 @@ impl Node {
 
     /// Lists a process with one byte of memory. Its cgroup is below the root, and has the PID as its id.
     pub fn add(&mut self, pid: u32, gpu: usize, sm: Option<u8>) -> &mut Process {
-        if let Entry::Vacant(vacant) = self.host.owners.entry(Pid(pid)) {
+        if let Err(position) = self.host.owners.binary_search_by_key(&Pid(pid), |entry| entry.0) {
             let owner = Owner { started_at_ns: Some(SECOND), cgroup: Some(CgroupId(pid.into())), ..Owner::default() };
-            vacant.insert(owner);
+            self.host.owners.insert(position, (Pid(pid), owner));
             self.place_cgroup(pid.into(), ROOT, 1);
         }
         self.snapshot.processes.push(Process {
@@ -97,7 +96,7 @@ impl Node {
     }
 
     pub fn owner(&mut self, pid: u32) -> &mut Owner {
-        self.host.owners.get_mut(&Pid(pid)).unwrap()
+        &mut self.host.owners.iter_mut().find(|entry| entry.0 == Pid(pid)).unwrap().1
     }
 
     pub fn tick(&mut self) {
