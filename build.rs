@@ -1,7 +1,9 @@
-//! Compiles the C map definitions, so that the daemon needs no ELF parser at run time. It writes three files:
-//! `maps.btf`, which the kernel accepts as it is; `map_specs.rs`, with a constant for each map; and
-//! `header_constants.rs`, with those constants of the header that the tables in src/model name. It also
-//! compiles `stalls.bpf.o`, the program that gpu-stalls carries.
+//! Compiles the C map definitions, so that the daemon needs no ELF parser at run time. It writes `maps.btf`, which the
+//! kernel accepts as it is; `map_specs.rs`, with a constant for each map; and the header's constants and structs in
+//! Rust. It also compiles `stalls.bpf.o`, the program that gpu-stalls carries.
+
+#[path = "bpf/rust_declarations.rs"]
+mod rust_declarations;
 
 use std::error::Error;
 use std::fmt::Write;
@@ -24,7 +26,8 @@ fn main() {
 fn generate() -> Result<()> {
     let out_dir = PathBuf::from(env::var("OUT_DIR")?);
     let header = fs::read_to_string("bpf/gpu_ebpf_bridge.h")?;
-    fs::write(out_dir.join("header_constants.rs"), constants_in_rust(&header)?)?;
+    fs::write(out_dir.join("header_constants.rs"), rust_declarations::constants(&header)?)?;
+    fs::write(out_dir.join("header_records.rs"), rust_declarations::records(&header)?)?;
     let object_path = out_dir.join("maps.bpf.o");
     compile("bpf/maps.bpf.c", &object_path)?;
     compile("bpf/stalls/stalls.bpf.c", &out_dir.join("stalls.bpf.o"))?;
@@ -47,22 +50,6 @@ fn compile(source: &str, object: &Path) -> Result<()> {
         return Err(format!("{clang} could not compile {source}; `make deps` installs what it needs").into());
     }
     Ok(())
-}
-
-/// Each of these is a number or a bit, such as `#define GPU_WARN_XID (1U << 0)`.
-fn constants_in_rust(header: &str) -> Result<String> {
-    const TYPES: [(&str, &str); 5] =
-        [("FAULT_", "u32"), ("WARN_", "u32"), ("DOUBT_", "u32"), ("VALID_", "u64"), ("VENDOR_", "u8")];
-    let mut source = String::new();
-    for definition in header.lines().filter_map(|line| line.strip_prefix("#define GPU_")) {
-        let Some((name, rest)) = definition.split_once(' ') else { continue };
-        if let Some((_, rust_type)) = TYPES.iter().find(|(prefix, _)| name.starts_with(prefix)) {
-            let in_c = rest.split_once("/*").map_or(rest, |(value, _comment)| value);
-            let value = in_c.replace(['(', ')', 'U', 'L'], "");
-            writeln!(source, "pub const {name}: {rust_type} = {};", value.trim())?;
-        }
-    }
-    Ok(source)
 }
 
 fn specs_in_rust(maps: &[libbpf::Map]) -> Result<String> {

@@ -1,6 +1,6 @@
 //! Facts from /proc.
 
-use crate::model::{Pid, START_TIME_STEP_NS};
+use crate::model::{Pid, header::START_TIME_STEP_NS};
 use crate::support::{problem::Problem, text::Text};
 use std::fs::{self, File};
 use std::io::{self, Read};

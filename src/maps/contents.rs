@@ -2,7 +2,8 @@
 
 use super::{EventRing, Map, MapSet};
 use crate::schema::spec::{self, Spec};
-use crate::schema::{EVENT_LANES, EventRecord, Page, Plain, Records, bytes_of, with_maps};
+use crate::schema::{EVENT_LANES, EventRecord, Page, Plain, Records, with_maps};
+use bytemuck::bytes_of;
 use std::io;
 
 macro_rules! read_records {
@@ -27,10 +28,10 @@ with_maps!(read_records);
 /// `length_of` tells from the first page of a map how many of its bytes are in use.
 pub fn pages(maps: &MapSet, spec: &Spec, length_of: fn(&[u8]) -> usize) -> io::Result<Vec<u8>> {
     let Some(map) = maps.newest(spec).cloned().map(Map::<u32, Page>::new).transpose()? else { return Ok(Vec::new()) };
-    let count = length_of(bytes_of(&[map.get(0)?])).div_ceil(size_of::<Page>()).min(spec.shape.entries as usize);
+    let count = length_of(bytes_of(&map.get(0)?)).div_ceil(size_of::<Page>()).min(spec.shape.entries as usize);
     let mut bytes = Vec::with_capacity(count * size_of::<Page>());
     for page in 0..count as u32 {
-        bytes.extend_from_slice(bytes_of(&[map.get(page)?]));
+        bytes.extend_from_slice(bytes_of(&map.get(page)?));
     }
     Ok(bytes)
 }

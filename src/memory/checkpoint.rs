@@ -1,13 +1,22 @@
 //! A ledger as bytes: a header, the ledger in MessagePack, and the events that were about to be written.
 
 use crate::ledger::Ledger;
-use crate::schema::{EVENT_LANES, Page, Plain, QueuedEvent, bytes_of, plain_struct, take};
+use crate::schema::{EVENT_LANES, Page, QueuedEvent, take};
+use bytemuck::{Pod, Zeroable, bytes_of, cast_slice};
 
 const VERSION: u32 = 4;
 /// Enough for each process that the maps hold to start at one step.
 const MOST_EVENTS: usize = 4096;
 
-plain_struct!(Header { version: u32, is_mock: u32, ledger_bytes: u32, event_count: u32, last_event_written: u64 });
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+struct Header {
+    version: u32,
+    is_mock: u32,
+    ledger_bytes: u32,
+    event_count: u32,
+    last_event_written: u64,
+}
 
 pub struct Checkpoint {
     pub ledger: Ledger,
@@ -38,8 +47,8 @@ impl Checkpoint {
             event_count: events.len() as u32,
             last_event_written: stamp.last_event_written,
         };
-        bytes[..size_of::<Header>()].copy_from_slice(bytes_of(&[header]));
-        bytes.extend_from_slice(bytes_of(events));
+        bytes[..size_of::<Header>()].copy_from_slice(bytes_of(&header));
+        bytes.extend_from_slice(cast_slice(events));
         bytes.resize(bytes.len().next_multiple_of(size_of::<Page>()), 0);
         bytes
     }

@@ -1,7 +1,7 @@
 //! The file in the state folder: a first line, a CRC-32 of the rest, and the contents in MessagePack.
 
 use super::Checkpoint;
-use crate::schema::{EventRecord, bytes_of, take};
+use crate::schema::{EventRecord, take};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::fs::{self, DirBuilder, File};
@@ -52,7 +52,7 @@ pub struct Saved {
 }
 
 pub fn encode(boot: &Boot, checkpoint: &[u8], events: &[(u32, EventRecord)]) -> io::Result<Vec<u8>> {
-    let events = events.iter().map(|&(place, event)| (place, ByteBuf::from(bytes_of(&[event])))).collect();
+    let events = events.iter().map(|&(place, event)| (place, ByteBuf::from(bytemuck::bytes_of(&event)))).collect();
     let contents = Contents { boot: boot.clone(), checkpoint: ByteBuf::from(checkpoint), events };
     let body = rmp_serde::to_vec(&contents).map_err(io::Error::other)?;
     Ok([FIRST_LINE, &crc32fast::hash(&body).to_le_bytes(), &body].concat())

@@ -1,4 +1,4 @@
-//! The tables of faults, warnings and doubts. docs/code-walk.md says how to add one.
+//! The tables of faults, warnings and doubts. docs/architecture.md says how to add one.
 
 use super::header::{
     DOUBT_ERRORS_UNHEARD, DOUBT_MOCK, DOUBT_UNEXAMINED, FAULT_FABRIC, FAULT_LOST, FAULT_MISSING, FAULT_RECOVERY_ACTION,
@@ -31,10 +31,6 @@ macro_rules! causes {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[repr(u32)]
         pub enum $type { $($variant = $bit,)* }
-
-        impl $type {
-            pub const BITS: &[(Self, u32)] = &[$((Self::$variant, $bit),)*];
-        }
 
         impl Member for $type {
             const ALL: &[Self] = &[$(Self::$variant,)*];

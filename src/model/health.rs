@@ -43,6 +43,15 @@ impl<Of> Default for Set<Of> {
 }
 
 impl<Of: Member> Set<Of> {
+    /// As the maps have it. Unknown bits are dropped.
+    pub fn from_bits(bits: u32) -> Self {
+        Self(bits, PhantomData).iter().collect()
+    }
+
+    pub fn bits(self) -> u32 {
+        self.0
+    }
+
     pub fn contains(self, member: Of) -> bool {
         self.0 & member.bit() != 0
     }

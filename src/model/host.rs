@@ -5,9 +5,6 @@ use crate::support::text::Text;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// /proc counts in USER_HZ, which is 100 on every architecture that NVIDIA supports.
-pub const START_TIME_STEP_NS: u64 = 10_000_000;
-
 #[derive(Default)]
 pub struct HostFacts {
     /// Sorted by PID.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-pub const MAX_GPUS: usize = 16;
+pub const MAX_GPUS: usize = super::header::MAX_DEVICES;
 
 /// A process, as the host's PID namespace numbers it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! What is known about the GPUs at one tick.
 
-use super::{GpuIndex, InstanceId, MAX_GPUS, Metrics, NamedProcess, Process, Vendor, Xid};
-use crate::support::clock::{MILLISECOND, Offset, SECOND};
+use super::{GpuIndex, InstanceId, MAX_GPUS, Metrics, NamedProcess, Process, Vendor, Xid, header};
+use crate::support::clock::{Offset, SECOND};
 use crate::support::text::Text;
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,7 @@ pub const HUNG_AFTER_NS: u64 = 5 * SECOND;
 
 /// For how long after its stamp a snapshot counts as fresh.
 pub fn fresh_for_ns(interval_ns: u64) -> u64 {
-    interval_ns.saturating_mul(3).max(300 * MILLISECOND)
+    interval_ns.saturating_mul(header::FRESH_INTERVALS).max(header::FRESH_FLOOR_NS)
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

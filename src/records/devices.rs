@@ -3,10 +3,10 @@
 use crate::ledger::{GpuHistory, IdleWatch};
 use crate::model::{Condition, GpuState, Pace, Partition};
 use crate::schema::{
-    ACTIVITY_NUMBERS, DOUBT_BITS, DeviceInfo, DeviceMetrics, FAULT_BITS, GpuRecords, HEALTH_NUMBERS, PACE_HELD,
-    PACE_HUNG, PACE_NORMAL, PACE_SLOW, PARTITION_VALID_MEM_TOTAL, PARTITION_VALID_MEM_USED,
-    PARTITION_VALID_SM_ACTIVE_PCT, PARTITION_VALID_TENSOR_ACTIVE_PCT, PartitionRecord, VALID_MINOR, VALID_NUMA_NODE,
-    VALID_TIMESTAMP_NS, VALID_XIDS, WARNING_BITS, bit_if, bits_of, number_of,
+    ACTIVITY_NUMBERS, DeviceInfo, DeviceMetrics, GpuRecords, HEALTH_NUMBERS, PACE_HELD, PACE_HUNG, PACE_NORMAL,
+    PACE_SLOW, PARTITION_VALID_MEM_TOTAL, PARTITION_VALID_MEM_USED, PARTITION_VALID_SM_ACTIVE_PCT,
+    PARTITION_VALID_TENSOR_ACTIVE_PCT, PartitionRecord, VALID_MINOR, VALID_NUMA_NODE, VALID_TIMESTAMP_NS, VALID_XIDS,
+    bit_if, number_of,
 };
 use crate::support::clock::Offset;
 
@@ -28,11 +28,11 @@ fn info(gpu: &GpuState, history: &GpuHistory, measured: DeviceInfo) -> DeviceInf
             | bit_if(identity.numa_node.is_some(), VALID_NUMA_NODE)
             | bit_if(gpu.xids_watched, VALID_XIDS),
         health: number_of(HEALTH_NUMBERS, verdict.health),
-        fault_causes: bits_of(FAULT_BITS, |fault| verdict.faults.contains(fault)),
-        warnings: bits_of(WARNING_BITS, |warning| verdict.warnings.contains(warning)),
-        doubts: bits_of(DOUBT_BITS, |doubt| verdict.doubts.contains(doubt)),
+        fault_causes: verdict.faults.bits(),
+        warnings: verdict.warnings.bits(),
+        doubts: verdict.doubts.bits(),
         integrated: identity.is_integrated.into(),
-        past_fault_causes: bits_of(FAULT_BITS, |fault| history.health.past_faults.contains(fault)),
+        past_fault_causes: history.health.past_faults.bits(),
         last_fault_xid: verdict.fault_xid.0,
         last_warning_xid: verdict.warning_xid.0,
         last_warning_xid_boottime_ns: verdict.warning_xid_at_ns,

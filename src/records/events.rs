@@ -3,8 +3,7 @@
 use crate::model::{Event, EventKind, GpuError, Numbering, Pid, ProcessSummary, Severity};
 use crate::schema::{
     EVENT_CLEARED, EVENT_HEALTH, EVENT_NO_DEVICE, EVENT_PROCESS_EXIT, EVENT_PROCESS_START, EVENT_STATE, EVENT_THROTTLE,
-    EVENT_XID, EventRecord, FAULT_BITS, HEALTH_NUMBERS, QueuedEvent, Records, STATE_NUMBERS, WARNING_BITS,
-    XID_CLASS_NUMBERS, bits_of, number_of,
+    EVENT_XID, EventRecord, HEALTH_NUMBERS, QueuedEvent, Records, STATE_NUMBERS, XID_CLASS_NUMBERS, number_of,
 };
 use crate::support::{clock::Offset, text::Text};
 
@@ -24,8 +23,8 @@ pub fn event_record(event: &Event, records: &Records, numbering: &Numbering) -> 
         record.pci_address = Text::new(gpu.identity.pci_address.bytes());
         record.workload_count = gpu.workloads.len() as u32;
         record.workloads = std::array::from_fn(|place| gpu.workloads.get(place).map_or(0, |id| id.0));
-        record.fault_causes = bits_of(FAULT_BITS, |fault| verdict.faults.contains(fault));
-        record.warnings = bits_of(WARNING_BITS, |warning| verdict.warnings.contains(warning));
+        record.fault_causes = verdict.faults.bits();
+        record.warnings = verdict.warnings.bits();
     }
     let record = match &event.kind {
         EventKind::Xid { error, processes } => naming(processes, of_error(error, record)),

@@ -1,17 +1,17 @@
 //! The way back, from a record to the model.
 
-use crate::model::{Health, Verdict, WorkloadKind, WorkloadName, Xid};
+use crate::model::{Health, Set, Verdict, WorkloadKind, WorkloadName, Xid};
 use crate::schema::{
-    DOUBT_BITS, DeviceInfo, FAULT_BITS, HEALTH_NUMBERS, Records, WARNING_BITS, WORKLOAD_KIND_NUMBERS, WorkloadDevice,
-    WorkloadRecord, name_of, names_in, workload_device_key,
+    DeviceInfo, HEALTH_NUMBERS, Records, WORKLOAD_KIND_NUMBERS, WorkloadDevice, WorkloadRecord, name_of,
+    workload_device_key,
 };
 
 pub fn verdict_of(info: &DeviceInfo) -> Verdict {
     Verdict {
         health: name_of(HEALTH_NUMBERS, info.health).unwrap_or(Health::Unknown),
-        faults: names_in(FAULT_BITS, info.fault_causes).collect(),
-        warnings: names_in(WARNING_BITS, info.warnings).collect(),
-        doubts: names_in(DOUBT_BITS, info.doubts).collect(),
+        faults: Set::from_bits(info.fault_causes),
+        warnings: Set::from_bits(info.warnings),
+        doubts: Set::from_bits(info.doubts),
         recovery_action: info.recovery_action,
         fault_xid: Xid(info.last_fault_xid),
         warning_xid: Xid(info.last_warning_xid),

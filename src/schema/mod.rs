@@ -1,17 +1,21 @@
-//! The Rust twins of bpf/gpu_ebpf_bridge.h, and the table of maps.
+//! bpf/gpu_ebpf_bridge.h in Rust, and the table of maps.
 
 mod bits;
-mod layout;
 mod metrics;
 pub mod spec;
 mod structs;
 mod table;
 
-pub use bits::*;
-pub(crate) use layout::plain_struct;
-pub use layout::{Plain, Record, Value, bytes_of, take};
+pub use crate::model::header::*;
+pub use bits::{
+    ACTIVITY_NUMBERS, ALLOCATION_SOURCE_BITS, HEALTH_NUMBERS, KERNEL_LOG_NUMBERS, KIND_BITS, STATE_NUMBERS,
+    WORKLOAD_KIND_NUMBERS, XID_CLASS_NUMBERS, bit_if, bits_of, name_of, number_of,
+};
 pub use metrics::GpuRecords;
-pub use structs::*;
+pub use structs::{
+    CgroupMetrics, CgroupTotals, DeviceInfo, DeviceMetrics, EventRecord, Meta, Page, PartitionRecord, PidInfo,
+    PidMetrics, PidTotals, Plain, QueuedEvent, Request, Status, WorkloadDevice, WorkloadRecord, take,
+};
 pub use table::Records;
 pub(crate) use table::with_maps;
 

@@ -1,325 +1,56 @@
-//! The records. A test in table.rs holds them to the header.
+//! What the maps hold. build.rs writes a Rust struct for each that the header declares: see bpf/rust_declarations.rs.
 
-use super::layout::{Plain, Record, Value, plain_struct, record};
+use crate::model::header;
 use crate::support::{clock::SECOND, text::Text};
+use bytemuck::{Pod, Zeroable};
+use serde::{Serialize, Serializer};
 
-record!(Meta = "struct gpu_meta" {
-    schema_version: u32,
-    n_devices: u32,
-    last_update_boottime_ns: u64,
-    helper_pid: u32,
-    _reserved: u32,
-    clock_offset_ns: i64,
-});
+/// What can be copied to and from the kernel.
+pub trait Plain: Pod + Default + PartialEq {}
 
-record!(DeviceMetrics = "struct gpu_device_metrics" {
-    timestamp_ns: u64,
-    sm_util_pct: u32,
-    mem_util_pct: u32,
-    mem_total: u64,
-    mem_used: u64,
-    mem_reserved: u64,
-    temp_c: u32,
-    power_mw: u32,
-    sm_clock_mhz: u32,
-    mem_clock_mhz: u32,
-    throttle_reasons: u64,
-    pcie_tx_kbps: u64,
-    pcie_rx_kbps: u64,
-    enc_util_pct: u32,
-    dec_util_pct: u32,
-    nvlink_tx_kbps: u64,
-    nvlink_rx_kbps: u64,
-    ecc_corrected_total: u64,
-    ecc_uncorrected_total: u64,
-    fan_speed_pct: u32,
-    compute_mode: u32,
-});
+impl<Type: Pod + Default + PartialEq> Plain for Type {}
 
-record!(PidMetrics = "struct gpu_pid_metrics" {
-    timestamp_ns: u64,
-    used_gpu_memory: u64,
-    sm_util_pct: u32,
-    mem_util_pct: u32,
-    enc_util_pct: u32,
-    dec_util_pct: u32,
-    gpu_device: u8,
-    mig_instance: u8,
-    _pad: u16,
-    _tail: u32,
-});
-
-record!(PidTotals = "struct gpu_pid_metrics_aggregated" {
-    timestamp_ns: u64,
-    used_gpu_memory_total: u64,
-    sm_util_pct_max: u32,
-    mem_util_pct_max: u32,
-    gpu_device_primary: u8,
-    device_count: u8,
-    _pad: u16,
-    _tail: u32,
-});
-
-record!(Status = "struct gpu_status" {
-    source: u32,
-    state: u32,
-    poll_interval_ns: u64,
-    sequence: u64,
-    tick_ns: u64,
-    overruns: u64,
-    nvml_errors: u64,
-    restored_entries: u64,
-    dropped_pids: u32,
-    dropped_devices: u32,
-    helper_pid: u32,
-    writer_cpu: u32,
-    driver_version: Text<80>,
-    driver_ns: u64,
-    stretch_pct: u32,
-    second_cpu: u16,
-    third_cpu: u16,
-    evicted_cgroups: u64,
-    dropped_cgroups: u32,
-    format: u32,
-    fresh_until_boottime_ns: u64,
-    kernel_log_sequence: u64,
-    kernel_log_lost: u64,
-    workload_levels: u64,
-    kernel_log_state: u16,
-    needs_cgroup_v2: u16,
-    dropped_workload_devices: u32,
-    allocation_sources: u32,
-    allocation_failures: u32,
-    allocation_doubt_mask: u32,
-    _pad: u32,
-    _reserved: [u64; 2],
-});
-
-record!(DeviceInfo = "struct gpu_device_info" {
-    valid_fields: u64,
-    health: u32,
-    numa_node: i32,
-    minor: u32,
-    mig_enabled: u32,
-    power_limit_mw: u32,
-    last_xid: u32,
-    energy_mj: u64,
-    last_active_boottime_ns: u64,
-    idle_since_boottime_ns: u64,
-    xid_count: u64,
-    app_xid_count: u64,
-    last_xid_boottime_ns: u64,
-    uuid: Text<96>,
-    name: Text<96>,
-    pci_address: Text<32>,
-    pace: u8,
-    vendor: u8,
-    recovery_action: u8,
-    _pad: u8,
-    sm_active_pct: u8,
-    tensor_active_pct: u8,
-    sm_occupancy_pct: u8,
-    dram_active_pct: u8,
-    fault_causes: u32,
-    warnings: u32,
-    last_fault_xid: u32,
-    past_fault_causes: u32,
-    last_fault_boottime_ns: u64,
-    fresh_until_boottime_ns: u64,
-    last_warning_xid_boottime_ns: u64,
-    last_warning_xid: u32,
-    link_width: u8,
-    max_link_width: u8,
-    nvlinks_up: u8,
-    integrated: u8,
-    doubts: u32,
-    _pad2: u32,
-    _reserved: [u64; 2],
-});
-
-record!(PidInfo = "struct gpu_pid_info" {
-    pid: u32,
-    valid_fields: u32,
-    device_mask: u32,
-    kinds: u32,
-    numa_mask: u64,
-    cgroup_id: u64,
-    start_boottime_ns: u64,
-    peak_gpu_memory: u64,
-    activity: u32,
-    busy_pct: u32,
-    idle_since_boottime_ns: u64,
-    first_seen_boottime_ns: u64,
-    _reserved: [u64; 3],
-});
-
-record!(CgroupMetrics = "struct gpu_cgroup_metrics" {
-    cgroup_id: u64,
-    used_gpu_memory_total: u64,
-    sm_util_pct_max: u32,
-    device_mask: u32,
-    process_count: u32,
-    valid_fields: u32,
-    _reserved: [u64; 4],
-});
-
-record!(CgroupTotals = "struct gpu_cgroup_totals" {
-    cgroup_id: u64,
-    parent_id: u64,
-    used_gpu_memory_total: u64,
-    peak_gpu_memory: u64,
-    held_ns: u64,
-    busy_ns: u64,
-    unjudged_ns: u64,
-    unobserved_ns: u64,
-    energy_mj: u64,
-    idle_since_boottime_ns: u64,
-    empty_since_boottime_ns: u64,
-    removed_boottime_ns: u64,
-    process_count: u32,
-    device_mask: u32,
-    valid_fields: u32,
-    activity: u16,
-    level: u16,
-    name: Text<96>,
-    caused_xid_count: u64,
-    last_caused_xid: u32,
-    busy_pct: u32,
-    _reserved: [u64; 4],
-});
-
-record!(WorkloadRecord = "struct gpu_workload" {
-    cgroup_id: u64,
-    kind: u32,
-    valid_fields: u32,
-    activity: u16,
-    level: u16,
-    busy_pct: u32,
-    process_count: u32,
-    device_mask: u32,
-    allocated_mask: u32,
-    unallocated_mask: u32,
-    idle_since_boottime_ns: u64,
-    used_gpu_memory_total: u64,
-    ever_used_mask: u32,
-    ever_allocated_mask: u32,
-    peak_gpu_memory: u64,
-    first_seen_boottime_ns: u64,
-    last_seen_boottime_ns: u64,
-    removed_boottime_ns: u64,
-    allocated_ns: u64,
-    unused_ns: u64,
-    unallocated_ns: u64,
-    held_ns: u64,
-    busy_ns: u64,
-    unjudged_ns: u64,
-    unobserved_ns: u64,
-    energy_mj: u64,
-    xid_count: u32,
-    caused_xid_count: u32,
-    last_xid_boottime_ns: u64,
-    last_xid: u32,
-    _pad: u32,
-    id: Text<96>,
-    pod_namespace: Text<64>,
-    name: Text<256>,
-    user: Text<56>,
-    account: Text<56>,
-    billed_allocated_ns: u64,
-    billed_unallocated_ns: u64,
-    billed_busy_ns: u64,
-    billed_wasted_ns: u64,
-    billed_unknown_ns: u64,
-    billed_energy_mj: u64,
-    _reserved: [u64; 1],
-});
-
-record!(WorkloadDevice = "struct gpu_workload_device" {
-    cgroup_id: u64,
-    device: u32,
-    flags: u32,
-    allocated_ns: u64,
-    unused_ns: u64,
-    unallocated_ns: u64,
-    held_ns: u64,
-    busy_ns: u64,
-    unjudged_ns: u64,
-    unobserved_ns: u64,
-    energy_mj: u64,
-    peak_gpu_memory: u64,
-    mem_total: u64,
-    sm_active_ns: u64,
-    sm_measured_ns: u64,
-    throttled_ns: u64,
-    throttle_reasons: u64,
-    last_xid_boottime_ns: u64,
-    xid_count: u32,
-    caused_xid_count: u32,
-    last_xid: u32,
-    last_caused_xid: u32,
-    counted_until_boottime_ns: u64,
-    unconfirmed_ns: u64,
-    uuid: Text<96>,
-    _reserved: [u64; 7],
-});
-
-record!(PartitionRecord = "struct gpu_partition" {
-    device: u32,
-    instance: u32,
-    valid_fields: u32,
-    activity: u32,
-    mem_total: u64,
-    mem_used: u64,
-    sm_active_pct: u32,
-    tensor_active_pct: u32,
-    idle_since_boottime_ns: u64,
-    uuid: Text<96>,
-    profile: Text<32>,
-    _reserved: [u64; 10],
-});
-
-record!(EventRecord = "struct gpu_event" {
-    sequence: u64,
-    lane_sequence: u64,
-    boottime_ns: u64,
-    timestamp_ns: u64,
-    kind: u32,
-    device: u32,
-    value: u32,
-    previous: u32,
-    fault_causes: u32,
-    warnings: u32,
-    throttle_reasons: u32,
-    device_mask: u32,
-    count: u64,
-    duration_ns: u64,
-    peak_gpu_memory: u64,
-    cgroup_id: u64,
-    pid: u32,
-    pid_count: u32,
-    pids: [u32; 16],
-    comm: Text<16>,
-    uuid: Text<64>,
-    source: u32,
-    xid_class: u32,
-    mig_instance_plus_one: u32,
-    workload_count: u32,
-    workloads: [u64; 4],
-    pci_address: Text<16>,
-    sequence_again: u64,
-});
+include!(concat!(env!("OUT_DIR"), "/header_records.rs"));
 
 /// One entry of gpu_ledger or gpu_checkpoint.
 pub type Page = [[u64; 32]; 16];
 
-// An event that has no sequence numbers yet.
-plain_struct!(QueuedEvent { lane: u64, record: EventRecord });
+/// An event that has no sequence numbers yet.
+#[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+pub struct QueuedEvent {
+    pub lane: u64,
+    pub record: EventRecord,
+}
 
-// An entry of gpu_request. The index counts only for a card that has neither a UUID nor an address.
-plain_struct!(Request { kind: u32, index: u32, uuid: Text<96>, pci_address: Text<32>, _reserved: [u64; 15] });
+/// An entry of gpu_request.
+#[derive(Clone, Copy, Default, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Request {
+    pub kind: u32,
+    /// It counts only for a card that has neither a UUID nor an address.
+    pub index: u32,
+    pub uuid: Text<96>,
+    pub pci_address: Text<32>,
+    pub _reserved: [u64; 15],
+}
 
 impl Request {
     pub const CLEAR_FAULTS: u32 = 1;
     /// The key of a request is the boot time at which it was made. One that nobody waits for any more is dropped.
     pub const LIFETIME_NS: u64 = 10 * SECOND;
+}
+
+/// Takes one value from the start of the bytes. None if they are too few.
+pub fn take<Item: Pod>(bytes: &mut &[u8]) -> Option<Item> {
+    bytemuck::try_pod_read_unaligned(bytes.split_off(..size_of::<Item>())?).ok()
+}
+
+fn as_printable<const N: usize, Out: Serializer>(text: &Text<N>, out: Out) -> Result<Out::Ok, Out::Error> {
+    out.collect_str(text)
+}
+
+#[test]
+fn the_c_compiler_lays_the_records_out_alike() {
+    crate::support::c_checks::assert_all("#include \"bpf/gpu_ebpf_bridge.h\"", &layout_claims());
 }

@@ -52,22 +52,13 @@ macro_rules! records {
         }
 
         #[test]
-        fn the_table_agrees_with_the_header() {
-            use super::{EventRecord, Record, spec};
-            let rows = [
-                (spec::GPU_EVENTS, EventRecord::layout_claims()),
-                (spec::GPU_CHECKPOINT, Vec::new()),
-                (spec::GPU_LEDGER, Vec::new()),
-                (spec::GPU_REQUEST, Vec::new()),
-                $((spec::$single_spec, <$single_type>::layout_claims()),)*
-                $((spec::$array_spec, <$array_type>::layout_claims()),)*
-                $((spec::$hash_spec, <$hash_type>::layout_claims()),)*
-            ];
+        fn every_map_is_in_the_table_or_is_no_part_of_a_snapshot() {
+            use super::spec;
+            let rows = [$(spec::$single_spec,)* $(spec::$array_spec,)* $(spec::$hash_spec,)*];
+            let others = [spec::GPU_EVENTS, spec::GPU_CHECKPOINT, spec::GPU_LEDGER, spec::GPU_REQUEST];
             for map in spec::ALL {
-                assert_eq!(rows.iter().filter(|(listed, _)| listed.name == map.name).count(), 1, "{}", map.name);
+                assert_eq!(rows.iter().chain(&others).filter(|row| row.name == map.name).count(), 1, "{}", map.name);
             }
-            let claims = rows.map(|(_, claims)| claims).concat();
-            crate::support::c_checks::assert_all("#include \"bpf/gpu_ebpf_bridge.h\"", &claims);
         }
     };
 }

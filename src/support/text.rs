@@ -1,12 +1,13 @@
 //! Text that comes from the driver or from other processes.
 
+use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_bytes::ByteBuf;
 use std::fmt::{self, Write};
 use unicode_width::UnicodeWidthChar;
 
 /// A C `char[N]` that always ends in NUL. Its bytes need not be UTF-8.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Text<const N: usize>([u8; N]);
 

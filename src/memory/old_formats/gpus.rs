@@ -3,9 +3,9 @@
 use super::third::{OldCheckpoint, SavedGpu};
 use super::unless_zero;
 use crate::ledger::{Cards, GpuHistory, Presence, XidHistory};
-use crate::model::{Fault, GpuId, Identity, Vendor, Warning, Xid};
+use crate::model::{Fault, GpuId, Identity, Set, Vendor, Warning, Xid};
 use crate::records::verdict_of;
-use crate::schema::{DeviceInfo, FAULT_BITS, HEALTH_NO_DEVICE, STATE_RELEASED, VALID_MINOR, VALID_NUMA_NODE, names_in};
+use crate::schema::{DeviceInfo, HEALTH_NO_DEVICE, STATE_RELEASED, VALID_MINOR, VALID_NUMA_NODE};
 
 /// Returns the card in each slot.
 pub fn restore(old: &OldCheckpoint, cards: &mut Cards) -> Vec<GpuId> {
@@ -47,7 +47,7 @@ fn fill(history: &mut GpuHistory, info: &DeviceInfo, saved: &SavedGpu, stepped_a
     };
     let health = &mut history.health;
     health.verdict = verdict_of(info);
-    health.past_faults = names_in(FAULT_BITS, info.past_fault_causes).collect();
+    health.past_faults = Set::from_bits(info.past_fault_causes);
     health.last_fault_at_ns = info.last_fault_boottime_ns;
     health.was_reset = saved.flags & SavedGpu::WAS_RESET != 0;
     health.energy = (saved.flags & SavedGpu::HAS_ENERGY != 0).then_some(saved.energy_mj);

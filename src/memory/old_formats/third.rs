@@ -1,12 +1,15 @@
 //! gpu_checkpoint, as format 3 wrote it: a header, the status, two lists of GPUs, the processes and the events.
 
 use crate::model::MAX_GPUS;
-use crate::schema::{DeviceInfo, Plain, QueuedEvent, Status, plain_struct, take};
+use crate::schema::{DeviceInfo, QueuedEvent, Status, take};
 use crate::support::text::Text;
+use bytemuck::{Pod, Zeroable};
 
 const VERSION: u32 = 1;
 
-plain_struct!(Header {
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+struct Header {
     version: u32,
     _pad: u32,
     process_count: u32,
@@ -14,22 +17,24 @@ plain_struct!(Header {
     stepped_at_ns: u64,
     last_event_written: u64,
     _reserved: [u64; 12],
-});
+}
 
-// What the ledger knows of a GPU beyond its gpu_device_info. A time of 0 means never.
-plain_struct!(SavedGpu {
-    flags: u32,
-    logged_fault: u32,
-    energy_mj: u64,
-    uncorrected_errors: u64,
-    replays_rose_at_ns: u64,
-    nvlink_errors_rose_at_ns: u64,
-    widest_link: u64,
-    most_nvlinks: u64,
-    logged_action: u64,
-    read_action: u64,
-    _reserved: [u64; 7],
-});
+/// What the ledger knows of a GPU beyond its gpu_device_info. A time of 0 means never.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct SavedGpu {
+    pub flags: u32,
+    pub logged_fault: u32,
+    pub energy_mj: u64,
+    pub uncorrected_errors: u64,
+    pub replays_rose_at_ns: u64,
+    pub nvlink_errors_rose_at_ns: u64,
+    pub widest_link: u64,
+    pub most_nvlinks: u64,
+    pub logged_action: u64,
+    pub read_action: u64,
+    pub _reserved: [u64; 7],
+}
 
 impl SavedGpu {
     pub const WAS_RESET: u32 = 1;
@@ -37,22 +42,24 @@ impl SavedGpu {
     pub const HAS_UNCORRECTED_ERRORS: u32 = 1 << 2;
 }
 
-// The sets of GPUs have one bit for each place in the checkpoint's own list.
-plain_struct!(SavedProcess {
-    pid: u32,
-    flags: u32,
-    listed_on: u16,
-    unseen_on: u16,
-    ever_on: u16,
-    _pad: u16,
-    started_at_ns: u64,
-    cgroup_id: u64,
-    peak_memory: u64,
-    born_ns: u64,
-    first_seen_ns: u64,
-    name: Text<16>,
-    _reserved: [u64; 3],
-});
+/// The sets of GPUs have one bit for each place in the checkpoint's own list.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct SavedProcess {
+    pub pid: u32,
+    pub flags: u32,
+    pub listed_on: u16,
+    pub unseen_on: u16,
+    pub ever_on: u16,
+    pub _pad: u16,
+    pub started_at_ns: u64,
+    pub cgroup_id: u64,
+    pub peak_memory: u64,
+    pub born_ns: u64,
+    pub first_seen_ns: u64,
+    pub name: Text<16>,
+    pub _reserved: [u64; 3],
+}
 
 impl SavedProcess {
     pub const HAS_START_TIME: u32 = 1;

@@ -1,8 +1,10 @@
 //! `--dump --format=json`: every map by name, with the C field names in C order.
 
-use crate::schema::{Record, Records, Value, spec, split_pid_device_key, with_maps};
+use crate::schema::{Records, spec, split_pid_device_key, with_maps};
 use crate::support::{problem::Problem, text};
+use crate::tools::text::json::append;
 use crate::tools::view::View;
+use serde::Serialize;
 use serde_json::{Value as Json, json};
 
 /// What a stream has in place of a document when there are no maps.
@@ -32,7 +34,7 @@ macro_rules! contents {
         /// None for a map that is no part of a snapshot.
         fn contents(map: &spec::Spec, records: &Records) -> Option<Json> {
             match map.name {
-                $(name if name == spec::$single_spec.name => Some(object(&[], records.$single.fields())),)*
+                $(name if name == spec::$single_spec.name => Some(json!(records.$single)),)*
                 $(name if name == spec::$array_spec.name => Some(occupied_slots(&records.$array)),)*
                 $(name if name == spec::$hash_spec.name => Some(entries(map, &records.$hash)),)*
                 _ => None,
@@ -43,31 +45,22 @@ macro_rules! contents {
 
 with_maps!(contents);
 
-fn occupied_slots<Slot: Record>(slots: &[Slot]) -> Json {
-    let occupied = (0..).zip(slots).filter(|(_, slot)| **slot != Slot::default());
-    occupied.map(|(index, slot)| object(&[("device", index)], slot.fields())).collect()
+fn occupied_slots<Slot: Serialize + Default + PartialEq>(slots: &[Slot]) -> Json {
+    let occupied = slots.iter().enumerate().filter(|(_, slot)| **slot != Slot::default());
+    occupied.map(|(index, slot)| with_key(json!({"device": index}), slot)).collect()
 }
 
 /// The records of the newer maps repeat their keys. The others get theirs put in front.
-fn entries<Key: Copy + Into<u64>>(map: &spec::Spec, entries: &[(Key, impl Record)]) -> Json {
-    let key_members = |key: u64| {
-        let (high, low) = split_pid_device_key(key);
-        if map.name == spec::GPU_PER_PID.name {
-            vec![("pid", low)]
-        } else if map.name == spec::GPU_PER_PID_PER_DEVICE.name {
-            vec![("pid", high), ("device", low)]
-        } else {
-            Vec::new()
-        }
+fn entries<Key: Copy + Into<u64>>(map: &spec::Spec, entries: &[(Key, impl Serialize)]) -> Json {
+    let key_members = |key: u64| match split_pid_device_key(key) {
+        (_, pid) if map.name == spec::GPU_PER_PID.name => json!({"pid": pid}),
+        (pid, device) if map.name == spec::GPU_PER_PID_PER_DEVICE.name => json!({"pid": pid, "device": device}),
+        _ => json!({}),
     };
-    entries.iter().map(|(key, record)| object(&key_members((*key).into()), record.fields())).collect()
+    entries.iter().map(|(key, record)| with_key(key_members((*key).into()), record)).collect()
 }
 
-fn object(key: &[(&'static str, u32)], fields: Vec<(&'static str, Value<'_>)>) -> Json {
-    let key = key.iter().map(|&(name, number)| (name, Value::Number(number.into())));
-    let members = key.chain(fields).map(|(name, value)| match value {
-        Value::Number(number) => (name, json!(number)),
-        Value::Text(bytes) => (name, json!(text::printable(bytes))),
-    });
-    members.collect()
+fn with_key(mut key: Json, record: &impl Serialize) -> Json {
+    append(&mut key, json!(record));
+    key
 }

@@ -1,6 +1,8 @@
 //! `--dump`: the format that scripts written for the Go daemon read.
 
-use crate::schema::{Record, Records, Value, split_pid_device_key};
+use crate::schema::{Records, split_pid_device_key};
+use serde::Serialize;
+use serde_json::json;
 
 pub fn render(records: &Records) -> String {
     let devices = records.devices.iter().enumerate().filter(|(_, device)| device.timestamp_ns != 0);
@@ -17,11 +19,9 @@ pub fn render(records: &Records) -> String {
     sections.iter().map(|(name, lines)| format!("# {name}\n{lines}\n")).collect()
 }
 
-fn line(label: &str, record: &impl Record) -> String {
-    let fields = record.fields().into_iter().filter_map(|(name, value)| match value {
-        Value::Number(number) => Some(format!("{}:{number}", go_name(name))),
-        Value::Text(_) => None,
-    });
+fn line(label: &str, record: &impl Serialize) -> String {
+    let record = json!(record);
+    let fields = record.as_object().into_iter().flatten().map(|(name, value)| format!("{}:{value}", go_name(name)));
     format!("  {label}{{{}}}\n", fields.collect::<Vec<_>>().join(" "))
 }
 

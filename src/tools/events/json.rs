@@ -1,10 +1,10 @@
 //! The lines of `--events`.
 
-use crate::model::{Member, Xid};
+use crate::model::{Fault, Member, Set, Warning, Xid};
 use crate::schema::{
     EVENT_CLEARED, EVENT_HEALTH, EVENT_NO_DEVICE, EVENT_PROCESS_EXIT, EVENT_PROCESS_START, EVENT_STATE, EVENT_THROTTLE,
-    EVENT_XID, EventRecord, FAULT_BITS, Records, SOURCE_MOCK, STATE_PUBLISHING, STATE_RECOVERING, STATE_RELEASED,
-    STATE_RELEASING, STATE_STOPPED, STATE_WAITING, WARNING_BITS, XID_CLASS_NUMBERS, name_of, names_in,
+    EVENT_XID, EventRecord, Records, SOURCE_MOCK, STATE_PUBLISHING, STATE_RECOVERING, STATE_RELEASED, STATE_RELEASING,
+    STATE_STOPPED, STATE_WAITING, XID_CLASS_NUMBERS, name_of,
 };
 use crate::support::clock;
 use crate::tools::text::json::append;
@@ -64,7 +64,7 @@ pub fn event(event: &EventRecord, view: Option<&View>, node: &NodeFiles) -> Valu
         EVENT_PROCESS_START | EVENT_PROCESS_EXIT => process(event),
         EVENT_STATE => state(event),
         EVENT_CLEARED => {
-            json!({"causes": Value::from_iter(names_in(FAULT_BITS, event.fault_causes).map(Member::name))})
+            json!({"causes": names::<Fault>(event.fault_causes)})
         }
         _ => json!({}),
     };
@@ -100,8 +100,8 @@ fn health(event: &EventRecord) -> Value {
     json!({
         "health": verdict::health_name(event.value),
         "previous": verdict::health_name(event.previous),
-        "causes": Value::from_iter(names_in(FAULT_BITS, event.fault_causes).map(Member::name)),
-        "warnings": Value::from_iter(names_in(WARNING_BITS, event.warnings).map(Member::name)),
+        "causes": names::<Fault>(event.fault_causes),
+        "warnings": names::<Warning>(event.warnings),
     })
 }
 
@@ -144,4 +144,8 @@ fn cgroup_path(records: &Records, id: u64) -> Option<String> {
     let path = path_of(records, id);
     let names: Vec<String> = path.iter().skip(1).map(|cgroup| cgroup.name.to_string()).collect();
     (path.first()?.level == 0).then(|| format!("/{}", names.join("/")))
+}
+
+fn names<Of: Member>(bits: u32) -> Value {
+    Set::<Of>::from_bits(bits).iter().map(Member::name).collect()
 }

@@ -1,6 +1,6 @@
 //! The twin of `struct turn` in bpf/stalls/stalls.bpf.c, which describes the fields.
-#![allow(unsafe_code)]
 
+use bytemuck::{Pod, Zeroable};
 use gpu_ebpf_bridge::common::text::Text;
 
 pub type Name = Text<16>;
@@ -22,7 +22,7 @@ pub const LAST: u16 = 1 << 4;
 pub const HOLDS_GPU: u16 = 1 << 5;
 pub const STOPPED: u16 = 1 << 6;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct TurnRecord {
     pub ran_at_ns: u64,
@@ -48,16 +48,13 @@ pub struct TurnRecord {
     pub predecessor_name: Name,
 }
 
-const _: () = assert!(size_of::<TurnRecord>() == 7 * 8 + 6 * 4 + 8 + 3 * 16, "implicit padding");
-
-// SAFETY: it has only integers and arrays of bytes, and no padding.
+#[allow(unsafe_code)]
+// SAFETY: aya asks for what bytemuck's `Pod` has checked.
 unsafe impl aya::Pod for TurnRecord {}
 
 impl TurnRecord {
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let own = bytes.get(..size_of::<Self>())?;
-        // SAFETY: the length is the type's, and any bytes make a valid value.
-        Some(unsafe { own.as_ptr().cast::<Self>().read_unaligned() })
+        bytemuck::try_pod_read_unaligned(bytes.get(..size_of::<Self>())?).ok()
     }
 
     pub fn has(&self, flag: u16) -> bool {
