@@ -10,14 +10,14 @@ pub mod reading;
 
 pub use interface::{Backend, Opened};
 pub use mock::{Mock, Scenario};
-pub use options::{Mode, SourceOptions};
+pub use options::{LibrarySearch, Mode, SourceOptions};
 
 use crate::model::Vendor;
 
 /// In the order in which their GPUs get slots.
 pub fn select(options: &SourceOptions) -> Vec<Box<dyn Backend>> {
     if options.mode == Mode::Mock {
-        return vec![Box::new(Mock::new(options))];
+        return vec![mock(options)];
     }
     let mut backends: Vec<Box<dyn Backend>> = Vec::new();
     if options.vendors.contains(&Vendor::Nvidia) {
@@ -27,4 +27,8 @@ pub fn select(options: &SourceOptions) -> Vec<Box<dyn Backend>> {
         backends.push(Box::new(drm::Drm::new(options)));
     }
     backends
+}
+
+pub fn mock(options: &SourceOptions) -> Box<dyn Backend> {
+    Box::new(Mock::new(options.mock_pids.clone(), options.profiling, options.mock_scenario.clone()))
 }

@@ -1,7 +1,6 @@
 //! What the command line says about where GPUs are read from.
 
 use super::mock::Scenario;
-use super::nvml::LibrarySearch;
 use crate::model::{HealthRules, NodePaths, Pid, Vendor};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -11,6 +10,13 @@ pub enum Mode {
     Auto,
     Real,
     Mock,
+}
+
+/// Where to look for NVML.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LibrarySearch {
+    pub exact: Option<PathBuf>,
+    pub host_root: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

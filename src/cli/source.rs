@@ -2,8 +2,7 @@
 
 use super::words::Given;
 use super::{flags, health};
-use crate::backend::nvml::LibrarySearch;
-use crate::backend::{Mode, Scenario, SourceOptions};
+use crate::backend::{LibrarySearch, Mode, Scenario, SourceOptions};
 use crate::host::kernel_log;
 use crate::model::{HealthRules, NodePaths, Pid, Vendor};
 use crate::support::{clock::MILLISECOND, duration};

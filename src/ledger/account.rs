@@ -4,7 +4,7 @@ use super::idle::IdleWatch;
 use super::shares::Shares;
 use super::span::Span;
 use super::tally::{Tally, Usage};
-use super::workloads::Workload;
+use super::workload::Workload;
 use crate::model::{CgroupId, CgroupPlace, GpuSet, Xid};
 use serde::{Deserialize, Serialize};
 

@@ -5,7 +5,7 @@ use super::processes::ProcessLedger;
 use super::shares::{Shares, Units};
 use super::span::Span;
 use super::tally::Tally;
-use super::workloads::Workload;
+use super::workload::Workload;
 use crate::model::{Activity, CgroupId, CgroupPlace, EmptyCgroups, GpuId, HostFacts, Xid};
 use crate::support::clock::SECOND;
 use serde::{Deserialize, Serialize};

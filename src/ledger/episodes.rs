@@ -1,8 +1,7 @@
 //! Turns what repeats at every tick into a few events.
 
-use super::errors::ErrorReport;
 use super::span::Span;
-use crate::model::{EventKind, GpuError, GpuState, Metric, throttle};
+use crate::model::{ErrorReport, EventKind, GpuError, GpuState, Metric, throttle};
 use crate::support::clock::{MILLISECOND, SECOND};
 use serde::{Deserialize, Serialize};
 

@@ -5,8 +5,8 @@ use super::gpus::Presence;
 use super::processes::ProcessLedger;
 use super::span::Span;
 use crate::model::{
-    Age, Condition, Device, GpuError, GpuId, GpuSet, HealthRules, HostFacts, Identity, LogLine, LoggedError,
-    NamedProcess, PciAddress, ReportedBy, Severity, Snapshot, State, Vendor, Xid, XidDetails,
+    Age, Condition, Device, ErrorReport, GpuError, GpuId, GpuSet, HealthRules, HostFacts, Identity, LogLine,
+    LoggedError, NamedProcess, PciAddress, ReportedBy, Severity, Snapshot, State, Vendor, Xid, XidDetails,
 };
 use crate::support::{clock::SECOND, sorted, text::Text};
 use serde::{Deserialize, Serialize};
@@ -14,22 +14,6 @@ use serde::{Deserialize, Serialize};
 /// Reports of one Xid on one GPU that follow each other within this time may be of the same error.
 const SAME_ERROR_WITHIN_NS: u64 = 5 * SECOND;
 const MOST_WAITING: usize = 512;
-
-/// What the driver or one line of the kernel log has added at this step.
-#[derive(Clone, Copy)]
-pub struct ErrorReport {
-    pub gpu: GpuId,
-    pub error: GpuError,
-    pub at_ns: u64,
-    /// How many errors the culprit caused. Some may have been counted before, without it.
-    pub blamed: u64,
-    pub recovery_action: Option<u8>,
-    /// The kernel's line may still name a culprit.
-    pub awaits_culprit: bool,
-    pub age: Age,
-    /// The driver has started the GPU anew since, so it counts and faults nothing.
-    pub is_over: bool,
-}
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct ErrorDeduplicator {

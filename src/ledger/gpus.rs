@@ -2,10 +2,11 @@
 
 use super::energy::EnergyMeter;
 use super::episodes::{Throttling, XidBursts};
-use super::errors::ErrorReport;
 use super::health::{HealthHistory, HealthInputs};
 use super::span::Span;
-use crate::model::{Condition, GpuId, GpuState, HealthRules, Identity, Metric, Snapshot, Xid, fresh_for_ns};
+use crate::model::{
+    Condition, ErrorReport, GpuId, GpuState, HealthRules, Identity, Metric, Snapshot, Xid, fresh_for_ns,
+};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Default, Serialize, Deserialize)]

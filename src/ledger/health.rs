@@ -2,12 +2,11 @@
 //!
 //! A cause stands until the driver shows that it has gone. A reading that is absent shows nothing.
 
-use super::errors::ErrorReport;
 use super::trends::{Counter, Debounce, is_recent};
 use crate::model::throttle::{HW_SLOWDOWN, POWER_BRAKE};
 use crate::model::{
-    Age, Condition, Doubt, Fault, GpuState, Health, HealthRules, LogState, Member, Metric, Metrics, Origin,
-    RecoveryAction, Set, Severity, Vendor, Verdict, Warning, Xid,
+    Age, Condition, Doubt, ErrorReport, Fault, GpuState, Health, HealthRules, LogState, Member, Metric, Metrics,
+    Origin, RecoveryAction, Set, Severity, Vendor, Verdict, Warning, Xid,
 };
 use crate::support::clock::SECOND;
 use serde::{Deserialize, Serialize};

@@ -17,6 +17,7 @@ mod shares;
 mod span;
 mod tally;
 mod trends;
+mod workload;
 mod workloads;
 
 pub use account::Account;
@@ -27,13 +28,14 @@ pub use health::HealthInputs;
 pub use idle::IdleWatch;
 pub use processes::{ProcessHistory, ProcessLedger};
 pub use tally::Usage;
-pub use workloads::{AllocationTotals, ErrorCounts, FinalBills, GpuTotals, Workload};
+pub use workload::{AllocationTotals, ErrorCounts, GpuTotals, Workload};
+pub use workloads::FinalBills;
 
 use crate::model::{
-    Condition, Ending, Event, EventGpu, EventKind, GpuId, GpuIndex, GpuSet, GpuState, HUNG_AFTER_NS, Health,
-    HealthRules, HostFacts, Identity, LogFacts, LogProgress, LogState, Snapshot, State, Vendor, fresh_for_ns,
+    Condition, Ending, ErrorReport, Event, EventGpu, EventKind, GpuId, GpuIndex, GpuSet, GpuState, HUNG_AFTER_NS,
+    Health, HealthRules, HostFacts, Identity, LogFacts, LogProgress, LogState, Snapshot, State, Vendor, fresh_for_ns,
 };
-use errors::{ErrorDeduplicator, ErrorInputs, ErrorReport};
+use errors::{ErrorDeduplicator, ErrorInputs};
 use serde::{Deserialize, Serialize};
 use shares::Shares;
 use span::Span;

@@ -3,12 +3,11 @@
 //! Anyone who may open the directory can lock it, and a daemon that is stuck in the kernel keeps its lock although it
 //! will never write again. Neither may keep the bridge from publishing.
 
-use super::directory::Inode;
 use nix::sys::stat::{major, minor};
 use std::fs;
 
 /// The PID of the holder, if it is a live bridge of root's or of this user's, and can be seen from here.
-pub fn live_bridge((device, inode): Inode) -> Option<u32> {
+pub fn live_bridge((device, inode): (u64, u64)) -> Option<u32> {
     let file = format!("{:02x}:{:02x}:{inode}", major(device), minor(device));
     let locks = fs::read_to_string("/proc/locks").ok()?;
     let holder = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {

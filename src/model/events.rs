@@ -1,6 +1,6 @@
 //! Something that happened.
 
-use super::{CgroupId, GpuId, GpuIndex, GpuSet, Health, Identity, InstanceId, Pid, Severity, State, Verdict, Xid};
+use super::{Age, CgroupId, GpuId, GpuIndex, GpuSet, Health, Identity, InstanceId, Pid, Severity, State, Verdict, Xid};
 use crate::support::text::Text;
 use serde::{Deserialize, Serialize};
 
@@ -70,6 +70,22 @@ pub struct GpuError {
     pub count: u64,
     pub instance: Option<InstanceId>,
     pub culprit: Option<Culprit>,
+}
+
+/// What the driver or one line of the kernel log has added at one step of the ledger.
+#[derive(Clone, Copy)]
+pub struct ErrorReport {
+    pub gpu: GpuId,
+    pub error: GpuError,
+    pub at_ns: u64,
+    /// How many errors the culprit caused. Some may have been counted before, without it.
+    pub blamed: u64,
+    pub recovery_action: Option<u8>,
+    /// The kernel's line may still name a culprit.
+    pub awaits_culprit: bool,
+    pub age: Age,
+    /// The driver has started the GPU anew since, so it counts and faults nothing.
+    pub is_over: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

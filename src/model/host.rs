@@ -1,6 +1,6 @@
 //! What the node knows: processes, cgroups and their names, the kernel log, and allocations.
 
-use super::{Allocations, CgroupId, GpuId, GpuIndex, Identity, LogFacts, Pid, WorkloadName};
+use super::{Allocations, CgroupId, CgroupPlace, GpuId, GpuIndex, Identity, LogFacts, Pid, WorkloadName};
 use crate::support::text::Text;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -42,15 +42,6 @@ pub struct Owner {
     pub has_ended: bool,
     /// It is in some cgroup, which could not be found out just now.
     pub cgroup_is_in_doubt: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct CgroupPlace {
-    /// None at the top of what can be seen.
-    pub parent: Option<CgroupId>,
-    /// The root's is 0.
-    pub level: u16,
-    pub name: Text<96>,
 }
 
 /// Cgroups of one parent that have no GPU process, and so may have been removed.

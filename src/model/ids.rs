@@ -1,7 +1,6 @@
 //! Numbers that name something, each with a type of its own.
 
 use serde::{Deserialize, Serialize};
-use std::fmt;
 
 pub const MAX_GPUS: usize = super::header::MAX_DEVICES;
 
@@ -128,12 +127,14 @@ pub struct CgroupId(pub u64);
 
 macro_rules! display_as_number {
     ($($type:ty),*) => {$(
-        impl fmt::Display for $type {
-            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(out)
+        impl std::fmt::Display for $type {
+            fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                std::fmt::Display::fmt(&self.0, out)
             }
         }
     )*};
 }
 
-display_as_number!(Pid, GpuIndex, InstanceId, CgroupId, super::Xid);
+pub(super) use display_as_number;
+
+display_as_number!(Pid, GpuIndex, InstanceId, CgroupId);

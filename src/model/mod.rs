@@ -25,18 +25,24 @@ mod xid;
 
 pub use bill::{Bill, Ending, FinalBill, run_id};
 pub use card_name::{card_identity, card_label};
-pub use causes::*;
-pub use events::*;
-pub use health::*;
-pub use host::*;
-pub use ids::*;
-pub use kernel_log::*;
-pub use metrics::*;
-pub use pci::*;
-pub use process::*;
-pub use recovery::*;
-pub use rules::*;
-pub use snapshot::*;
-pub use vendor::*;
-pub use workloads::*;
-pub use xid::*;
+pub use causes::{Doubt, Fault, Member, Warning};
+pub use events::{Culprit, ErrorReport, Event, EventGpu, EventKind, GpuError, ProcessSummary};
+pub use health::{Health, Set, Verdict};
+pub use host::{EmptyCgroups, HostFacts, OnBus, Owner};
+pub use ids::{CgroupId, GpuId, GpuIndex, GpuSet, InstanceId, MAX_GPUS, Numbering, Pid};
+pub use kernel_log::{Age, Device, LogFacts, LogLine, LogProgress, LogState, LoggedError, ReportedBy};
+pub(crate) use metrics::with_metrics;
+pub use metrics::{Metric, Metrics};
+pub use pci::PciAddress;
+pub use process::{Activity, Kind, Load, Process, total_memory};
+pub use recovery::RecoveryAction;
+pub use rules::HealthRules;
+pub use snapshot::{
+    Condition, GpuState, HUNG_AFTER_NS, Identity, Origin, Pace, Partition, Snapshot, State, XidReport, fresh_for_ns,
+};
+pub use vendor::Vendor;
+pub use workloads::{
+    AllocationSource, Allocations, CgroupPlace, DeviceName, DevicePart, Grant, Grants, NodePaths, SHORT_CONTAINER_ID,
+    WorkloadKind, WorkloadName, ancestry, is_sluid,
+};
+pub use xid::{NamedProcess, Severity, Xid, XidDetails};

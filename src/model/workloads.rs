@@ -1,6 +1,7 @@
 //! Pods, jobs, containers and units, and the GPUs that a scheduler has given them.
 
-use super::{CgroupId, CgroupPlace, InstanceId};
+use super::{CgroupId, InstanceId};
+use crate::support::text::Text;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -207,6 +208,15 @@ impl Allocations {
         sources.iter().any(|source| self.sources_read.contains(source))
             && !sources.iter().any(|source| self.sources_failed.contains(source))
     }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CgroupPlace {
+    /// None at the top of what can be seen.
+    pub parent: Option<CgroupId>,
+    /// The root's is 0.
+    pub level: u16,
+    pub name: Text<96>,
 }
 
 /// That cgroup and then its ancestors, as far as `places` has them.

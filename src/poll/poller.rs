@@ -10,7 +10,7 @@ use super::supervisor::Supervisor;
 use super::ticker::Ticker;
 use super::workers::WorkerId;
 use crate::backend::interface::{Absence, Unavailable};
-use crate::backend::{self, Mock, Mode, SourceOptions};
+use crate::backend::{self, Mode, SourceOptions};
 use crate::host::pci;
 use crate::model::{Origin, Snapshot, State, Vendor};
 use crate::support::{clock, problem::Problem};
@@ -232,7 +232,7 @@ impl Poller {
         };
         if broken.is_none() && cards.is_empty() && self.options.mode == Mode::Auto {
             warn!("publishing MOCK data, because {problem}; --mode=real makes this an error");
-            self.supervisors = vec![Supervisor::new(Box::new(Mock::new(&self.options)))];
+            self.supervisors = vec![Supervisor::new(backend::mock(&self.options))];
             return Ok(());
         }
         let mut remedy = format!("{}; to wait for a GPU, set --idle-if-no-gpu", problem.remedy);

@@ -14,6 +14,7 @@ mod rate;
 mod reader;
 mod sensors;
 mod session;
+mod shared;
 mod sleep;
 #[cfg(test)]
 mod tests;

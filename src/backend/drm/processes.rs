@@ -4,7 +4,7 @@ use super::card_files::CardFiles;
 use super::cards::{Card, Driver};
 use super::clients::{self, Client, ClientReadOptions, Clients};
 use super::kfd::Kfd;
-use super::session::Shared;
+use super::shared::Shared;
 use crate::backend::failure::Failure;
 use crate::backend::interface::{Answer, Listed, Sample};
 use crate::host::procfs;

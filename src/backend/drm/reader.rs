@@ -6,7 +6,7 @@ use super::cards::{self, Driver};
 use super::intel::Intel;
 use super::processes::{Listing, Processes};
 use super::sensors::{ReadContext, Sensors, Values, one};
-use super::session::Shared;
+use super::shared::Shared;
 use super::sleep::{PowerState, Sleep};
 use super::{files, identity};
 use crate::backend::failure::{Failure, Next};

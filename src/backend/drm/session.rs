@@ -4,8 +4,8 @@ use super::cards::{self, Card, Driver};
 use super::clients::{Holders, Sweep};
 use super::files::{Directory, after_key};
 use super::history::History;
-use super::kfd::Kfd;
 use super::reader::Reader;
+use super::shared::Shared;
 use super::uevents::{ErrorEvent, Uevents};
 use super::{ACCESS_REMEDY, on_host};
 use crate::backend::SourceOptions;
@@ -14,39 +14,14 @@ use crate::backend::interface::{DriverXid, GpuKey, GpuReader, Session};
 use crate::host::procfs;
 use crate::model::Xid;
 use crate::support::clock::MILLISECOND;
+use crate::support::problem::Problem;
 use crate::support::text::Text;
-use crate::support::{lock, problem::Problem};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 
 const SWEEP_BUDGET_NS: u64 = MILLISECOND * 3 / 4;
 /// So that the first snapshot has the clients that were there before, and a reload loses none.
 const FIRST_SWEEP_NS: u64 = 200 * MILLISECOND;
-
-pub struct Shared {
-    pub sys: Directory,
-    nodes: PathBuf,
-    pub interval_ns: u64,
-    pub history: Arc<History>,
-    pub kfd: Mutex<Kfd>,
-    pub wants_clients: bool,
-    /// With `--drm-clients`, in the host's PID namespace.
-    pub holders: Option<Arc<Holders>>,
-    /// Whether the kernel's events are heard.
-    pub watching: Result<(), Failure>,
-}
-
-impl Shared {
-    pub fn fresh_kfd(&self) -> MutexGuard<'_, Kfd> {
-        let mut kfd = lock(&self.kfd);
-        kfd.refresh(&self.sys, self.interval_ns);
-        kfd
-    }
-
-    pub fn render_node(&self, minor: u32) -> PathBuf {
-        self.nodes.join(format!("renderD{minor}"))
-    }
-}
 
 pub struct DrmSession {
     shared: Arc<Shared>,

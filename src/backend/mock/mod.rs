@@ -9,7 +9,6 @@ mod waves;
 
 pub use scenario::Scenario;
 
-use super::SourceOptions;
 use super::failure::Failure;
 use super::interface::{Backend, DriverXid, GpuKey, GpuReader, Opened, Session, Unavailable};
 use crate::host::procfs;
@@ -33,12 +32,8 @@ impl Mock {
     pub const DEVICE_MEMORY: u64 = card::DEVICE_MEMORY;
 
     /// A scenario's time begins here.
-    pub fn new(options: &SourceOptions) -> Self {
-        Self {
-            pids: options.mock_pids.clone(),
-            profiling: options.profiling,
-            playback: options.mock_scenario.clone().map(|scenario| Arc::new(Playback::new(scenario))),
-        }
+    pub fn new(pids: Vec<Pid>, profiling: bool, scenario: Option<Arc<Scenario>>) -> Self {
+        Self { pids, profiling, playback: scenario.map(|scenario| Arc::new(Playback::new(scenario))) }
     }
 
     fn gpus(&self) -> u32 {

@@ -1,5 +1,6 @@
 //! Finds libnvidia-ml.so.1, on this system or inside a mounted host.
 
+use crate::backend::LibrarySearch;
 use crate::backend::interface::{Absence, Unavailable};
 use crate::support::{host_path::resolve_inside, problem::Problem};
 use std::env::{self, consts::ARCH};
@@ -10,12 +11,6 @@ use std::path::{Path, PathBuf};
 const LIBRARY: &str = "libnvidia-ml.so.1";
 /// The GPU Operator's driver container, which holds a whole system of its own.
 pub const OPERATOR_ROOT: &str = "run/nvidia/driver";
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct LibrarySearch {
-    pub exact: Option<PathBuf>,
-    pub host_root: Option<PathBuf>,
-}
 
 impl LibrarySearch {
     /// An absolute path with no symbolic links in it.

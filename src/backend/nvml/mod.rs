@@ -17,7 +17,6 @@ mod samples;
 mod xid;
 
 pub use device_nodes::mig_monitor_problem;
-pub use locate::LibrarySearch;
 
 use super::failure::Failure;
 use super::interface::{Absence, Backend, DriverXid, GpuReader, Opened, Session, Unavailable};

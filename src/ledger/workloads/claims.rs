@@ -2,16 +2,9 @@
 
 use crate::ledger::cards::Cards;
 use crate::ledger::gpus::GpuHistory;
+use crate::ledger::workload::Claim;
 use crate::model::{DeviceName, DevicePart, GpuId, GpuIndex, GpuSet, InstanceId, Partition, Vendor};
 use crate::support::text::Text;
-
-/// One allocated device on one GPU.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Claim {
-    WholeGpu,
-    /// One of these partitions, which are equal in size. Only DRA leaves open which one.
-    Partition(Vec<InstanceId>),
-}
 
 /// What one workload's names for devices come to.
 #[derive(Default)]

@@ -1,11 +1,10 @@
 //! Which workloads a GPU's error has hit, and which one caused it.
 
-use super::totals::{ErrorCounts, GpuTotals};
 use crate::ledger::cgroups::CgroupTree;
-use crate::ledger::errors::ErrorReport;
 use crate::ledger::gpus::GpuHistory;
 use crate::ledger::span::Span;
-use crate::model::{Age, CgroupId, GpuError};
+use crate::ledger::workload::{ErrorCounts, GpuTotals};
+use crate::model::{Age, CgroupId, ErrorReport, GpuError};
 use crate::support::clock::SECOND;
 
 /// An error can end a process before it is reported.

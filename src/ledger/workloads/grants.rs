@@ -1,8 +1,8 @@
 //! Tells each workload which GPUs it has, which others it may have, or that this is unknown.
 
-use super::claims::{Claim, Claims, Inventory};
-use super::totals::Workload;
+use super::claims::{Claims, Inventory};
 use crate::ledger::cgroups::CgroupTree;
+use crate::ledger::workload::{Claim, Workload};
 use crate::model::{AllocationSource, Allocations, CgroupId, GpuId, GpuSet, WorkloadKind};
 use std::collections::BTreeMap;
 

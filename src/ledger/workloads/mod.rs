@@ -1,33 +1,32 @@
 //! Which cgroups are pods, jobs, containers and units, what each was allocated, and what it did on each GPU.
 
 mod bills;
+mod charge;
 mod claims;
 mod endings;
 mod errors;
 mod grants;
-mod totals;
 
 pub use endings::FinalBills;
 pub(super) use errors::{lately_on, mark_hit};
-pub use totals::{AllocationTotals, ErrorCounts, GpuTotals, Workload};
 
 use super::cards::Cards;
 use super::cgroups::CgroupTree;
-use super::errors::ErrorReport;
 use super::processes::ProcessLedger;
 use super::shares::Shares;
 use super::span::Span;
+use super::workload::Workload;
 use crate::model::{
-    Allocations, Bill, CgroupId, Ending, GpuId, GpuSet, GpuState, HostFacts, LogState, Numbering, Pace, Snapshot,
-    WorkloadName, ancestry,
+    Allocations, Bill, CgroupId, Ending, ErrorReport, GpuId, GpuSet, GpuState, HostFacts, LogState, Numbering, Pace,
+    Snapshot, WorkloadName, ancestry,
 };
 use crate::support::clock::SECOND;
 use bills::Stake;
+use charge::{GpuUse, Step};
 use claims::Inventory;
 use grants::Findings;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use totals::{GpuUse, Step};
 
 /// The totals of workloads without a GPU process are published this often.
 const QUIET_PERIOD_NS: u64 = SECOND;
