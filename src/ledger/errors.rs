@@ -5,8 +5,8 @@ use super::gpus::Presence;
 use super::processes::ProcessLedger;
 use super::span::Span;
 use crate::model::{
-    Age, Condition, Device, ErrorReport, GpuError, GpuId, GpuSet, HealthRules, HostFacts, Identity, LogLine,
-    LoggedError, NamedProcess, PciAddress, ReportedBy, Severity, Snapshot, State, Vendor, Xid, XidDetails,
+    Age, Condition, DaemonState, Device, ErrorReport, GpuError, GpuId, GpuSet, HealthRules, HostFacts, Identity,
+    LogLine, LoggedError, NamedProcess, PciAddress, ReportedBy, Severity, Snapshot, Vendor, Xid, XidDetails,
 };
 use crate::support::{clock::SECOND, sorted, text::Text};
 use serde::{Deserialize, Serialize};
@@ -170,7 +170,7 @@ fn locate(line: &LogLine, inputs: &ErrorInputs<'_>, cards: &mut Cards) -> Option
         return None;
     }
     let is_gone = matches!(line.device, Device::Nvidia(_)) && line.xid.means_unreachable() && inputs.rules.reads_nvidia;
-    if !is_gone || snapshot.state == State::Released {
+    if !is_gone || snapshot.state == DaemonState::Released {
         return Some(found);
     }
     // The driver either counts it without being able to open it, or does not count it at all.

@@ -32,8 +32,9 @@ pub use workload::{AllocationTotals, ErrorCounts, GpuTotals, Workload};
 pub use workloads::FinalBills;
 
 use crate::model::{
-    Condition, Ending, ErrorReport, Event, EventGpu, EventKind, GpuId, GpuIndex, GpuSet, GpuState, HUNG_AFTER_NS,
-    Health, HealthRules, HostFacts, Identity, LogFacts, LogProgress, LogState, Snapshot, State, Vendor, fresh_for_ns,
+    Condition, DaemonState, Ending, ErrorReport, Event, EventGpu, EventKind, GpuId, GpuIndex, GpuSet, GpuState,
+    HUNG_AFTER_NS, Health, HealthRules, HostFacts, Identity, LogFacts, LogProgress, LogState, Snapshot, Vendor,
+    fresh_for_ns,
 };
 use errors::{ErrorDeduplicator, ErrorInputs};
 use serde::{Deserialize, Serialize};
@@ -47,7 +48,7 @@ pub struct Ledger {
     pub processes: ProcessLedger,
     pub cgroups: CgroupTree,
     pub log_progress: LogProgress,
-    pub state: Option<State>,
+    pub state: Option<DaemonState>,
     /// The time of the latest step, or of an earlier daemon's last.
     pub stepped_at_ns: Option<u64>,
     deduplicator: ErrorDeduplicator,
@@ -136,7 +137,7 @@ impl Ledger {
             let pending = errors.chain(history.throttling.end()).collect();
             self.note_events(id, pending, now_ns);
         }
-        self.note_state(State::Stopped, now_ns);
+        self.note_state(DaemonState::Stopped, now_ns);
     }
 
     fn event_gpu(&self, id: GpuId) -> Option<EventGpu> {
@@ -169,7 +170,7 @@ impl Ledger {
         }
     }
 
-    fn note_state(&mut self, state: State, at_ns: u64) {
+    fn note_state(&mut self, state: DaemonState, at_ns: u64) {
         let previous = self.state.replace(state);
         self.events.push(Event { at_ns, gpu: None, kind: EventKind::State { state, previous } });
     }

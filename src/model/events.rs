@@ -1,6 +1,8 @@
 //! Something that happened.
 
-use super::{Age, CgroupId, GpuId, GpuIndex, GpuSet, Health, Identity, InstanceId, Pid, Severity, State, Verdict, Xid};
+use super::{
+    Age, CgroupId, DaemonState, GpuId, GpuIndex, GpuSet, Health, Identity, InstanceId, Pid, Severity, Verdict, Xid,
+};
 use crate::support::text::Text;
 use serde::{Deserialize, Serialize};
 
@@ -46,8 +48,8 @@ pub enum EventKind {
     /// The operator has cleared its faults. The event has the verdict from before that.
     Cleared,
     State {
-        state: State,
-        previous: Option<State>,
+        state: DaemonState,
+        previous: Option<DaemonState>,
     },
 }
 

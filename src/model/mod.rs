@@ -38,7 +38,8 @@ pub use process::{Activity, Kind, Load, Process, total_memory};
 pub use recovery::RecoveryAction;
 pub use rules::HealthRules;
 pub use snapshot::{
-    Condition, GpuState, HUNG_AFTER_NS, Identity, Origin, Pace, Partition, Snapshot, State, XidReport, fresh_for_ns,
+    Condition, DaemonState, GpuState, HUNG_AFTER_NS, Identity, Origin, Pace, Partition, Snapshot, XidReport,
+    fresh_for_ns,
 };
 pub use vendor::Vendor;
 pub use workloads::{

@@ -21,9 +21,8 @@ pub enum Origin {
     Mock,
 }
 
-/// The daemon's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum State {
+pub enum DaemonState {
     Publishing,
     /// For a driver, as the operator asked.
     Waiting,
@@ -39,7 +38,7 @@ pub enum State {
 #[derive(Default)]
 pub struct Snapshot {
     pub origin: Origin,
-    pub state: State,
+    pub state: DaemonState,
     pub interval_ns: u64,
     pub offset: Offset,
     pub taken_at_ns: u64,

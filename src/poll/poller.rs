@@ -12,7 +12,7 @@ use super::workers::WorkerId;
 use crate::backend::interface::{Absence, Unavailable};
 use crate::backend::{self, Mode, SourceOptions};
 use crate::host::pci;
-use crate::model::{Origin, Snapshot, State, Vendor};
+use crate::model::{DaemonState, Origin, Snapshot, Vendor};
 use crate::support::{clock, problem::Problem};
 use log::{info, warn};
 
@@ -35,7 +35,7 @@ pub struct Poller {
     /// Whether a GPU has ever been opened. From then on, no failure ends the daemon.
     has_started: bool,
     /// What the last snapshot was published as.
-    published_state: Option<State>,
+    published_state: Option<DaemonState>,
     snapshot_is_wanted: bool,
     stamp_ns: u64,
     /// Time spent in jobs on the poll thread since the last snapshot.
@@ -205,7 +205,7 @@ impl Poller {
         let earlier_stamp_ns = self.stamp_ns;
         self.stamp_ns = snapshot.read_at_ns.unwrap_or(earlier_stamp_ns);
         self.freshness_log.report(now_ns.saturating_sub(earlier_stamp_ns), slow_round_ns, snapshot.interval_ns, now_ns);
-        if self.published_state.replace(state) != Some(state) && state == State::Released {
+        if self.published_state.replace(state) != Some(state) && state == DaemonState::Released {
             info!("released the GPUs; the maps stay, and SIGUSR2 resumes");
         }
         Ok(true)
@@ -259,16 +259,16 @@ impl Poller {
         }
     }
 
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> DaemonState {
         let any = |test: fn(&Supervisor) -> bool| self.supervisors.iter().any(test);
         if self.is_released {
-            if any(Supervisor::holds_driver) { State::Releasing } else { State::Released }
+            if any(Supervisor::holds_driver) { DaemonState::Releasing } else { DaemonState::Released }
         } else if any(|supervisor| supervisor.has_gpu(Gpu::is_readable)) {
-            State::Publishing
+            DaemonState::Publishing
         } else if self.options.idle_if_no_gpu && !any(Supervisor::has_found_gpus) && !self.is_stalled() {
-            State::Waiting
+            DaemonState::Waiting
         } else {
-            State::Recovering
+            DaemonState::Recovering
         }
     }
 

@@ -11,7 +11,7 @@ pub use events::event_record;
 pub use reading::{devices_of, verdict_of, workload_name};
 
 use crate::ledger::Ledger;
-use crate::model::{MAX_GPUS, Origin, Snapshot, State, fresh_for_ns};
+use crate::model::{DaemonState, MAX_GPUS, Origin, Snapshot, fresh_for_ns};
 use crate::schema::{
     DeviceInfo, DeviceMetrics, FORMAT, KERNEL_LOG_NUMBERS, Meta, Records, SCHEMA_VERSION, SOURCE_DRM, SOURCE_MOCK,
     SOURCE_NVML, STATE_NUMBERS, STATE_STOPPED, Status, VALID_SM_UTIL_PCT, number_of, spec,
@@ -83,7 +83,7 @@ impl Builder {
             ..Status::default()
         };
         workloads::fill(records, ledger, &mut self.workloads);
-        if snapshot.state != State::Publishing {
+        if snapshot.state != DaemonState::Publishing {
             self.make_stale(snapshot.taken_at_ns);
         }
         self.note_end_of_freshness();

@@ -1,6 +1,6 @@
 //! Which of the header's constants stands for what in the model.
 
-use crate::model::{Activity, AllocationSource, Health, Kind, LogState, Severity, State, WorkloadKind, header};
+use crate::model::{Activity, AllocationSource, DaemonState, Health, Kind, LogState, Severity, WorkloadKind, header};
 
 pub const KIND_BITS: [(Kind, u32); 3] =
     [(Kind::Compute, header::KIND_COMPUTE), (Kind::Graphics, header::KIND_GRAPHICS), (Kind::Mps, header::KIND_MPS)];
@@ -21,13 +21,13 @@ pub const XID_CLASS_NUMBERS: &[(Severity, u32)] = &[
     (Severity::Fault, header::XID_CLASS_FAULT),
 ];
 
-pub const STATE_NUMBERS: &[(State, u32)] = &[
-    (State::Publishing, header::STATE_PUBLISHING),
-    (State::Waiting, header::STATE_WAITING),
-    (State::Released, header::STATE_RELEASED),
-    (State::Recovering, header::STATE_RECOVERING),
-    (State::Stopped, header::STATE_STOPPED),
-    (State::Releasing, header::STATE_RELEASING),
+pub const STATE_NUMBERS: &[(DaemonState, u32)] = &[
+    (DaemonState::Publishing, header::STATE_PUBLISHING),
+    (DaemonState::Waiting, header::STATE_WAITING),
+    (DaemonState::Released, header::STATE_RELEASED),
+    (DaemonState::Recovering, header::STATE_RECOVERING),
+    (DaemonState::Stopped, header::STATE_STOPPED),
+    (DaemonState::Releasing, header::STATE_RELEASING),
 ];
 
 pub const KERNEL_LOG_NUMBERS: &[(LogState, u16)] = &[

@@ -12,7 +12,7 @@ use crate::ledger::Ledger;
 use crate::maps::directory::{Idle, Refusal};
 use crate::maps::{Pins, ReaderGroup, contents, driver_note};
 use crate::memory::StateDir;
-use crate::model::{GpuIndex, Identity, Origin, State};
+use crate::model::{DaemonState, GpuIndex, Identity, Origin};
 use crate::poll::{Poller, Relay, Service};
 use crate::schema::Records;
 use crate::support::clock::{self, MILLISECOND};
@@ -155,9 +155,9 @@ impl Output for Daemon {
         }
         self.driver_watch.update(poller, &self.options.source, &self.options.pin_dir);
         lock(&self.pins).mark_idle(match poller.state() {
-            State::Waiting => Some(Idle::Waiting),
-            State::Released => Some(Idle::Released),
-            State::Publishing | State::Releasing | State::Recovering | State::Stopped => None,
+            DaemonState::Waiting => Some(Idle::Waiting),
+            DaemonState::Released => Some(Idle::Released),
+            DaemonState::Publishing | DaemonState::Releasing | DaemonState::Recovering | DaemonState::Stopped => None,
         });
         let wake_ns = until_ns.min(self.upkeep_due_ns);
         // Silence is what makes systemd restart a daemon whose driver has stalled.

@@ -1,7 +1,7 @@
 //! The conversation with systemd: readiness, status, the watchdog and the file descriptor store.
 
 use crate::maps::{MapSet, RawMap};
-use crate::model::{Condition, Origin, State};
+use crate::model::{Condition, DaemonState, Origin};
 use crate::poll::Poller;
 use crate::schema::spec;
 use crate::support::{clock, problem::Problem, sys, text};
@@ -55,7 +55,7 @@ pub struct Systemd {
 }
 
 /// The state, and how many GPUs are readable out of how many.
-type Summary = (State, usize, u32);
+type Summary = (DaemonState, usize, u32);
 
 impl Systemd {
     /// Also returns the maps that systemd kept for us over a restart.
@@ -104,11 +104,15 @@ impl Systemd {
         }
         let gpus = text::counted(snapshot.gpu_count as usize, "GPU", "GPUs");
         let status = match (poller.state(), poller.problem()) {
-            (State::Publishing, _) if poller.origin() == Origin::Mock => format!("Publishing MOCK data for {gpus}"),
-            (State::Publishing, _) => format!("Publishing {readable} of {gpus}, driver {}", snapshot.driver_version),
-            (State::Releasing, _) => "Releasing the GPUs; the driver has not let go yet".into(),
-            (State::Released, _) => "Released the GPUs; SIGUSR2 resumes".into(),
-            (State::Waiting | State::Recovering | State::Stopped, problem) => {
+            (DaemonState::Publishing, _) if poller.origin() == Origin::Mock => {
+                format!("Publishing MOCK data for {gpus}")
+            }
+            (DaemonState::Publishing, _) => {
+                format!("Publishing {readable} of {gpus}, driver {}", snapshot.driver_version)
+            }
+            (DaemonState::Releasing, _) => "Releasing the GPUs; the driver has not let go yet".into(),
+            (DaemonState::Released, _) => "Released the GPUs; SIGUSR2 resumes".into(),
+            (DaemonState::Waiting | DaemonState::Recovering | DaemonState::Stopped, problem) => {
                 format!(
                     "Waiting for a GPU: {}",
                     problem.map_or("the driver is slow to answer", |problem| &problem.cause)

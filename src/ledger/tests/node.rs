@@ -24,7 +24,7 @@ impl Node {
     /// With that many healthy GPUs, after its first step.
     pub fn new(gpus: u8) -> Self {
         let mut node = Self::default();
-        node.snapshot.state = State::Publishing;
+        node.snapshot.state = DaemonState::Publishing;
         node.snapshot.interval_ns = 100 * MILLISECOND;
         node.snapshot.taken_at_ns = 1000 * SECOND;
         node.set_gpus(&b"abcdefgh"[..gpus.into()]);

@@ -6,11 +6,11 @@ use crate::model::*;
 #[test]
 fn only_a_gpu_that_shows_a_reset_loses_its_xid_once() {
     let cases = [
-        (State::Released, Condition::Unknown, Health::Faulted),
-        (State::Publishing, Condition::ResetRequired, Health::Ok),
-        (State::Waiting, Condition::Unknown, Health::Faulted),
-        (State::Publishing, Condition::Lost, Health::Faulted),
-        (State::Recovering, Condition::Unknown, Health::Faulted),
+        (DaemonState::Released, Condition::Unknown, Health::Faulted),
+        (DaemonState::Publishing, Condition::ResetRequired, Health::Ok),
+        (DaemonState::Waiting, Condition::Unknown, Health::Faulted),
+        (DaemonState::Publishing, Condition::Lost, Health::Faulted),
+        (DaemonState::Recovering, Condition::Unknown, Health::Faulted),
     ];
     for (state, condition, expected) in cases {
         let mut node = Node::new(1);
@@ -19,7 +19,7 @@ fn only_a_gpu_that_shows_a_reset_loses_its_xid_once() {
         node.snapshot.state = state;
         node.silence(0, condition);
         node.tick();
-        node.snapshot.state = State::Publishing;
+        node.snapshot.state = DaemonState::Publishing;
         node.set_gpus(b"a");
         node.set(Metric::RecoveryAction, 0);
         node.tick();

@@ -12,7 +12,7 @@ fn the_stamp_never_moves_forward_without_a_reading() {
     node.silence(0, Condition::Unknown);
     node.tick();
     assert_eq!(node.records().meta.last_update_boottime_ns, read_ns);
-    node.snapshot.state = State::Recovering;
+    node.snapshot.state = DaemonState::Recovering;
     for _ in 0..10 {
         node.tick();
         assert_eq!(node.records().meta.last_update_boottime_ns, read_ns - 101 * MILLISECOND);
