@@ -32,7 +32,7 @@ install: $(if $(wildcard $(STALLS)),,gpu-ebpf-bridge)
 	$(COPY) -t "$(DESTDIR)$(PREFIX)/share/gpu-ebpf-bridge" packaging/monitoring/*
 	$(COPY) -t "$(DESTDIR)$(DOCDIR)" README.md LICENSE-APACHE LICENSE-MIT
 	$(COPY) -t "$(DESTDIR)$(DOCDIR)/docs" docs/*.md docs/*.svg
-	$(COPY) -t "$(DESTDIR)$(DOCDIR)/examples" bpf/examples/*.[ch] bpf/examples/*.py bpf/examples/Makefile
+	$(COPY) -t "$(DESTDIR)$(DOCDIR)/examples" bpf/examples/*.[ch] bpf/examples/*.py bpf/examples/*.rs bpf/examples/Makefile
 	$(COPY) -t "$(DESTDIR)$(DOCDIR)/examples/scenarios" bpf/examples/scenarios/*.toml
 
 portable-binary:

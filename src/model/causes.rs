@@ -1,4 +1,4 @@
-//! The tables of faults, warnings and doubts. docs/architecture.md says how to add one.
+//! The tables of faults, warnings and doubts. docs/development.md says how to add one.
 
 use super::header::{
     DOUBT_ERRORS_UNHEARD, DOUBT_MOCK, DOUBT_UNEXAMINED, FAULT_FABRIC, FAULT_LOST, FAULT_MISSING, FAULT_RECOVERY_ACTION,

@@ -1,4 +1,4 @@
-//! The numbers that a GPU gives about itself, in one table. docs/architecture.md says how to add one.
+//! The numbers that a GPU gives about itself, in one table. docs/development.md says how to add one.
 
 use std::ops::{Index, IndexMut};
 

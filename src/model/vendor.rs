@@ -1,4 +1,4 @@
-//! The makers of GPUs, in one table. docs/architecture.md says how to add one.
+//! The makers of GPUs, in one table. docs/development.md says how to add one.
 
 use super::header::{VENDOR_AMD, VENDOR_INTEL, VENDOR_NVIDIA};
 use serde::{Deserialize, Serialize};

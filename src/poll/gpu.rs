@@ -1,7 +1,17 @@
 //! One GPU: it is opened, read, closed when it fails, and tried again. It reads no clock.
 //!
 //! It outlives sessions and has one job out at most, which is what bounds the number of threads.
-//! docs/architecture.md draws its states.
+//!
+//! ```text
+//!             enumerated           due, or after           opened
+//!  Detached -------------> Closed ---a back-off--> Opening -------> Ready <---answered---.
+//!     ^                     ^  ^                      |               |                  |
+//!     |                     |  '-------failed---------'               '--a job is due--> Reading
+//!     |                     '----------------------utilization failed--------------------'
+//!     |
+//!     |-- the session ends: from Closed or Ready at once
+//!     '-- from Opening or Reading through Abandoned, which lasts until that job returns
+//! ```
 
 use super::budget::{grace_ns, hold_ns, patience_ns};
 use super::readings::{Readings, Round};

@@ -1,4 +1,4 @@
-//! Replays captures of real AMD and Intel cards. docs/real-gpu.md describes the folder.
+//! Replays captures of real AMD and Intel cards. tests/hardware/goals.mk describes the folder.
 //!
 //! The expected figures are those of LACT's and MangoHud's decoders, in the maps' units.
 

@@ -102,14 +102,14 @@ fn a_program_can_take_many_events_in_one_run() {
 #[test]
 fn every_example_builds_with_a_skeleton() {
     let sandbox = Sandbox::new();
-    let first_block = |page: &'static str| page.split("```c\n").nth(1).unwrap().split("```").next().unwrap();
+    let blocks = include_str!("../../docs/consumers.md").split("```c\n").map(|rest| rest.split("```").next().unwrap());
     let mut objects = Vec::new();
-    for (name, page) in
-        [("events", include_str!("../../docs/events.md")), ("first", include_str!("../../docs/consumers.md"))]
-    {
-        objects.push(sandbox.path(&format!("{name}.bpf.o")));
-        compile(&sandbox, first_block(page), &["-c", "-o", &format!("{name}.bpf.o")]);
+    for program in blocks.filter(|block| block.starts_with("#define GPU_BRIDGE_WANT_")) {
+        let name = format!("manual{}.bpf.o", objects.len());
+        compile(&sandbox, program, &["-c", "-o", &name]);
+        objects.push(sandbox.path(&name));
     }
+    assert_eq!(objects.len(), 2);
     let bpf = concat!(env!("CARGO_MANIFEST_DIR"), "/bpf");
     let examples = fs::read_dir(format!("{bpf}/examples")).unwrap().map(|file| file.unwrap().file_name());
     objects

@@ -1,4 +1,4 @@
-//! The programs in docs/consumers.md, run as they are printed there.
+//! The programs in docs/consumers.md, run as they are printed there, and their twins for aya and BCC.
 
 use crate::support::*;
 use std::fs;
@@ -8,9 +8,9 @@ use std::time::Duration;
 
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
-fn blocks(language: &str) -> Vec<String> {
+fn c_blocks() -> Vec<String> {
     let page = fs::read_to_string(format!("{CHECKOUT}/docs/consumers.md")).unwrap();
-    page.split(&format!("```{language}\n")).skip(1).map(|rest| rest.split("```").next().unwrap().into()).collect()
+    page.split("```c\n").skip(1).map(|rest| rest.split("```").next().unwrap().into()).collect()
 }
 
 #[track_caller]
@@ -47,7 +47,7 @@ fn assert_reports_a_fork(sandbox: &Sandbox, recipe: &mut Command) {
 
 #[test]
 fn libbpf() {
-    let (sandbox, sources) = (sandbox_on_the_default_bpffs(), blocks("c"));
+    let (sandbox, sources) = (sandbox_on_the_default_bpffs(), c_blocks());
     compile_bpf(&sandbox, &sources[0]);
     fs::write(sandbox.path("first.c"), &sources[1]).unwrap();
     succeed(
@@ -58,7 +58,7 @@ fn libbpf() {
 
 #[test]
 fn the_fragments_about_pods_pass_the_verifier() {
-    let fragments: Vec<String> = blocks("c").into_iter().filter(|block| block.contains("bpf_printk")).collect();
+    let fragments: Vec<String> = c_blocks().into_iter().filter(|block| block.contains("bpf_printk")).collect();
     assert_eq!(fragments.len(), 3);
     let sandbox = Sandbox::new();
     let preamble =
@@ -75,14 +75,14 @@ fn the_fragments_about_pods_pass_the_verifier() {
 #[ignore = "builds aya: make test-recipes"]
 fn aya() {
     let sandbox = sandbox_on_the_default_bpffs();
-    compile_bpf(&sandbox, &blocks("c")[0]);
+    compile_bpf(&sandbox, &c_blocks()[0]);
     let cargo = |arguments: &str, directory: &str| {
         let mut cargo = Command::new(env!("CARGO"));
         succeed(cargo.args(arguments.split(' ')).current_dir(sandbox.path(directory)).env_remove("CARGO_TARGET_DIR"));
     };
     cargo("new --vcs=none first", "");
     cargo("add aya@0.14", "first");
-    fs::write(sandbox.path("first/src/main.rs"), &blocks("rust")[0]).unwrap();
+    fs::copy(format!("{CHECKOUT}/bpf/examples/first.rs"), sandbox.path("first/src/main.rs")).unwrap();
     cargo("build", "first");
     assert_reports_a_fork(&sandbox, &mut Command::new(sandbox.path("first/target/debug/first")));
 }
@@ -91,7 +91,7 @@ fn aya() {
 #[ignore = "needs BCC and kernel headers: make test-recipes"]
 fn bcc() {
     let sandbox = sandbox_on_the_default_bpffs();
-    let script = blocks("python")[0].replace("/usr/include/", &format!("{CHECKOUT}/bpf/"));
+    let script = include_str!("../../bpf/examples/first.py").replace("/usr/include/", &format!("{CHECKOUT}/bpf/"));
     fs::write(sandbox.path("first.py"), script).unwrap();
     // The running kernel may have no headers, and the recipe uses none of its structs. Debian splits its own in two.
     let headers = sandbox.path("headers");

@@ -17,11 +17,18 @@ test-bundle: gpu-bundle
 	@$(MAKE) -s fixtures
 	GPU_BUNDLE=$(abspath $(BUNDLE)) $(CARGO_AS_ROOT) test --locked --test black_box hardware::
 
+# What $CAPTURES may hold:
+#   NAME/cardN/, NAME/kfd/topology/    files of /sys/class/drm/cardN/ and of KFD, such as the snapshots of LACT
+#   amd-*-kfd/topology.txt             a host's KFD topology, each file after a line "==> path <=="
+#   amd-gpu-metrics/, fdinfo/, kmsg/   a gpu_metrics table, a client's fdinfo, or lines of the kernel log in each file
+#   nvidia-smi-q/                      what `nvidia-smi -q` or `-q -x` printed
+#   nvidia-smi/                        captures in the form of nvidia_gpu_exporter's, for the bundle's comparison too
+#   dcgm-exporter/                     its dashboard and its default counters
 # A replay is an ignored test, in a module named "captures", that reads its own sub-folder of $CAPTURES. test-machines runs
 # only those that find recorded machines by themselves, in a folder of any layout.
 test-machines: REPLAYS := any_machine
 test-captures test-machines:
-	@test -d "$(CAPTURES)" || { echo "usage: make $@ CAPTURES=FOLDER; see docs/real-gpu.md" >&2; exit 2; }
+	@test -d "$(CAPTURES)" || { echo "usage: make $@ CAPTURES=FOLDER; see tests/hardware/goals.mk" >&2; exit 2; }
 	@packaging/deps.sh build examples test monitoring
 	@$(MAKE) -s fixtures $(BUILT)/prometheus
 	CAPTURES="$$(realpath "$(CAPTURES)")" $(CARGO_AS_ROOT) test --locked --no-fail-fast --test black_box captures::$(REPLAYS) -- --ignored
