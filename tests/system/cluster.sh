@@ -102,3 +102,23 @@ check "the chart uninstalls" says uninstalled "$helm" uninstall bridge --namespa
 check "  and the pod goes" eventually is "" bridge .metadata.name
 check "  and the pins stay" is "$map_count" on_node pins
 check "  and the gadget sees that they are stale" eventually says "^0 " ask meta
+
+# usage: typed TEXT [SED_SCRIPT]. Runs the block of docs/kubernetes.md that has the text. The node has the image already.
+typed() {
+	local commands
+	commands=$(block docs/kubernetes.md "$1" | sed "/^make \|^podman /d; ${2-}")
+	[[ $commands ]] && REGISTRY=localhost VERSION=$version PATH=$kubernetes:${helm%/*}:$PATH bash -ec "$commands" </dev/null
+}
+check "the manual's helm install works" says "STATUS: deployed" typed "helm install"
+check "  and its pod waits for the toolkit's driver" eventually says "waiting for a GPU" kubectl logs --namespace kube-system "daemonset/$name"
+"$helm" upgrade "$name" "packaging/helm/$name" --namespace kube-system --reuse-values \
+	--set=bridges.gpu.accessMode=hostpath,bridges.gpu.metrics.enabled=true >/dev/null
+check "the manual's kubectl exec names a pod" eventually says default/trainer typed "kubectl exec"
+check "the manual's label for Pod Security works" says "labeled" typed "kubectl label namespace" s/NAMESPACE/default/
+kubectl label node node nvidia.com/gpu.present=true nvidia.com/gpu.deploy.client- >/dev/null
+check "the manual's label for an older Operator works" is "node/node labeled" typed "kubectl label nodes"
+"$helm" uninstall "$name" --namespace kube-system >/dev/null
+eventually says "^0 " ask meta
+on_node scenario "gpu sm=75"
+typed "kubectl debug" s/NODE/node/ >"$cache/cluster-debug.log" 2>&1 &
+check "the manual's kubectl debug feeds the same gadget" gadget_reads 75

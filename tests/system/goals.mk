@@ -18,7 +18,7 @@ test-system: packages system-fixtures
 # These three are too slow for every run.
 test-service: packages system-fixtures $(RELEASED)
 	$(CARGO_AS_ROOT) test --locked --test black_box releases:: -- --ignored
-	$(SUDO) tests/system/run.sh $(or $(SUITES),hosts rpm-upgrade workloads slurm stalls stalls-timer drm)
+	$(SUDO) tests/system/run.sh $(or $(SUITES),hosts rpm-upgrade workloads slurm stalls stalls-timer drm manual)
 
 test-pytorch: packages system-fixtures
 	$(SUDO) tests/system/run.sh pytorch
