@@ -2,13 +2,14 @@
 //! `PARTS=stalls-switch`, `stalls-ranks`, `stalls-steps` or `stalls-threads` runs one section alone.
 
 use super::Target;
-use super::support::{Daemon, PythonJob, StalledJob, built, eventually};
+use super::support::{Daemon, PythonJob, StalledJob, built, children_of, eventually};
 use aya::programs::BtfTracePoint;
 use aya::{Btf, Ebpf};
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::Signal;
 use nix::sys::time::TimeValLike;
+use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};
@@ -104,18 +105,17 @@ fn cpu_of_ended_children() -> Duration {
 /// The job keeps two CPUs busy, and all of its GPUs are idle enough that every process's stacks are read.
 fn ranks(window: Duration) -> Vec<Target> {
     const START: Duration = Duration::from_secs(1);
-    let job = PythonJob::start(8, "counted_steps");
-    let stamps = || -> Vec<f64> {
-        let text = std::fs::read_to_string(job.sandbox.path("driver/steps")).unwrap_or_default();
-        text.lines().map(|line| line.parse().unwrap()).collect()
-    };
+    let job = PythonJob::start(8, "computing_steps");
+    let processes: Vec<u64> = job.ranks.iter().flat_map(|&rank| children_of(rank).into_iter().chain([rank])).collect();
+    let cpu_of = |&pid: &u64| Duration::from(clock_getcpuclockid(Pid::from_raw(pid as i32)).unwrap().now().unwrap());
+    let cpu_time = || processes.iter().map(cpu_of).sum::<Duration>();
+    // Its steps are a fixed amount of computing. Counted in CPU time, they do not change with the machine's speed,
+    // which drifts by more than the limit within seconds.
     let step_after = |pause: Duration| {
         std::thread::sleep(pause);
-        let first = stamps().len();
+        let (started, before) = (Instant::now(), cpu_time());
         std::thread::sleep(window * 2 / ROUNDS);
-        eventually("two steps", || stamps().len() >= first + 2);
-        let stamps = &stamps()[first..];
-        (stamps[stamps.len() - 1] - stamps[0]) / (stamps.len() - 1) as f64
+        started.elapsed().div_duration_f64(cpu_time() - before)
     };
     // A py-spy that is missing, or has ended, gives no figure.
     let beside_py_spy = || {
@@ -126,14 +126,15 @@ fn ranks(window: Duration) -> Vec<Target> {
         let mut py_spy = Daemon::spawn(&mut command);
         Some(step_after(START)).filter(|_| py_spy.is_running())
     };
-    let [alone, traced, spied] = shortest(|| {
-        let start_tracing = || Daemon::spawn(job.command("--duration=1h").stdout(Stdio::null()));
-        let (alone, traced) = (step_after(Duration::ZERO), beside(start_tracing(), || step_after(START)));
-        [alone, traced, beside_py_spy().unwrap_or(f64::INFINITY)]
-    });
-    match spied.is_finite() {
-        true => println!("py-spy record --nonblocking --subprocesses costs 8 ranks {:.1}%.\n", loss_pct(alone, spied)),
-        false => println!("SKIPPED the comparison with py-spy, which did not run: pip install py-spy\n"),
+    let start_tracing = || Daemon::spawn(job.command("--duration=1h").stdout(Stdio::null()));
+    let loss = |_| loss_pct(step_after(Duration::ZERO), beside(start_tracing(), || step_after(START)));
+    let mut losses_pct: Vec<f64> = (0..3 * ROUNDS).map(loss).collect();
+    losses_pct.sort_by(f64::total_cmp);
+    match (step_after(Duration::ZERO), beside_py_spy()) {
+        (alone, Some(spied)) => {
+            println!("py-spy record --nonblocking --subprocesses costs 8 ranks {:.1}%.\n", loss_pct(alone, spied));
+        }
+        (_, None) => println!("SKIPPED the comparison with py-spy, which did not run: pip install py-spy\n"),
     }
     let before = cpu_of_ended_children();
     let report = job.report(10);
@@ -142,7 +143,7 @@ fn ranks(window: Duration) -> Vec<Target> {
         cpu_of_ended_children() - before
     );
     assert!(report["causes"][0]["stacks"][0].is_object(), "no stacks were read: {report:#}");
-    vec![("throughput that 8 Python ranks lose, with stacks on, %".into(), loss_pct(alone, traced), 2.0)]
+    vec![("throughput that 8 Python ranks lose, with stacks on, %".into(), losses_pct[losses_pct.len() / 2], 2.0)]
 }
 
 /// The threads fill the history in 20 s. From then on it must not grow.

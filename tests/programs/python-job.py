@@ -115,11 +115,9 @@ def long_kernel():
     train(step=3600)
 
 
-def counted_steps():
-    """For the benchmark: the CPUs are what limits it. Rank 0 notes the time of each step in a file."""
-    counter = os.open(f"{directory}/steps", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    between = lambda: rank == 0 and os.write(counter, b"%d\n" % time.monotonic_ns())
-    train(lambda: sum(range(600_000 if rank == 1 else 200_000)), step=0.001, between=between)
+def computing_steps():
+    """For the benchmark: the CPUs are what limits it."""
+    train(lambda: sum(range(600_000 if rank == 1 else 200_000)), step=0.001)
 
 
 def slow_storage():
