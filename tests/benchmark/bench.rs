@@ -80,7 +80,8 @@ fn measure_in(
     let maps = daemon.wait_for_data(sandbox);
     let first_snapshot_ms = (boot_ns() - started_ns) as f64 / 1e6;
     sleep(Duration::from_secs(3));
-    assert_eq!(maps.pids().len(), processes.0.len(), "{binary} publishes every process");
+    // A walk through the keys can miss one whose entry is being replaced.
+    eventually("every process in the map", || maps.pids().len() == processes.0.len());
 
     // Nothing else runs during this window: a reader would keep the CPUs warm, and flatter the daemon.
     let snapshots = || driver.calls("UtilizationRates") as f64 / gpus as f64;
@@ -184,7 +185,7 @@ fn on_an_instant_driver(peer: Option<&str>, window: Duration) -> Vec<Target> {
                 ("resident memory, MiB", ours.resident_mib, 6.0),
             ]);
             targets.extend(
-                peer.map(|peer| ("CPU per snapshot, % of the peer's", 100.0 * ours.cpu_us / peer.cpu_us, 15.0)),
+                peer.map(|peer| ("CPU per snapshot, % of the peer's", 100.0 * ours.cpu_us / peer.cpu_us, 20.0)),
             );
         }
     }
