@@ -14,7 +14,8 @@ for window_ms in 167 1000; do
 		start_job $window_ms stalled-job /driver/job disk $stall_ms /dev/nvme0n1
 		check "a slow disk is found, with a window of $window_ms ms and stalls of $stall_ms ms" finds disk
 		stop_job
-		limit_cpu "25000 100000"
+		# Less than one stall in each period. With more, the throttling can fall within the GPU's work every time.
+		limit_cpu "12500 50000"
 		start_job $window_ms stalled-job /driver/job cpu $stall_ms
 		check "  and so is a CPU limit" finds cpu-quota 6
 		stop_job
