@@ -37,7 +37,7 @@ fails() {
 
 # usage: block PAGE TEXT. Prints the first code block of that page of the manual that has the text.
 block() {
-	awk -v text="$2" 'BEGIN { RS = "```[a-z]*\n" } NR % 2 == 0 && index($0, text) { print; exit }' "$1"
+	awk -v text="$2" 'BEGIN { RS = "```[a-z.]*\n" } NR % 2 == 0 && index($0, text) { print; exit }' "$1"
 }
 
 # usage: pins [ROOT]. Counts the bridge's pins.

@@ -7,8 +7,8 @@ cp "$deb" "$root/opt/test/this.deb"
 install "$(command -v busybox)" "$root/opt/test"
 # The guest is set up with the very lines that the manual gives.
 # shellcheck disable=SC2016 # Markdown's fences
-sed -n '/^```slurm.conf$/,/^```$/{/^```/!p}' docs/slurm.md >"$root/opt/test/hooks.conf"
+block docs/slurm.md Prolog= >"$root/opt/test/hooks.conf"
 # shellcheck disable=SC2016
-sed -n '/^sudo journalctl.*--output=cat/,/^```$/{/^```/!p}' docs/workloads.md | sed 's/^sudo //' >"$root/opt/test/team-hours.sh"
+block docs/workloads.md --output=cat | sed 's/^sudo //' >"$root/opt/test/team-hours.sh"
 make_disk "$root" slurm.sh
 boot_disk slurm "$(kernel bookworm)" ""
